@@ -1,0 +1,22 @@
+"""The list of commands, and how an error becomes an exit code."""
+
+import sys
+
+import typer
+
+from phalanx.model.errors import InvalidInput
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+@app.callback()
+def phalanx() -> None:
+    """Gang scheduling for Kubernetes: jobs in through Kafka, state out through SQL."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="phalanx")
+    except InvalidInput as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

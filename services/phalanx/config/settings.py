@@ -1,0 +1,159 @@
+"""Every key of the config file, with its default. The file spells them in camelCase."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from phalanx.model.policy import Policy
+from phalanx.model.queues import DEFAULT_POOL, QueueTree
+
+
+@dataclass(frozen=True, slots=True)
+class IntakeTopic:
+    """A further topic of commands. An empty list sets no limit."""
+
+    name: str
+    queues: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class KafkaSettings:
+    bootstrap_servers: str = "127.0.0.1:9092"
+    topic_prefix: str = "phalanx"
+    partitions: int = 8
+    replication_factor: int | None = None
+    """None: the number of brokers, up to 3."""
+    session_timeout_seconds: float = 8
+    security_protocol: str = "PLAINTEXT"
+    sasl_mechanism: str = "PLAIN"
+    sasl_username: str | None = None
+    sasl_password: str | None = field(default=None, repr=False)
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    intake_topics: tuple[IntakeTopic, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class PostgresSettings:
+    url: str = field(default="postgresql://127.0.0.1:5432/phalanx", repr=False)
+    view_schema: str = "phalanx"
+    table_schema: str = "phalanx_store"
+    reader_role: str = "phalanx_reader"
+
+
+@dataclass(frozen=True, slots=True)
+class RedisSettings:
+    url: str = field(default="redis://127.0.0.1:6379/0", repr=False)
+    key_prefix: str = "phalanx"
+    stale_seconds: float = 30
+    """Nothing is planned on an inventory that the observer has not confirmed for this long."""
+
+
+@dataclass(frozen=True, slots=True)
+class KubernetesSettings:
+    kubeconfig: str | None = None
+    """None: the pod's service account, else the default kubeconfig."""
+    context: str | None = None
+    request_timeout_seconds: float = 10
+    concurrency: int = 64
+    node_type_label: str = "node.kubernetes.io/instance-type"
+    node_lost_seconds: float = 300
+    """A pod on a node that has been NotReady for this long is lost."""
+
+
+@dataclass(frozen=True, slots=True)
+class PoolSettings:
+    name: str
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Allowances:
+    """What jobs may ask for although intake refuses it by default."""
+
+    system_namespaces: bool = False
+    system_priority_classes: bool = False
+    node_name: bool = False
+    privileged: bool = False
+    capabilities: tuple[str, ...] = ()
+    host_namespaces: bool = False
+    host_path: bool = False
+    service_accounts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class QueueRules:
+    """The keys of a `queues` entry that limit what may be submitted, with those of its ancestors applied."""
+
+    namespaces: tuple[str, ...] | None = None
+    max_priority: int | None = None
+    max_time_limit_seconds: int | None = None
+    max_pending_jobs: int | None = None
+    allow: Allowances = Allowances()
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    message_bytes: int = 512 * 1024
+    nesting: int = 64
+    roles: int = 64
+    replicas: int = 100_000
+    pending_jobs_per_queue: int = 2_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class JobSettings:
+    namespaces: tuple[str, ...] = ()
+    """The namespaces that jobs from Kafka may use. Empty: all but the system's."""
+    backoff_seconds: float = 10
+    """Before a job runs again. It doubles each time, up to `max_backoff_seconds`."""
+    max_backoff_seconds: float = 300
+    headless_service: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Retention:
+    pod_seconds: float = 3600
+    failed_pod_seconds: float = 86400
+    job_seconds: float = 30 * 86400
+    event_seconds: float = 30 * 86400
+    rejection_seconds: float = 7 * 86400
+
+
+@dataclass(frozen=True, slots=True)
+class Adoption:
+    namespaces: tuple[str, ...] = ()
+    """The namespaces whose native pods we schedule. Empty: all."""
+    shadow: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Listener:
+    host: str = "127.0.0.1"
+    port: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    kafka: KafkaSettings = KafkaSettings()
+    postgres: PostgresSettings = PostgresSettings()
+    redis: RedisSettings = RedisSettings()
+    kubernetes: KubernetesSettings = KubernetesSettings()
+    scheduling: Policy = field(default_factory=Policy)
+    pools: tuple[PoolSettings, ...] = (PoolSettings(DEFAULT_POOL),)
+    """A node is in the first pool whose selector matches it."""
+    queues: QueueTree = field(default_factory=QueueTree)
+    queue_rules: Mapping[str, QueueRules] = field(default_factory=dict)
+    """By queue, for each one that the file lists. Read from the same entries as `queues`."""
+    jobs: JobSettings = JobSettings()
+    limits: Limits = Limits()
+    retention: Retention = Retention()
+    adoption: Adoption = Adoption()
+    health: Listener = Listener()
+    """Serves /healthz, /readyz and /metrics. Port 0 picks a free one."""
+    web: Listener = Listener(port=8080)
+    log_level: str = "info"
+
+    def rules(self, queue: str) -> QueueRules:
+        return self.queue_rules.get(queue) or QueueRules()

@@ -1,0 +1,1 @@
+"""Jobs, queues, nodes, quantities and the job state machine. Imports nothing else of ours."""

@@ -1,0 +1,62 @@
+"""The `scheduling` section of the config file."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Packing(StrEnum):
+    PACK = "pack"
+    SPREAD = "spread"
+
+
+class BackfillMode(StrEnum):
+    DRAIN = "drain"
+    PREEMPT = "preempt"
+    SAFE = "safe"
+
+
+class BackfillOrder(StrEnum):
+    QUEUE = "queue"
+    SHORTEST = "shortest"
+
+
+@dataclass(frozen=True, slots=True)
+class Preemption:
+    enabled: bool = True
+    whole_gangs: bool = True
+    min_runtime_seconds: float = 0
+    hold_seconds: float = 30
+    """How long freed room is held beyond the victims' grace period."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reclaim:
+    enabled: bool = True
+    fair_share: bool = True
+    cooldown_seconds: float = 600
+
+
+@dataclass(frozen=True, slots=True)
+class Backfill:
+    mode: BackfillMode = BackfillMode.DRAIN
+    patience_seconds: float = 3600
+    drain_seconds: float = 86400
+    order: BackfillOrder = BackfillOrder.QUEUE
+    reservations: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class FairShare:
+    half_life_seconds: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    scheduler_names: tuple[str, ...] = ("phalanx",)
+    placement: Packing = Packing.PACK
+    repair_seconds: float = 60
+    preemption: Preemption = Preemption()
+    reclaim: Reclaim = Reclaim()
+    backfill: Backfill = Backfill()
+    fair_share: FairShare = FairShare()
+    check_invariants: bool = False

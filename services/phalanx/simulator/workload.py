@@ -1,0 +1,30 @@
+"""What a simulation starts from, whether it was read from a scenario or a trace. Times are in seconds."""
+
+from dataclasses import dataclass
+
+from phalanx.model.cluster import Node
+from phalanx.model.jobs import Job
+from phalanx.model.policy import Policy
+from phalanx.model.queues import QueueTree
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    """A job, which arrives at its `submitted_at`, and how its pods behave."""
+
+    job: Job
+    runtime_seconds: float | None = None
+    """Of each pod, from its own start. None: for ever."""
+    termination_seconds: float = 0
+    """How long an evicted pod keeps its room. The readers make it each role's `grace_seconds` too."""
+    depends_on: tuple[str, ...] = ()
+    held: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    policy: Policy
+    queues: QueueTree
+    nodes: tuple[Node, ...]
+    arrivals: tuple[Arrival, ...]
+    """By submit time, then by job id, which is the order of the file. Every job's queue is a leaf."""

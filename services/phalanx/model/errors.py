@@ -1,4 +1,4 @@
-"""The error for anything that a user wrote wrongly."""
+"""The errors that cross package borders."""
 
 
 class InvalidInput(Exception):
@@ -9,3 +9,15 @@ class InvalidInput(Exception):
         self.field = field
         self.cause = cause
         self.reason = reason
+
+
+class Unavailable(Exception):
+    """A server did not answer, or not usefully. The call may or may not have taken effect."""
+
+    def __init__(self, server: str, cause: object) -> None:
+        super().__init__(f"{server}: {str(cause) or type(cause).__name__}")
+        self.server = server
+
+
+class Fenced(Exception):
+    """Another worker has taken over what this one was the only writer of."""

@@ -1,0 +1,104 @@
+"""Membership of a consumer group: which partitions are ours, and their messages."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+
+from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
+from phalanx.config.settings import KafkaSettings
+from phalanx.model.errors import Unavailable
+
+Partition = tuple[str, int]
+"""A topic and a partition number."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    offset: int
+    timestamp_ms: int
+    value: bytes | None
+
+
+class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
+    """`assigned` may be out of date, as after a pause. Whoever needs certainty checks in Postgres."""
+
+    def __init__(self, consumer: AIOKafkaConsumer) -> None:
+        self._consumer = consumer
+        self.assigned: frozenset[Partition] = frozenset()
+        self.generation = 0
+        """Counts assignments, so 0 means not yet joined. Each one resets the positions."""
+
+    def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        """A rebalance revokes everything, and mostly gives it back, so only the assignment counts."""
+
+    def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        self.assigned = frozenset((topic, number) for topic, number in assigned)
+        self.generation += 1
+
+    async def poll(self, timeout_seconds: float, most: int = 2000) -> dict[Partition, list[Record]]:
+        # A rebalance holds this call up for as long as the slowest member takes.
+        async with calling_kafka(timeout_seconds + 60):
+            batches = await self._consumer.getmany(timeout_ms=int(timeout_seconds * 1000), max_records=most)
+        return {
+            (topic, number): [Record(record.offset, record.timestamp, record.value) for record in records]
+            for (topic, number), records in batches.items()
+        }
+
+    def seek(self, partition: Partition, offset: int) -> None:
+        """An offset that the partition does not have leads to its first message."""
+        if TopicPartition(*partition) in self._consumer.assignment():
+            self._consumer.seek(TopicPartition(*partition), offset)
+
+    async def skip_to_end(self, partition: Partition) -> None:
+        async with calling_kafka():
+            ends = await self._consumer.end_offsets([TopicPartition(*partition)])
+        self.seek(partition, ends[TopicPartition(*partition)])
+
+    async def commit(self, next_offsets: Mapping[Partition, int]) -> None:
+        """A failure is let pass: no service depends on these offsets to avoid loss or repeats."""
+        ours = {TopicPartition(*key): offset for key, offset in next_offsets.items() if key in self.assigned}
+        if ours:
+            with contextlib.suppress(Unavailable):
+                async with calling_kafka(2):
+                    await self._consumer.commit(ours)
+
+    def lag(self, next_offsets: Mapping[Partition, int]) -> int:
+        return sum(
+            max(0, (self._consumer.highwater(partition) or 0) - next_offsets[partition])
+            for partition in self._consumer.assignment()
+            if partition in next_offsets
+        )
+
+
+@contextlib.asynccontextmanager
+async def joining(
+    settings: KafkaSettings, group: str, topics: Sequence[str], *, sticky: bool = False
+) -> AsyncIterator[Membership]:
+    """`sticky` keeps partitions where they are when members come and go."""
+    session_ms = int(settings.session_timeout_seconds * 1000)
+    # The sticky assignor keeps its memory in the class, so each membership needs a class of its own.
+    assignor = type("Sticky", (StickyPartitionAssignor,), {}) if sticky else RoundRobinPartitionAssignor
+    consumer = AIOKafkaConsumer(
+        **client_options(settings),
+        group_id=f"{settings.topic_prefix}.{group}",
+        enable_auto_commit=False,
+        auto_offset_reset="earliest",
+        isolation_level="read_committed",
+        session_timeout_ms=session_ms,
+        heartbeat_interval_ms=min(1000, session_ms // 4),
+        request_timeout_ms=session_ms + 5000,
+        metadata_max_age_ms=5000,
+        partition_assignment_strategy=[assignor],
+    )
+    membership = Membership(consumer)
+    consumer.subscribe(topics, listener=membership)
+    try:
+        async with calling_kafka(settings.session_timeout_seconds + 20):
+            await consumer.start()
+        yield membership
+    finally:
+        await close_quietly(consumer.stop())

@@ -1,0 +1,61 @@
+"""Our topics, and creating those that are missing."""
+
+from enum import StrEnum
+
+from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
+from aiokafka.errors import InvalidPartitionsError, TopicAlreadyExistsError, for_code
+
+from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
+from phalanx.config.settings import KafkaSettings, Settings
+
+_WAKE_UP_RETENTION = {"retention.ms": str(6 * 3600 * 1000)}
+
+
+class Topic(StrEnum):
+    JOBS = "jobs"
+    EVENTS = "events"
+    ACCEPTED = "accepted"
+    """One partition per pool, which the schedulers' group deals out."""
+    PLACEMENTS = "placements"
+    OBSERVER = "observer"
+    """Stays empty. The observer that is dealt its one partition is the active one."""
+
+    def named(self, settings: KafkaSettings) -> str:
+        return f"{settings.topic_prefix}.{self}"
+
+
+async def ensure_topics(settings: Settings, pool_partitions: int = 0) -> None:
+    """Asks for no change where an administrator made the topics, so it then needs no right to make one."""
+    kafka = settings.kafka
+    accepted = Topic.ACCEPTED.named(kafka)
+    wanted: dict[str, tuple[int, dict[str, str]]] = {
+        Topic.JOBS.named(kafka): (kafka.partitions, {}),
+        Topic.EVENTS.named(kafka): (kafka.partitions, {}),
+        Topic.PLACEMENTS.named(kafka): (kafka.partitions, _WAKE_UP_RETENTION),
+        accepted: (max(pool_partitions, len(settings.pools)), _WAKE_UP_RETENTION),
+        Topic.OBSERVER.named(kafka): (1, {}),
+    } | {topic.name: (kafka.partitions, {}) for topic in kafka.intake_topics}
+    admin = AIOKafkaAdminClient(**client_options(kafka))
+    try:
+        async with calling_kafka(30):
+            await admin.start()
+            found = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
+            if missing := wanted.keys() - found.keys():
+                copies = kafka.replication_factor or min(3, len((await admin.describe_cluster())["brokers"]))
+                topics = [
+                    NewTopic(name, wanted[name][0], copies, topic_configs=wanted[name][1]) for name in missing
+                ]
+                for name, code, *cause in (await admin.create_topics(topics)).topic_errors:
+                    if code not in (0, TopicAlreadyExistsError.errno):
+                        raise for_code(code)(f"cannot create the topic {name}: {cause}")
+            if 0 < found.get(accepted, 0) < wanted[accepted][0]:
+                await _grow(admin, accepted, wanted[accepted][0])
+    finally:
+        await close_quietly(admin.close())
+
+
+async def _grow(admin: AIOKafkaAdminClient, topic: str, partitions: int) -> None:
+    try:
+        await admin.create_partitions({topic: NewPartitions(partitions)})
+    except InvalidPartitionsError:
+        return  # Another worker was quicker.

@@ -1,0 +1,145 @@
+"""Requests to the API server.
+
+kubernetes-asyncio supplies the credentials and the connection pool. Its model classes are left out:
+they cost some forty times as much per pod as decoding the JSON does.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+import msgspec
+from kubernetes_asyncio import config
+from kubernetes_asyncio.client import ApiClient, Configuration
+
+from phalanx.config.settings import KubernetesSettings
+from phalanx.model.errors import InvalidInput, Unavailable
+
+Object = dict[str, Any]
+
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+_WATCH_CONNECTIONS = 32
+
+
+class Refused(Exception):
+    """The server understood the request and did not carry it out: any 4xx but 401 and 408."""
+
+    def __init__(self, status: int, body: bytes, retry_after_seconds: float = 1) -> None:
+        details = _status_object(body)
+        self.status = status
+        self.reason = str(details.get("reason", ""))
+        self.message = str(details.get("message") or body[:500].decode(errors="replace"))
+        self.causes: list[Object] = (details.get("details") or {}).get("causes") or []
+        self.retry_after_seconds = retry_after_seconds
+        super().__init__(f"{status} {self.message}")
+
+
+class Kubernetes:
+    """Every call raises `Refused`, or `Unavailable` when its result is unknown."""
+
+    def __init__(self, api: ApiClient, timeout_seconds: float) -> None:
+        self._configuration: Any = api.configuration
+        self._rest: Any = api.rest_client
+        self._timeout = aiohttp.ClientTimeout(total=timeout_seconds, ceil_threshold=float("inf"))
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        params: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+    ) -> Object:
+        async with self.open(method, path, body, params, content_type) as response:
+            answer: Object = msgspec.json.decode(await response.read())
+            return answer
+
+    async def find(self, path: str) -> Object | None:
+        """The object at `path`, or None when it does not exist."""
+        try:
+            return await self.request("GET", path)
+        except Refused as refusal:
+            if refusal.status == 404:
+                return None
+            raise Unavailable("kubernetes", refusal) from None
+
+    async def ping(self) -> None:
+        await self.find("/version")
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        params: Mapping[str, str] | None = None,
+        content_type: str = "application/json",
+        timeout: aiohttp.ClientTimeout | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful response whose body is yet to be read."""
+        headers = {"Content-Type": content_type, "Accept-Encoding": "identity", "User-Agent": "phalanx"}
+        for credential in (await self._configuration.auth_settings()).values():
+            headers[credential["key"]] = credential["value"]
+        try:
+            async with self._rest.pool_manager.request(
+                method,
+                self._configuration.host + path,
+                params=params,
+                data=None if body is None else msgspec.json.encode(body),
+                headers=headers,
+                timeout=timeout or self._timeout,
+                proxy=self._rest.proxy,
+                server_hostname=self._rest.server_hostname,
+            ) as response:
+                if response.status >= 400:
+                    raise _failure(response, await response.read())
+                yield response
+        except (aiohttp.ClientError, OSError, TimeoutError, msgspec.DecodeError) as error:
+            raise Unavailable("kubernetes", error) from None
+
+
+@asynccontextmanager
+async def connect(settings: KubernetesSettings) -> AsyncIterator[Kubernetes]:
+    configuration = Configuration()
+    loader = None
+    try:
+        if settings.kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ:
+            config.load_incluster_config(client_configuration=configuration)
+        else:
+            loader = await config.load_kube_config(
+                settings.kubeconfig, settings.context, configuration, persist_config=False
+            )
+    except (config.ConfigException, OSError) as error:
+        raise InvalidInput("kubernetes.kubeconfig", f"cannot be used: {error}") from None
+    configuration.connection_pool_maxsize = settings.concurrency + _WATCH_CONNECTIONS
+    # Looking for a proxy on each request doubles the client's CPU, so look only when one is set.
+    configuration.trust_env = any(name.lower() == "https_proxy" for name in os.environ)
+    async with ApiClient(configuration) as api:
+        refreshing = loader and asyncio.create_task(config.refresh_token(loader, configuration))
+        try:
+            yield Kubernetes(api, settings.request_timeout_seconds)
+        finally:
+            if refreshing:
+                refreshing.cancel()
+
+
+def _failure(response: aiohttp.ClientResponse, body: bytes) -> Exception:
+    hint = response.headers.get("Retry-After", "")
+    refusal = Refused(response.status, body, float(hint) if hint.isdecimal() else 1)
+    return (
+        Unavailable("kubernetes", refusal)
+        if response.status in (401, 408) or response.status >= 500
+        else refusal
+    )
+
+
+def _status_object(body: bytes) -> Object:
+    try:
+        decoded = msgspec.json.decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return {}
+    return decoded if isinstance(decoded, dict) else {}

@@ -1,0 +1,128 @@
+"""Lists a kind of object and follows its changes, through EOF, 410, 429 and outages."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import aiohttp
+import msgspec
+
+from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused
+from phalanx.model.errors import Unavailable
+from phalanx.runtime.backoff import Backoff
+
+T = TypeVar("T")
+
+_PAGE = 1000
+_WATCH_SECONDS = 60
+_MISSING_KIND_POLL_SECONDS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Listed(Generic[T]):
+    """All objects that exist. It replaces what was known: any other has been deleted."""
+
+    items: list[T]
+    served: bool = True
+    """False when the server does not know the kind, as with a CRD that is not installed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Changed(Generic[T]):
+    """Objects in the order of their changes, each with whether it was deleted. Empty after a reconnect."""
+
+    items: list[tuple[T, bool]]
+
+
+@dataclass(frozen=True, slots=True)
+class Interrupted:
+    """What is known may be out of date until the next `Listed` or `Changed`."""
+
+    cause: str
+
+
+Update = Listed[T] | Changed[T] | Interrupted
+
+
+async def watch(
+    client: Kubernetes, path: str, parse: Callable[[Object], T], params: Mapping[str, str] | None = None
+) -> AsyncIterator[Update[T]]:
+    """Never ends. `parse` sees each object once, so that a long list is never held as JSON."""
+    backoff, version, served = Backoff(), None, True
+    while True:
+        try:
+            if version is None:
+                items, version = await list_all(client, path, parse, params)
+                served = True
+                yield Listed(items)
+                del items
+            began = time.monotonic()
+            async for changes, latest in _stream(client, path, parse, {**(params or {})}, version):
+                version = latest
+                yield Changed(changes)
+            if time.monotonic() - began > 1:
+                backoff.reset()
+            await asyncio.sleep(backoff.delay())
+        except Refused as refusal:
+            if refusal.status == 404:
+                if served:
+                    yield Listed([], served=False)
+                version, served = None, False
+                await asyncio.sleep(_MISSING_KIND_POLL_SECONDS)
+                continue
+            if refusal.status == 410:
+                version = None
+            if served:
+                yield Interrupted(f"{path}: {refusal}")
+            await asyncio.sleep(refusal.retry_after_seconds if refusal.status == 429 else backoff.delay())
+        except Unavailable as outage:
+            if served:
+                yield Interrupted(str(outage))
+            await asyncio.sleep(backoff.delay())
+
+
+async def list_all(
+    client: Kubernetes, path: str, parse: Callable[[Object], T], params: Mapping[str, str] | None = None
+) -> tuple[list[T], str]:
+    """One consistent list, read in pages, and its resource version."""
+    items: list[T] = []
+    query = {**(params or {}), "limit": str(_PAGE)}
+    while True:
+        async with client.open(
+            "GET", path, params=query, timeout=aiohttp.ClientTimeout(total=120)
+        ) as response:
+            page = msgspec.json.decode(await response.read())
+        items += map(parse, page["items"] or ())
+        if not (token := page["metadata"].get("continue")):
+            return items, page["metadata"]["resourceVersion"]
+        query["continue"] = token
+
+
+async def _stream(
+    client: Kubernetes, path: str, parse: Callable[[Object], T], query: dict[str, str], version: str
+) -> AsyncIterator[tuple[list[tuple[T, bool]], str]]:
+    """The changes that each read brings, with the version reached. An error event raises `Refused`."""
+    seconds = random.randint(_WATCH_SECONDS, 2 * _WATCH_SECONDS)
+    query |= {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true"}
+    query["timeoutSeconds"] = str(seconds)
+    # The server ends the watch in time, so a longer silence is a dead connection.
+    timeout = aiohttp.ClientTimeout(connect=10, sock_read=seconds + 10)
+    async with client.open("GET", path, params=query, timeout=timeout) as response:
+        yield [], version
+        unfinished = b""
+        async for chunk in response.content.iter_any():
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            changes: list[tuple[T, bool]] = []
+            for line in lines:
+                event = msgspec.json.decode(line)
+                found = event["object"]
+                if event["type"] == "ERROR":
+                    # Whatever went wrong, a fresh list is the safe way on, and it covers `changes`.
+                    raise Refused(410, msgspec.json.encode(found))
+                version = found["metadata"]["resourceVersion"]
+                if event["type"] != "BOOKMARK":
+                    changes.append((parse(found), event["type"] == "DELETED"))
+            yield changes, version

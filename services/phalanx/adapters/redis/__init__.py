@@ -1,0 +1,1 @@
+"""Redis, which caches the node inventory."""

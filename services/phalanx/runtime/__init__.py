@@ -1,0 +1,1 @@
+"""What every service process shares: logs, health, metrics, retries and a clean stop."""

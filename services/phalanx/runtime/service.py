@@ -1,0 +1,99 @@
+"""A running service: its live settings, what it waits for, and loops that outlive outages."""
+
+import asyncio
+import os
+import secrets
+import socket
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from typing import Any
+
+import structlog
+
+from phalanx.config.settings import Settings
+from phalanx.model.errors import Unavailable
+from phalanx.runtime.backoff import Backoff, wait_for
+
+log = structlog.get_logger(__name__)
+
+Loop = Callable[[], Awaitable[object]]
+
+PROBE_SECONDS = 2
+
+
+class Service:
+    def __init__(self, name: str, settings: Settings, stopping: asyncio.Event) -> None:
+        self.name = name
+        self.id = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+        self.settings = settings
+        """Replaced whole when the config file changes, so compare by identity to notice."""
+        self.stopping = stopping
+        self.pools: list[str] = []
+        """The pools that it is the active worker for."""
+        self.waiting: dict[str, str] = {"start": "starting"}
+        """What keeps it from working, by subject. Empty means ready."""
+
+    def wait_on(self, subject: str, cause: str | None) -> None:
+        """Record that the service waits for something or, with None, no longer does."""
+        if cause is None:
+            if self.waiting.pop(subject, None) is not None:
+                log.info("no longer waiting", subject=subject)
+            return
+        if self.waiting.get(subject) != cause:
+            log.warning("waiting", subject=subject, cause=cause)
+        self.waiting[subject] = cause
+
+    async def pause(self, seconds: float) -> bool:
+        """Sleep, but not past a stop. Returns whether to go on."""
+        return not await wait_for(self.stopping, seconds)
+
+    async def persist(self, loop: Loop) -> None:
+        """Run `loop` until it returns, starting it afresh after each outage, or until the service stops."""
+        backoff = Backoff()
+        while True:
+            began = time.monotonic()
+            try:
+                await loop()
+                return
+            except* Unavailable as outages:
+                log.warning("retrying", cause=str(_first(outages)))
+            if time.monotonic() - began > 30:
+                backoff.reset()
+            if not await self.pause(backoff.delay()):
+                return
+
+    async def every(self, seconds: float, step: Loop) -> None:
+        """Run `step` now and then at intervals, through outages, until the service stops."""
+
+        async def repeat() -> None:
+            await step()
+            while await self.pause(seconds):
+                await step()
+
+        await self.persist(repeat)
+
+    def probing(self, server: str, probe: Loop) -> Coroutine[Any, Any, None]:
+        """Keep readiness in step with whether a server answers."""
+        self.waiting[server] = "connecting"
+
+        async def step() -> None:
+            try:
+                await probe()
+                self.wait_on(server, None)
+            except Unavailable as outage:
+                self.wait_on(server, str(outage))
+
+        return self.every(PROBE_SECONDS, step)
+
+
+async def run_beside(main: Awaitable[object], background: Sequence[Coroutine[Any, Any, object]]) -> None:
+    """Run `main` to its end with the background tasks beside it, then cancel those. Any error ends all."""
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(coroutine) for coroutine in background]
+        await main
+        for task in tasks:
+            task.cancel()
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 from math import ceil
 
 from phalanx.model.errors import InvalidInput
@@ -10,12 +11,14 @@ from phalanx.model.resources import CPU
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY = {f"{letter}i": 1024 ** (power + 1) for power, letter in enumerate("KMGTPE")}
 _QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,2})|(\w*))")
-_BYTES = re.compile(r"([0-9.]+) ?([kmgtpe])i?b?", re.IGNORECASE)
+_BYTES = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([kmgtpe])i?b?", re.IGNORECASE)
 
 
 def exact_quantity(value: object, field: str) -> Fraction:
     """A quantity in its own unit. `value` is text or a number."""
-    text = str(value)
+    if isinstance(value, int) and abs(value) >= 10**40:
+        raise InvalidInput(field, "has more than 40 digits")
+    text = str(value).strip(" ")
     if not isinstance(value, bool) and (match := _QUANTITY.fullmatch(text)):
         number, exponent, suffix = match.groups()
         if exponent is not None:
@@ -31,12 +34,22 @@ def exact_quantity(value: object, field: str) -> Fraction:
     raise InvalidInput(field, f'"{text[:60]}" is not a quantity; write {advice}')
 
 
+@lru_cache(maxsize=8192, typed=True)
+def thousandths(value: str | int | float) -> int:
+    """A quantity in thousandths of its unit, rounded up: the finest that the API server keeps."""
+    exact = exact_quantity(value, "")
+    if exact < 0:
+        raise InvalidInput("", f'"{value}" is negative; write 0 or more')
+    return ceil(exact * 1000)
+
+
 def parse_quantity(resource: str, value: object, field: str) -> int:
     """A quantity as a whole amount, rounded up as Kubernetes does. It may exceed 64 bits."""
-    exact = exact_quantity(value, field)
-    if exact < 0:
-        raise InvalidInput(field, f'"{value}" is negative; write 0 or more')
-    return ceil(exact * 1000 if resource == CPU else exact)
+    try:
+        amount = thousandths(value if isinstance(value, str | int | float) else str(value))
+    except InvalidInput as error:
+        raise InvalidInput(field, error.cause) from None
+    return amount if resource == CPU else -(-amount // 1000)
 
 
 def is_bytes(resource: str) -> bool:

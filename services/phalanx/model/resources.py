@@ -16,3 +16,7 @@ def amounts(by_name: Mapping[str, int]) -> Amounts:
 def in_units(resource: str, amount: float) -> float:
     """The amount as the views show it: cores, bytes or devices."""
     return amount / 1000 if resource == CPU else amount
+
+
+MAX_AMOUNT = 2**50
+"""The most of a resource that one node is taken to have, so that sums over nodes stay within 64 bits."""

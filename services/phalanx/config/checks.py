@@ -1,0 +1,155 @@
+"""What a setting may be beyond its type: its range, its form, and how it agrees with the others."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from phalanx.config.names import (
+    DNS_LABEL,
+    DNS_NAME,
+    QUALIFIED_NAME,
+    SQL_NAME,
+    TOPIC_NAME,
+    Form,
+    check_labels,
+    one_of,
+)
+from phalanx.config.settings import KafkaSettings, PostgresSettings, Settings
+from phalanx.formats.records import below, camel_case, check_range, suggestion
+from phalanx.model.errors import InvalidInput
+from phalanx.model.policy import Policy
+
+_MOST = 2**31 - 1
+_ANY_NUMBER = (0, _MOST)
+_RANGES: Mapping[str, tuple[float, float]] = {
+    "kafka.partitions": (1, 10_000),
+    "kafka.replicationFactor": (1, 32_767),
+    "kafka.sessionTimeoutSeconds": (1, 3600),
+    "redis.staleSeconds": (1, _MOST),
+    "kubernetes.requestTimeoutSeconds": (0.1, 3600),
+    "kubernetes.concurrency": (1, 10_000),
+    "scheduling.preemption.holdSeconds": (1, _MOST),
+    "scheduling.backfill.reservations": (1, 1000),
+    "scheduling.fairShare.halfLifeSeconds": (1, _MOST),
+    "limits.messageBytes": (256, 2**30),
+    "limits.nesting": (8, 100),
+    "limits.roles": (1, 10_000),
+    "limits.replicas": (1, _MOST),
+    "limits.pendingJobsPerQueue": (1, _MOST),
+    "health.port": (0, 65_535),
+    "web.port": (0, 65_535),
+}
+_HOST = Form(r"[A-Za-z0-9._:%-]+", "a host name or an IP address")
+_FORMS: Mapping[str, Form] = {
+    "kafka.topicPrefix": TOPIC_NAME,
+    "kafka.securityProtocol": one_of("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
+    "kafka.saslMechanism": one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+    "kafka.intakeTopics.name": TOPIC_NAME,
+    "kafka.intakeTopics.namespaces": DNS_LABEL,
+    "postgres.viewSchema": SQL_NAME,
+    "postgres.tableSchema": SQL_NAME,
+    "postgres.readerRole": SQL_NAME,
+    "redis.keyPrefix": Form(r"[A-Za-z0-9._:-]{1,200}", "up to 200 of A-Z, a-z, 0-9, -, _, : and ."),
+    "kubernetes.nodeTypeLabel": QUALIFIED_NAME,
+    "scheduling.schedulerNames": DNS_NAME,
+    "pools.name": DNS_LABEL,
+    "jobs.namespaces": DNS_LABEL,
+    "adoption.namespaces": DNS_LABEL,
+    "health.host": _HOST,
+    "web.host": _HOST,
+    "logLevel": one_of("debug", "info", "warning", "error"),
+}
+_BROKER = r"\s*(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?\s*"
+_OWN_TOPICS = ("accepted", "placements", "events")
+
+
+def check_settings(settings: Settings) -> None:
+    _check_values(settings, "")
+    check_policy(settings.scheduling, "scheduling")
+    _check_kafka(settings.kafka, settings)
+    _check_postgres(settings.postgres)
+    _check_url(settings.redis.url, ("redis", "rediss", "unix"), "redis.url")
+    if not settings.pools:
+        raise InvalidInput("pools", "is empty; list a pool, or remove the key to have one of all nodes")
+    _check_unique([pool.name for pool in settings.pools], "pools")
+    for i, pool in enumerate(settings.pools):
+        check_labels(pool.node_selector, f"pools[{i}].nodeSelector")
+    if settings.jobs.max_backoff_seconds < settings.jobs.backoff_seconds:
+        raise InvalidInput("jobs.maxBackoffSeconds", "is below jobs.backoffSeconds; raise it")
+
+
+def check_policy(policy: Policy, field: str) -> None:
+    """`field` is where the policy stands: a scenario has it under another key."""
+    try:
+        _check_values(policy, "scheduling")
+    except InvalidInput as error:
+        raise InvalidInput(field + error.field.removeprefix("scheduling"), error.cause) from None
+    if not policy.scheduler_names:
+        raise InvalidInput(f"{field}.schedulerNames", "is empty; list at least one name")
+
+
+def _check_values(value: Any, field: str) -> None:
+    key = re.sub(r"\[[0-9]+\]", "", field)
+    if dataclasses.is_dataclass(value):
+        for declared in dataclasses.fields(value):
+            _check_values(getattr(value, declared.name), below(field, camel_case(declared.name)))
+    elif isinstance(value, tuple):
+        for i, item in enumerate(value):
+            _check_values(item, f"{field}[{i}]")
+    elif isinstance(value, int | float):
+        check_range(value, *_RANGES.get(key, _ANY_NUMBER), field)
+    elif isinstance(value, str) and key in _FORMS:
+        _FORMS[key].check(value, field)
+
+
+def _check_kafka(kafka: KafkaSettings, settings: Settings) -> None:
+    if not all(re.fullmatch(_BROKER, broker) for broker in kafka.bootstrap_servers.split(",")):
+        raise InvalidInput("kafka.bootstrapServers", "is not valid; write host:port, with commas between")
+    if kafka.security_protocol.startswith("SASL"):
+        for key, value in (("saslUsername", kafka.sasl_username), ("saslPassword", kafka.sasl_password)):
+            if not value:
+                raise InvalidInput(f"kafka.{key}", f"is required with {kafka.security_protocol}")
+    if not kafka.security_protocol.endswith("SSL") and (kafka.ca_file or kafka.cert_file):
+        raise InvalidInput(
+            "kafka.securityProtocol", "must be SSL or SASL_SSL for caFile or certFile to count"
+        )
+    if kafka.key_file and not kafka.cert_file:
+        raise InvalidInput("kafka.certFile", "is required with kafka.keyFile")
+    _check_unique([topic.name for topic in kafka.intake_topics], "kafka.intakeTopics")
+    for i, topic in enumerate(kafka.intake_topics):
+        field = f"kafka.intakeTopics[{i}]"
+        if topic.name in (f"{kafka.topic_prefix}.{own}" for own in _OWN_TOPICS):
+            raise InvalidInput(f"{field}.name", f'"{topic.name}" is written by Phalanx; choose another topic')
+        for queue in topic.queues:
+            if queue not in settings.queues:
+                advice = suggestion(queue, settings.queues.queues)
+                raise InvalidInput(f"{field}.queues", f'"{queue}" is not a queue; {advice}')
+
+
+def _check_postgres(postgres: PostgresSettings) -> None:
+    _check_url(postgres.url, ("postgresql", "postgres", "postgresql+asyncpg"), "postgres.url")
+    if postgres.view_schema == postgres.table_schema:
+        raise InvalidInput("postgres.tableSchema", "must differ from postgres.viewSchema, which readers see")
+    if postgres.reader_role in ("public", "none"):
+        raise InvalidInput("postgres.readerRole", f'"{postgres.reader_role}" is reserved by Postgres')
+
+
+def _check_url(url: str, schemes: tuple[str, ...], field: str) -> None:
+    """Neither the URL nor the parser's complaint is shown, as both can hold the password."""
+    if not url.startswith(tuple(f"{scheme}://" for scheme in schemes)):
+        raise InvalidInput(field, f"is not valid; write a URL that starts with {schemes[0]}://")
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.port != 0 and not parts.fragment and "@" not in parts.path
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise InvalidInput(field, "is not a URL; check the port, and percent-encode / ? # [ ] in a password")
+
+
+def _check_unique(names: list[str], field: str) -> None:
+    for i, name in enumerate(names):
+        if name in names[:i]:
+            raise InvalidInput(f"{field}[{i}].name", f'"{name}" is given twice')

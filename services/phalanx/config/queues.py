@@ -1,0 +1,92 @@
+"""The `queues` list. An entry gives both a queue of the tree and the rules on what it accepts."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from phalanx.config.names import DNS_LABEL, DNS_NAME, QUALIFIED_NAME, QUEUE_NAME
+from phalanx.config.settings import Allowances, QueueRules
+from phalanx.formats.records import build, check_range, overlay, suggestion
+from phalanx.model.errors import InvalidInput
+from phalanx.model.quantities import parse_quantity
+from phalanx.model.queues import Queue, QueueTree
+
+_INT32 = 2**31 - 1
+
+
+@dataclass(frozen=True, slots=True)
+class QueueEntry:
+    name: str
+    parent: str | None = None
+    pool: str | None = None
+    weight: float = 1
+    min: Mapping[str, str] | None = None
+    max: Mapping[str, str] = field(default_factory=dict)
+    reclaimable: bool = True
+    namespaces: tuple[str, ...] | None = None
+    max_priority: int | None = None
+    max_time_limit_seconds: int | None = None
+    max_pending_jobs: int | None = None
+    allow: Allowances = field(default_factory=Allowances)
+
+
+def parse_queues(document: Any, pools: Collection[str]) -> tuple[QueueTree, dict[str, QueueRules]]:
+    entries = build(tuple[QueueEntry, ...], document, "queues")
+    tree = QueueTree([_queue(entry, f"queues[{i}]", pools) for i, entry in enumerate(entries)])
+    rules: dict[str, QueueRules] = {}
+    for i, entry in sorted(enumerate(entries), key=lambda pair: len(tree.path(pair[1].name))):
+        inherited = rules.get(entry.parent or "", QueueRules())
+        _check_rules(entry, inherited, f"queues[{i}]")
+        rules[entry.name] = QueueRules(
+            namespaces=entry.namespaces or inherited.namespaces,
+            max_priority=_tighter(entry.max_priority, inherited.max_priority),
+            max_time_limit_seconds=_tighter(entry.max_time_limit_seconds, inherited.max_time_limit_seconds),
+            max_pending_jobs=_tighter(entry.max_pending_jobs, inherited.max_pending_jobs),
+            allow=overlay(inherited.allow, entry.allow, document[i].get("allow") or ()),
+        )
+    return tree, rules
+
+
+def parse_resources(quantities: Mapping[str, str], field: str) -> dict[str, int]:
+    for name in quantities:
+        QUALIFIED_NAME.check(name, field)
+    return {name: parse_quantity(name, text, f"{field}.{name}") for name, text in quantities.items()}
+
+
+def _queue(entry: QueueEntry, field: str, pools: Collection[str]) -> Queue:
+    QUEUE_NAME.check(entry.name, f"{field}.name")
+    if entry.pool is not None and entry.pool not in pools:
+        cause = f'queue "{entry.name}" is in "{entry.pool}", which is not a pool'
+        raise InvalidInput(f"{field}.pool", f"{cause}; {suggestion(entry.pool, pools)}")
+    return Queue(
+        name=entry.name,
+        parent=entry.parent,
+        weight=entry.weight,
+        min=None if entry.min is None else parse_resources(entry.min, f"{field}.min"),
+        max=parse_resources(entry.max, f"{field}.max"),
+        pool=entry.pool,
+        reclaimable=entry.reclaimable,
+    )
+
+
+def _check_rules(entry: QueueEntry, inherited: QueueRules, field: str) -> None:
+    if entry.namespaces == ():
+        raise InvalidInput(f"{field}.namespaces", "is empty; list namespaces, or remove the key to allow all")
+    for i, namespace in enumerate(entry.namespaces or ()):
+        DNS_LABEL.check(namespace, f"{field}.namespaces[{i}]")
+        if inherited.namespaces is not None and namespace not in inherited.namespaces:
+            cause = f'queue "{entry.name}" lists "{namespace}", which its parent does not allow'
+            raise InvalidInput(f"{field}.namespaces[{i}]", cause)
+    for i, account in enumerate(entry.allow.service_accounts):
+        DNS_NAME.check(account, f"{field}.allow.serviceAccounts[{i}]")
+    for key, value, least in (
+        ("maxPriority", entry.max_priority, -_INT32 - 1),
+        ("maxTimeLimitSeconds", entry.max_time_limit_seconds, 1),
+        ("maxPendingJobs", entry.max_pending_jobs, 0),
+    ):
+        if value is not None:
+            check_range(value, least, _INT32, f"{field}.{key}")
+
+
+def _tighter(own: int | None, inherited: int | None) -> int | None:
+    return min((limit for limit in (own, inherited) if limit is not None), default=None)

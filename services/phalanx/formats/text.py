@@ -1,0 +1,40 @@
+"""Files as text: UTF-8, or UTF-16 as Windows saves it, gzipped or not."""
+
+import gzip
+import io
+import json
+import zlib
+from pathlib import Path
+
+from phalanx.model.errors import InvalidInput
+
+MAX_BYTES = 1 << 30
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if data.startswith(_GZIP_MAGIC):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InvalidInput(str(path), "is a gzip file that is damaged or cut short") from None
+    except OSError as error:
+        raise InvalidInput(str(path), f"cannot be read: {error.strerror}") from None
+    if len(data) > MAX_BYTES:
+        raise InvalidInput(str(path), f"is larger than {MAX_BYTES >> 30} GiB")
+    return decode(data, str(path))
+
+
+def decode(data: bytes, source: str) -> str:
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise InvalidInput(at_line(source, line), "is not UTF-8 text; save the file as UTF-8") from None
+
+
+def at_line(source: str, line: int) -> str:
+    return f"{source}, line {line}"

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from phalanx.cli.simulate import simulate
 from phalanx.model.errors import InvalidInput
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -12,6 +13,9 @@ app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_mar
 @app.callback()
 def phalanx() -> None:
     """Gang scheduling for Kubernetes: jobs in through Kafka, state out through SQL."""
+
+
+app.command()(simulate)
 
 
 def main() -> None:

@@ -7,7 +7,8 @@ a password or a URL.
 import dataclasses
 import difflib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
@@ -48,6 +49,16 @@ def below(field: str, key: str) -> str:
     return f"{field}.{key}" if field else key
 
 
+@contextmanager
+def inside(outer: str, joint: str = ".") -> Iterator[None]:
+    """Puts `outer` before the field of an error."""
+    try:
+        yield
+    except InvalidInput as error:
+        field = f"{outer}{joint}{error.field}" if error.field else outer
+        raise InvalidInput(field, error.cause, error.reason) from None
+
+
 def as_mapping(value: object, field: str) -> dict[str, Any]:
     """A key with nothing under it is an empty mapping."""
     if value is None:
@@ -71,10 +82,15 @@ def check_range(value: float, least: float, most: float, field: str) -> None:
         raise InvalidInput(field, f"{value} is out of range; write a number from {least} to {most}")
 
 
-def suggestion(word: str, known: Collection[str]) -> str:
+def closest(word: str, known: Collection[str], likeness: float = 0.6) -> str | None:
     folded = {choice.lower(): choice for choice in known}
-    if close := difflib.get_close_matches(word.lower(), folded, n=1):
-        return f'did you mean "{folded[close[0]]}"?'
+    close = difflib.get_close_matches(word.lower(), folded, n=1, cutoff=likeness)
+    return folded[close[0]] if close else None
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    if meant := closest(word, known):
+        return f'did you mean "{meant}"?'
     return f"choose from {', '.join(list(known)[:20])}{', ...' if len(known) > 20 else ''}"
 
 

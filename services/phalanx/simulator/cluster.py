@@ -1,0 +1,133 @@
+"""The part of a scenario that describes a cluster. The sandbox starts from it too."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from phalanx.config.checks import check_policy
+from phalanx.config.names import DNS_NAME, LABEL_VALUE, QUALIFIED_NAME, check_labels, one_of
+from phalanx.config.queues import parse_queues, parse_resources
+from phalanx.formats.constraints import EFFECTS
+from phalanx.formats.documents import read_document
+from phalanx.formats.pods import foreign_pod
+from phalanx.formats.records import build, check_range, inside, suggestion
+from phalanx.model.cluster import ForeignPod, Node
+from phalanx.model.errors import InvalidInput
+from phalanx.model.policy import Policy
+from phalanx.model.queues import DEFAULT_POOL, QueueTree
+from phalanx.model.resources import MAX_AMOUNT, PODS, amounts
+from phalanx.model.selectors import labels
+from phalanx.model.shapes import Taint
+
+HOSTNAME_LABEL = "kubernetes.io/hostname"
+PODS_PER_NODE = 110
+MOST_NODES = 200_000
+
+_EFFECT = one_of(*filter(None, EFFECTS))
+
+
+@dataclass(frozen=True, slots=True)
+class Cluster:
+    policy: Policy
+    queues: QueueTree
+    nodes: tuple[Node, ...]
+    config_document: dict[str, Any]
+    """`scheduling` and `queues` as written, in plain values, for a config file."""
+
+
+@dataclass(frozen=True, slots=True)
+class _NodeGroup:
+    name: str
+    allocatable: Mapping[str, str]
+    count: int | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class _ForeignPod:
+    node: str
+    requests: Mapping[str, str] = field(default_factory=dict)
+    template: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Scenario:
+    nodes: tuple[_NodeGroup, ...]
+    config: Policy = field(default_factory=Policy)
+    queues: tuple[Any, ...] = ()
+    foreign_pods: tuple[_ForeignPod, ...] = ()
+    jobs: tuple[Any, ...] = ()
+
+
+def read_cluster(path: Path) -> Cluster:
+    document = read_document(path)
+    with inside(str(path), ": "):
+        return parse_cluster(document)
+
+
+def parse_cluster(document: Any) -> Cluster:
+    scenario = build(_Scenario, document)
+    check_policy(scenario.config, "config")
+    queues, _ = parse_queues(list(scenario.queues), [DEFAULT_POOL])
+    nodes = _nodes(scenario.nodes)
+    foreign: dict[str, list[ForeignPod]] = {}
+    for i, pod in enumerate(scenario.foreign_pods):
+        with inside(f"foreignPods[{i}]"):
+            if pod.node not in nodes:
+                raise InvalidInput("node", f'"{pod.node}" is not a node; {suggestion(pod.node, nodes)}')
+            foreign.setdefault(pod.node, []).append(_foreign_pod(pod))
+    for name, pods in foreign.items():
+        nodes[name] = replace(nodes[name], foreign_pods=tuple(pods))
+    written = {"scheduling": document.get("config") or {}, "queues": list(scenario.queues)}
+    return Cluster(scenario.config, queues, tuple(nodes.values()), _plain(written))
+
+
+def _nodes(groups: tuple[_NodeGroup, ...]) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    for i, group in enumerate(groups):
+        with inside(f"nodes[{i}]"):
+            _check_group(group, MOST_NODES - len(nodes))
+            allocatable = amounts(
+                {PODS: PODS_PER_NODE} | _capped(group.allocatable, "allocatable", MAX_AMOUNT)
+            )
+            for name in [f"{group.name}-{n}" for n in range(group.count)] if group.count else [group.name]:
+                if name in nodes:
+                    raise InvalidInput("name", f'the node "{name}" is given twice')
+                node_labels = labels({**group.labels, HOSTNAME_LABEL: name})
+                nodes[name] = Node(name, allocatable, node_labels, group.taints, group.unschedulable)
+    return nodes
+
+
+def _check_group(group: _NodeGroup, most_nodes: int) -> None:
+    DNS_NAME.check(group.name, "name")
+    check_range(1 if group.count is None else group.count, 1, most_nodes, "count")
+    check_labels(group.labels, "labels")
+    for i, taint in enumerate(group.taints):
+        QUALIFIED_NAME.check(taint.key, f"taints[{i}].key")
+        LABEL_VALUE.check(taint.value, f"taints[{i}].value")
+        _EFFECT.check(taint.effect, f"taints[{i}].effect")
+
+
+def _foreign_pod(pod: _ForeignPod) -> ForeignPod:
+    if pod.template is None:
+        return ForeignPod(amounts(_capped(pod.requests, "requests", MAX_AMOUNT + 1) | {PODS: 1}))
+    if pod.requests:
+        raise InvalidInput("requests", "cannot be given with a template; remove one")
+    with inside("template"):
+        return foreign_pod(pod.template)
+
+
+def _capped(quantities: Mapping[str, str], field: str, most: int) -> dict[str, int]:
+    return {name: min(amount, most) for name, amount in parse_resources(quantities, field).items()}
+
+
+def _plain(value: Any) -> Any:
+    """A number with a point or an exponent becomes its text, which the config file reads the same way."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) else value

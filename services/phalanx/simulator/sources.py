@@ -1,0 +1,81 @@
+"""Tells a scenario from a trace, and reads either as a workload."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from phalanx.config.loading import parse_settings
+from phalanx.config.settings import Settings
+from phalanx.formats.documents import parse_document, read_document
+from phalanx.formats.records import as_mapping, inside
+from phalanx.formats.text import read_text
+from phalanx.model.errors import InvalidInput
+from phalanx.simulator.workload import Workload
+
+_KINDS = {".swf": "swf", ".csv": "philly", ".tsv": "philly", ".yaml": "", ".yml": "", ".json": ""}
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    config: Path | None = None
+    limit: int | None = None
+    nodes: int | None = None
+    guarantees: Path | None = None
+    racks: int | None = None
+
+
+def read_workload(path: Path, options: Options) -> Workload:
+    """The environment is not read, so the same command gives the same result anywhere."""
+    text = read_text(path)
+    kind = _kind(path, text)
+    for name in ("nodes", "guarantees", "racks"):
+        if kind != "philly" and getattr(options, name) is not None:
+            raise InvalidInput(f"--{name}", f"applies only to a Philly trace, and {path} is not one")
+    config = as_mapping(read_document(options.config), str(options.config)) if options.config else {}
+    with inside(str(options.config), ": "):
+        settings = parse_settings(config)
+    if kind:
+        return _trace(kind, text, str(path), settings, options)
+    return _scenario(text, str(path), config, options.limit)
+
+
+def _kind(path: Path, text: str) -> str:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in _KINDS:
+        return _KINDS[suffix]
+    if re.search(r"^;\s*MaxProcs\s*:", text[:100_000], re.MULTILINE):
+        return "swf"
+    return "philly" if re.search(r"^[^#:\n]*num_gpus", text[:100_000], re.MULTILINE) else ""
+
+
+# Each reader is imported when it is needed, as loading them is most of a small run.
+def _trace(kind: str, text: str, source: str, settings: Settings, options: Options) -> Workload:
+    from phalanx.formats.philly import parse_philly, read_team_nodes
+    from phalanx.formats.swf import parse_swf
+    from phalanx.simulator.traces import PHILLY_NODES, philly_workload, swf_workload
+
+    if kind == "swf":
+        return swf_workload(parse_swf(text, source, options.limit), settings.scheduling, settings.queues)
+    return philly_workload(
+        parse_philly(text, source, options.limit),
+        settings.scheduling,
+        settings.queues,
+        options.nodes or PHILLY_NODES,
+        read_team_nodes(options.guarantees) if options.guarantees else None,
+        options.racks,
+    )
+
+
+def _scenario(text: str, source: str, config: dict[str, Any], limit: int | None) -> Workload:
+    from phalanx.simulator.scenario import parse_scenario
+
+    document = as_mapping(parse_document(text, source), source)
+    if "scheduling" in config:
+        document["config"] = config["scheduling"]
+    if "queues" in config:
+        # The scenario's nodes are one pool, whatever pools the config has.
+        document["queues"] = [entry | {"pool": None} for entry in config["queues"] or ()]
+    with inside(source, ": "):
+        workload = parse_scenario(document)
+    return replace(workload, arrivals=workload.arrivals[:limit])

@@ -1,0 +1,68 @@
+"""A run for people: a row for each queue, then the jobs that still wait."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from phalanx.simulator.measures import Figures, Measures
+from phalanx.simulator.outcome import Outcome
+
+_HEADINGS = (
+    "Jobs",
+    "Mean\nwait",
+    "95%\nwait",
+    "Max\nwait",
+    "Slow-\ndown",
+    "Use",
+    "Evicted\npods",
+    "Work\nlost",
+)
+_WAITING_SHOWN = 10
+
+
+def print_table(outcome: Outcome, measures: Measures) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("Queue", overflow="fold")
+    for heading in _HEADINGS:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for name, figures in measures.queues.items():
+        table.add_row(name, *_cells(figures))
+    if len(measures.queues) != 1:
+        table.add_row("(all)", *_cells(measures.total), style="bold")
+    console = Console(markup=False, emoji=False, highlight=False)
+    console.print(table)
+    print(f"\nUse is the mean part of the cluster's {measures.resource}. Work lost is pod time.")
+    waiting = [result for result in outcome.jobs if result.state == "pending"]
+    if waiting:
+        print(f"\nStill waiting at the end: {len(waiting):,}")
+    for result in waiting[:_WAITING_SHOWN]:
+        print(f"  {result.job.name} ({result.reason}): {result.message}")
+    if len(waiting) > _WAITING_SHOWN:
+        print("  ... -o json lists them all")
+
+
+def time_unit(seconds: float) -> tuple[str, int]:
+    """The largest unit of which there are at least two, with its seconds."""
+    units = (("d", 86400), ("h", 3600), ("min", 60))
+    return next(((name, size) for name, size in units if seconds >= 2 * size), ("s", 1))
+
+
+def _cells(figures: Figures) -> list[str]:
+    slowdown = figures.mean_bounded_slowdown
+    return [
+        f"{figures.jobs:,}",
+        _duration(figures.mean_wait),
+        _duration(figures.p95_wait),
+        _duration(figures.max_wait),
+        "-" if slowdown is None else f"{slowdown:,.1f}",
+        f"{figures.utilization:.1%}",
+        f"{figures.evicted_pods:,}",
+        _duration(figures.lost_work_seconds),
+    ]
+
+
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    name, size = time_unit(seconds)
+    return f"{seconds / size:,.{0 if seconds >= 100 * size else 1}f}".removesuffix(".0") + f" {name}"

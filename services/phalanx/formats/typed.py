@@ -32,11 +32,16 @@ def typed(raw: object, kind: type[T], field: str) -> T:
     """`raw` as `kind`. An error never quotes a value, which may be a secret."""
     try:
         return msgspec.convert(raw, kind)
+    except msgspec.ValidationError:
+        # A decimal number from a YAML file has a type of its own, whose text is as it was written.
+        raw = msgspec.to_builtins(raw, enc_hook=str)
+    try:
+        return msgspec.convert(raw, kind)
     except msgspec.ValidationError as error:
-        raise explained(error, raw, field) from None
+        raise _explained(error, raw, field) from None
 
 
-def explained(error: msgspec.ValidationError, raw: object, field: str) -> InvalidInput:
+def _explained(error: msgspec.ValidationError, raw: object, field: str) -> InvalidInput:
     parts = _ERROR.fullmatch(str(error))
     assert parts is not None
     cause, is_key, path = parts[1], parts[2], parts[3] or ""

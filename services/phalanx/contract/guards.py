@@ -1,0 +1,145 @@
+"""What a job from Kafka may ask for. The binder creates pods with its own rights, so these are the gate."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from phalanx.config.settings import Allowances, IntakeTopic, QueueRules, Settings
+from phalanx.contract.names import closest, quoted
+from phalanx.contract.rejections import Refusal
+from phalanx.model.commands import Submit
+from phalanx.model.errors import InvalidInput
+from phalanx.model.queues import QueueTree
+
+_CONTAINER_KINDS = ("containers", "initContainers", "ephemeralContainers")
+_NONE: Mapping[str, Any] = {}
+
+
+def check_submit(submit: Submit, settings: Settings, queues: QueueTree, topic: IntakeTopic | None) -> Submit:
+    """The job as it is to be stored: one with no time limit gets its queue's maximum."""
+    check_topic(topic, submit.key.namespace, submit.queue)
+    _check_queue(submit.queue, queues)
+    rules = settings.rules(submit.queue)
+    _check_namespace(submit.key.namespace, submit.queue, rules, settings)
+    check_priority(submit.priority, submit.queue, settings)
+    if submit.framework and submit.gang.replicas > 1 and not settings.jobs.headless_service:
+        raise _forbidden("framework", "needs host names for the pods, and jobs.headlessService is off")
+    for index, role in enumerate(submit.gang.roles):
+        spec = submit.templates[role.name]["spec"]
+        for path, what, setting in _excesses(spec, rules.allow):
+            cause = f'{what} is not allowed in the queue "{submit.queue}"; see its allow.{setting}'
+            raise _forbidden(f"roles[{index}].template.spec.{path}", cause)
+        if spec.get("ephemeralContainers"):
+            field = f"roles[{index}].template.spec.ephemeralContainers"
+            raise InvalidInput(field, "can only be added to a pod that is running")
+    return _within_time_limit(submit, rules.max_time_limit_seconds)
+
+
+def check_priority(priority: int, queue: str, settings: Settings) -> None:
+    most = settings.rules(queue).max_priority
+    if most is not None and priority > most:
+        raise _forbidden("priority", f'is {priority}, but the maxPriority of the queue "{queue}" is {most}')
+
+
+def check_topic(topic: IntakeTopic | None, namespace: str, queue: str | None) -> None:
+    """With no `queue`, checks only the namespace: call it so before looking the job up, and again after."""
+    if topic is None:
+        return
+    if topic.namespaces and namespace not in topic.namespaces:
+        raise _outside("namespace", namespace, f'the topic "{topic.name}"', topic.namespaces)
+    if topic.queues and queue is not None and queue not in topic.queues:
+        raise _outside("queue", queue, f'the topic "{topic.name}"', topic.queues)
+
+
+def is_system_namespace(namespace: str) -> bool:
+    """Kubernetes reserves this prefix for itself."""
+    return namespace.startswith("kube-")
+
+
+def _check_queue(queue: str, queues: QueueTree) -> None:
+    if queues.is_leaf(queue):
+        return
+    if queue in queues:
+        cause = f"has queues below it, and jobs go in leaves; choose from {_listed(queues.children(queue))}"
+    else:
+        meant = closest(queue, [name for name in queues.queues if queues.is_leaf(name)])
+        cause = "is not a queue" + (f'; did you mean "{meant}"?' if meant else "")
+    raise InvalidInput("queue", f"{quoted(queue)} {cause}", Refusal.UNKNOWN_QUEUE)
+
+
+def _check_namespace(namespace: str, queue: str, rules: QueueRules, settings: Settings) -> None:
+    if is_system_namespace(namespace) and not rules.allow.system_namespaces:
+        cause = f'is a system namespace, not allowed in the queue "{queue}"; see its allow.systemNamespaces'
+        raise _forbidden("namespace", f'"{namespace}" {cause}')
+    if settings.jobs.namespaces and namespace not in settings.jobs.namespaces:
+        raise _outside("namespace", namespace, "jobs.namespaces", settings.jobs.namespaces)
+    if rules.namespaces is not None and namespace not in rules.namespaces:
+        raise _outside("namespace", namespace, f'the queue "{queue}"', rules.namespaces)
+
+
+def _within_time_limit(submit: Submit, most: int | None) -> Submit:
+    if most is None:
+        return submit
+    if submit.time_limit_seconds is None:
+        return replace(submit, time_limit_seconds=most)
+    if submit.time_limit_seconds > most:
+        limit = f'the maxTimeLimitSeconds of the queue "{submit.queue}" is {most}'
+        raise _forbidden("timeLimitSeconds", f"is {submit.time_limit_seconds}, but {limit}")
+    return submit
+
+
+def _excesses(spec: Mapping[str, Any], allow: Allowances) -> Iterator[tuple[str, str, str]]:
+    """What the pod asks for beyond `allow`: the field, what it is, and the setting that would allow it."""
+    if spec.get("nodeName") and not allow.node_name:
+        yield "nodeName", "choosing a node by name", "nodeName"
+    priority_class = spec.get("priorityClassName", "")
+    if priority_class.startswith("system-") and not allow.system_priority_classes:
+        yield (
+            "priorityClassName",
+            f"the system priority class {quoted(priority_class)}",
+            "systemPriorityClasses",
+        )
+    for name in ("hostNetwork", "hostPID", "hostIPC"):
+        if spec.get(name) and not allow.host_namespaces:
+            yield name, "sharing a namespace of the host", "hostNamespaces"
+    # Kubernetes still honours the older `serviceAccount`.
+    for name in ("serviceAccountName", "serviceAccount"):
+        if (account := spec.get(name)) and account != "default" and account not in allow.service_accounts:
+            yield name, f"the service account {quoted(account)}", "serviceAccounts"
+    for index, volume in enumerate(spec.get("volumes", ())):
+        if volume.get("hostPath") is not None and not allow.host_path:
+            yield f"volumes[{index}].hostPath", "a hostPath volume", "hostPath"
+    if security := spec.get("securityContext"):
+        yield from _privileges(security, "securityContext", allow)
+    for kind in _CONTAINER_KINDS:
+        for index, container in enumerate(spec.get(kind, ())):
+            if security := container.get("securityContext"):
+                yield from _privileges(security, f"{kind}[{index}].securityContext", allow)
+
+
+def _privileges(security: Mapping[str, Any], path: str, allow: Allowances) -> Iterator[tuple[str, str, str]]:
+    if not allow.privileged:
+        if security.get("privileged"):
+            yield f"{path}.privileged", "a privileged container", "privileged"
+        if (security.get("windowsOptions") or _NONE).get("hostProcess"):
+            yield f"{path}.windowsOptions.hostProcess", "a privileged container", "privileged"
+    allowed = {_capability(name) for name in allow.capabilities}
+    for name in (security.get("capabilities") or _NONE).get("add") or ():
+        if allowed.isdisjoint((_capability(name), "ALL")):
+            yield f"{path}.capabilities.add", f"the capability {quoted(name)}", "capabilities"
+
+
+def _capability(name: str) -> str:
+    return name.upper().removeprefix("CAP_")
+
+
+def _outside(field: str, value: str, who: str, allowed: Sequence[str]) -> InvalidInput:
+    return _forbidden(field, f"{quoted(value)} is not allowed by {who}, which takes {_listed(allowed)}")
+
+
+def _listed(names: Sequence[str]) -> str:
+    return (", ".join(names[:8]) or "none") + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+def _forbidden(field: str, cause: str) -> InvalidInput:
+    return InvalidInput(field, cause, Refusal.FORBIDDEN)

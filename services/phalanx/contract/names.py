@@ -1,0 +1,70 @@
+"""Kubernetes's rules for names and labels, and advice for a name that is not known."""
+
+import re
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+
+from phalanx.model.errors import InvalidInput
+
+DNS_LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+RUN_ID = "[A-Za-z0-9][-A-Za-z0-9_.:+]{0,127}"
+_WORD = "[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+
+_is_dns_label = re.compile(DNS_LABEL).fullmatch
+_is_run_id = re.compile(RUN_ID).fullmatch
+_is_word = re.compile(_WORD).fullmatch
+_is_key = re.compile(rf"(?:(?=[^/]{{1,253}}/){DNS_LABEL}(?:\.{DNS_LABEL})*/)?{_WORD}").fullmatch
+_WORD_RULE = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+
+
+def dns_label(name: str, field: str) -> str:
+    if not name:
+        raise InvalidInput(field, "is required")
+    if not _is_dns_label(name):
+        rule = "up to 63 lowercase letters, digits and '-', with a letter or digit at each end"
+        raise InvalidInput(field, f"{quoted(name)} is not a valid name; write {rule}")
+    return name
+
+
+def run_id(text: str, field: str) -> str:
+    if text and not _is_run_id(text):
+        rule = "a letter or digit, then up to 127 letters, digits and any of - _ . : +"
+        raise InvalidInput(field, f"{quoted(text)} is not a valid run id; write {rule}")
+    return text
+
+
+def label_key(key: str, field: str) -> str:
+    """The names of labels, annotations and resources all follow this rule."""
+    if not _is_key(key):
+        raise InvalidInput(
+            field, f"{quoted(key)} is not a valid key; write an optional DOMAIN/, then {_WORD_RULE}"
+        )
+    return key
+
+
+def check_labels(labels: Mapping[str, str], field: str) -> None:
+    for key, value in labels.items():
+        label_key(key, field)
+        if value and not _is_word(value):
+            raise InvalidInput(f"{field}.{key}", f"{quoted(value)} is not a label value; write {_WORD_RULE}")
+
+
+def quoted(text: str) -> str:
+    return f'"{text}"' if len(text) <= 80 else f'"{text[:80]}…"'
+
+
+def closest(name: str, known: Collection[str], likeness: float = 0.7) -> str | None:
+    """The known name that was probably meant, whatever the case and the underscores."""
+    folded = {_folded(each): each for each in known}
+    matches = get_close_matches(_folded(name[:80]), folded, n=1, cutoff=likeness)
+    return folded[matches[0]] if matches else None
+
+
+def unknown_field(name: str, known: Collection[str], field: str) -> InvalidInput:
+    meant = closest(name, known)
+    advice = f'did you mean "{meant}"?' if meant else f"the fields are {', '.join(known)}"
+    return InvalidInput(f"{field}.{name[:80]}".lstrip("."), f"is not a known field; {advice}")
+
+
+def _folded(name: str) -> str:
+    return name.lower().replace("_", "")

@@ -1,0 +1,72 @@
+"""Holds a job's requests and limits to Kubernetes's rules, and gives each quantity one spelling."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from phalanx.contract.names import closest, label_key, quoted, unknown_field
+from phalanx.contract.rejections import Refusal
+from phalanx.model.errors import InvalidInput
+from phalanx.model.quantities import format_quantity, is_bytes, thousandths
+from phalanx.model.resources import CPU, MAX_AMOUNT, PODS
+
+_STANDARD = (CPU, "memory", "ephemeral-storage")
+_PARTS = ("requests", "limits", "claims")
+
+
+def needs_limit(resource: str) -> bool:
+    """Devices and huge pages cannot be overcommitted, so Kubernetes wants a limit equal to the request."""
+    return resource.startswith("hugepages-") or ("/" in resource and "kubernetes.io/" not in resource)
+
+
+def checked_quantities(quantities: Mapping[str, Any], field: str, for_cluster: bool) -> dict[str, str]:
+    found = {}
+    for name, value in quantities.items():
+        try:
+            found[name] = _spelling(name, value, for_cluster)
+        except InvalidInput as error:
+            raise InvalidInput(f"{field}.{name}", error.cause, error.reason) from None
+    return found
+
+
+def checked_resources(resources: Mapping[str, Any], field: str, for_cluster: bool) -> dict[str, Any]:
+    """A `resources` object whose types are known to be right."""
+    found: dict[str, Any] = {}
+    for part, content in resources.items():
+        if part not in _PARTS:
+            raise unknown_field(part, _PARTS, field)
+        if content:
+            is_claims = part == "claims"
+            found[part] = (
+                content if is_claims else checked_quantities(content, f"{field}.{part}", for_cluster)
+            )
+    limits = found.get("limits", {})
+    for name, request in found.get("requests", {}).items():
+        limit = limits.get(name)
+        if limit is not None and thousandths(request) > thousandths(limit):
+            raise InvalidInput(f"{field}.requests.{name}", f"{request} is above its limit of {limit}")
+        if for_cluster and limit != request and needs_limit(name):
+            raise InvalidInput(f"{field}.limits.{name}", f"must equal the request for it; write {request}")
+    return found
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _spelling(resource: str, value: str | int | float, for_cluster: bool) -> str:
+    _check_name(resource, for_cluster)
+    fine = thousandths(value)
+    amount, fraction = (fine, 0) if resource == CPU else divmod(fine, 1000)
+    if amount > MAX_AMOUNT:
+        raise InvalidInput("", f"{quoted(str(value))} is more than any node can have", Refusal.LIMIT_EXCEEDED)
+    if fraction and not is_bytes(resource):
+        raise InvalidInput("", f"{quoted(str(value))} is a fraction of a device; write a whole number")
+    return f"{fine}m" if fraction else format_quantity(resource, amount)
+
+
+def _check_name(resource: str, for_cluster: bool) -> None:
+    label_key(resource, "")
+    if resource == PODS:
+        raise InvalidInput("", "cannot be requested; each pod takes one slot, so set `replicas`")
+    if for_cluster and resource not in _STANDARD and not ("/" in resource or is_bytes(resource)):
+        meant = "nvidia.com/gpu" if resource.lower().startswith("gpu") else closest(resource, _STANDARD, 0.6)
+        advice = f'did you mean "{meant}"?' if meant else f"write {', '.join(_STANDARD)} or DOMAIN/NAME"
+        raise InvalidInput("", f"is not a resource; {advice}")

@@ -1,0 +1,194 @@
+"""Validates the body of a submit, from a message, a job file or a scenario. Does not import protobuf."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from phalanx.config.settings import Limits
+from phalanx.contract import names
+from phalanx.contract.fields import KeyFields, Object, SubmitFields, TopologyFields, read_fields, whole_number
+from phalanx.contract.rejections import Refusal
+from phalanx.contract.roles import ParsedRole, parse_role
+from phalanx.contract.values import plain
+from phalanx.formats.typed import child, one_of
+from phalanx.model.commands import JobKey, Submit
+from phalanx.model.errors import InvalidInput
+from phalanx.model.jobs import Gang, Role, Topology
+from phalanx.model.queues import DEFAULT_QUEUE
+
+DEFAULT_NAMESPACE = "default"
+PYTORCH = "pytorch"
+PREEMPTION_POLICIES = ("PreemptLowerPriority", "Never")
+MAX_TEXT = 253
+_START_TIMEOUT_SECONDS = 900
+_MAX_JOB_AMOUNT = 2**60
+_MAX_DEPENDENCIES = 1000
+_MAX_TOPOLOGY_LEVELS = 8
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def parse_submit(
+    document: Mapping[str, Any], limits: Limits, field: str = "", image_required: bool = True
+) -> Submit:
+    """Without `image_required` the job is only simulated, and is spared what just a cluster would refuse."""
+    return submit_of(_from_file(document, limits, field), limits, field, image_required)
+
+
+def submit_json(document: Mapping[str, Any], limits: Limits, field: str = "") -> Object:
+    """A job file's document as the `submit` of a message that means the same."""
+    body: Object = msgspec.to_builtins(_from_file(document, limits, field))
+    return body
+
+
+def submit_of(fields: SubmitFields, limits: Limits, field: str, for_cluster: bool = True) -> Submit:
+    try:
+        return _submit(fields, limits, for_cluster)
+    except InvalidInput as error:
+        raise InvalidInput(child(field, error.field), error.cause, error.reason) from None
+
+
+def job_key(fields: KeyFields, field: str, named: bool = True) -> JobKey:
+    return JobKey(
+        names.dns_label(fields.namespace, child(field, "namespace"))
+        if fields.namespace
+        else DEFAULT_NAMESPACE,
+        names.dns_label(fields.name, child(field, "name")) if named else "",
+        names.run_id(fields.run_id, child(field, "runId")),
+    )
+
+
+def short_text(text: str, field: str) -> str:
+    if len(text) > MAX_TEXT:
+        raise InvalidInput(field, f"has {len(text)} characters; the most is {MAX_TEXT}")
+    return text
+
+
+def priority_of(value: int, field: str) -> int:
+    return whole_number(value, field, least=-(2**31))
+
+
+def _from_file(document: Mapping[str, Any], limits: Limits, field: str) -> SubmitFields:
+    # In a message, the command around the job takes one level of nesting.
+    return read_fields(plain(document, limits.nesting - 1, field), SubmitFields, field, from_file=True)
+
+
+def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
+    key = job_key(fields, "")
+    queue = short_text(fields.queue, "queue") or DEFAULT_QUEUE
+    priority = priority_of(fields.priority, "priority")
+    names.check_labels(fields.labels, "labels")
+    roles = _roles(fields, limits, for_cluster)
+    gang = _gang(
+        tuple([each.role for each in roles]),
+        whole_number(fields.min_available, "minAvailable"),
+        fields.preemptible,
+        fields.preemption_policy,
+        _topology(fields.topology) if fields.topology else None,
+        one_of(fields.framework, ("", PYTORCH), "framework"),
+    )
+    # The order of these is that of `Submit`.
+    terms = (
+        whole_number(fields.time_limit_seconds, "timeLimitSeconds") or None,
+        whole_number(fields.start_timeout_seconds, "startTimeoutSeconds") or _START_TIMEOUT_SECONDS,
+        whole_number(fields.retries, "retries"),
+        short_text(fields.user, "user"),
+        fields.framework,
+        _dependencies(fields.depends_on, key.name) if fields.depends_on else (),
+        fields.hold,
+    )
+    # Fingerprints are stored. A new field may join this list only when it is set, or old jobs would differ.
+    meaning = (
+        (key.namespace, key.name, key.run_id, queue, priority, fields.labels, *terms),
+        (gang.min_available, gang.preemptible, gang.may_preempt, gang.topology),
+        [each.digest for each in roles],
+    )
+    templates = {each.role.name: each.template for each in roles}
+    return Submit(
+        key, queue, priority, gang, templates, fields.labels, sha256(_encode(meaning)).digest(), *terms
+    )
+
+
+def _roles(fields: SubmitFields, limits: Limits, for_cluster: bool) -> list[ParsedRole]:
+    if not fields.roles:
+        raise InvalidInput("roles", "needs at least one role")
+    if len(fields.roles) > limits.roles:
+        cause = f"has {len(fields.roles)} roles; limits.roles is {limits.roles}"
+        raise InvalidInput("roles", cause, Refusal.LIMIT_EXCEEDED)
+    parsed, pods = [], 0
+    for index, role in enumerate(fields.roles):
+        pods += role.replicas
+        if pods > limits.replicas:
+            cause = f"brings the job to {pods} pods; limits.replicas is {limits.replicas}"
+            raise InvalidInput(f"roles[{index}].replicas", cause, Refusal.LIMIT_EXCEEDED)
+        parsed.append(parse_role(role, f"roles[{index}]", for_cluster))
+    return parsed
+
+
+@lru_cache(maxsize=1024)
+def _gang(
+    roles: tuple[Role, ...],
+    minimum: int,
+    preemptible: bool,
+    policy: str,
+    topology: Topology | None,
+    framework: str,
+) -> Gang:
+    _check_together(roles)
+    pods = sum(role.replicas for role in roles)
+    if minimum > pods:
+        raise InvalidInput("minAvailable", f"is {minimum}, but the roles' replicas add up to only {pods}")
+    if framework == PYTORCH and 0 < minimum < pods:
+        roles = _with_rendezvous_host(roles)
+    minimum = max(minimum or pods, sum(role.min_available for role in roles))
+    may_preempt = one_of(policy, ("", *PREEMPTION_POLICIES), "preemptionPolicy") != "Never"
+    return Gang(roles, minimum, preemptible, may_preempt, topology)
+
+
+def _check_together(roles: Sequence[Role]) -> None:
+    if all(role.auxiliary for role in roles):
+        raise InvalidInput("roles", "are all auxiliary, so nothing would decide when the job has succeeded")
+    taken = set()
+    totals: dict[str, int] = {}
+    for index, role in enumerate(roles):
+        if role.name in taken:
+            raise InvalidInput(f"roles[{index}].name", f'two roles are named "{role.name}"')
+        taken.add(role.name)
+        for resource, amount in role.shape.requests:
+            totals[resource] = totals.get(resource, 0) + amount * role.replicas
+            if totals[resource] > _MAX_JOB_AMOUNT:
+                cause = f"its replicas together ask for more {resource} than can be counted"
+                raise InvalidInput(f"roles[{index}]", cause, Refusal.LIMIT_EXCEEDED)
+
+
+def _with_rendezvous_host(roles: tuple[Role, ...]) -> tuple[Role, ...]:
+    """The others meet at the first pod that trains, so it cannot be surplus."""
+    host = next(role for role in roles if not role.auxiliary)
+    return tuple(
+        replace(role, min_available=role.min_available or 1) if role is host else role for role in roles
+    )
+
+
+def _topology(fields: TopologyFields) -> Topology | None:
+    if fields.required:
+        names.label_key(fields.required, "topology.required")
+    if len(fields.preferred) > _MAX_TOPOLOGY_LEVELS:
+        cause = f"has {len(fields.preferred)} labels; the most is {_MAX_TOPOLOGY_LEVELS}"
+        raise InvalidInput("topology.preferred", cause, Refusal.LIMIT_EXCEEDED)
+    for index, label in enumerate(fields.preferred):
+        names.label_key(label, f"topology.preferred[{index}]")
+    preferred = tuple(dict.fromkeys(fields.preferred))
+    return Topology(fields.required, preferred) if fields.required or preferred else None
+
+
+def _dependencies(jobs: Sequence[str], own_name: str) -> tuple[str, ...]:
+    if len(jobs) > _MAX_DEPENDENCIES:
+        cause = f"has {len(jobs)} jobs; the most is {_MAX_DEPENDENCIES}"
+        raise InvalidInput("dependsOn", cause, Refusal.LIMIT_EXCEEDED)
+    for index, name in enumerate(jobs):
+        if names.dns_label(name, f"dependsOn[{index}]") == own_name:
+            raise InvalidInput(f"dependsOn[{index}]", f'"{name}" is this job, which makes a cycle')
+    return tuple(sorted(set(jobs)))

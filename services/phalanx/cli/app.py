@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from phalanx.cli.sandbox import app as sandbox
 from phalanx.cli.simulate import simulate
 from phalanx.model.errors import InvalidInput
 
@@ -16,6 +17,7 @@ def phalanx() -> None:
 
 
 app.command()(simulate)
+app.add_typer(sandbox, name="sandbox")
 
 
 def main() -> None:

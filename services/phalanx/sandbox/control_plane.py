@@ -1,0 +1,85 @@
+"""Starts etcd, kube-apiserver and kube-controller-manager."""
+
+import ssl
+from collections.abc import Awaitable, Callable, Mapping
+
+from phalanx.sandbox import downloads, probes
+from phalanx.sandbox.folder import Folder, Memory
+from phalanx.sandbox.ports import HOST, block
+from phalanx.sandbox.processes import Launch, serve
+
+# Without the two protection controllers, no claim or volume could ever be deleted.
+_CONTROLLERS = (
+    "job",
+    "garbage-collector",
+    "serviceaccount",
+    "namespace",
+    "resourcequota",
+    "disruption",
+    "persistentvolume-binder",
+    "persistentvolume-protection",
+    "persistentvolumeclaim-protection",
+)
+
+
+def _launch(program: str, flags: Mapping[str, object]) -> Launch:
+    return Launch([downloads.program(program), *(f"--{flag}={value}" for flag, value in flags.items())])
+
+
+async def start_etcd(folder: Folder, memory: Memory) -> None:
+    ports = block(memory.first_port)
+    client, peer = f"http://{HOST}:{ports['etcd']}", f"http://{HOST}:{ports['etcd-peer']}"
+    flags = {
+        "data-dir": "etcd",
+        "listen-client-urls": client,
+        "advertise-client-urls": client,
+        "listen-peer-urls": peer,
+        "initial-advertise-peer-urls": peer,
+        "initial-cluster": f"default={peer}",
+        "quota-backend-bytes": 8 << 30,
+        "logger": "zap",
+        "log-level": "error",
+    }
+    await serve(folder, "etcd", _launch("etcd", flags), lambda: probes.http_ok(ports["etcd"], "/health"))
+
+
+async def start_apiserver(folder: Folder, memory: Memory) -> None:
+    ports = block(memory.first_port)
+    flags = {
+        "etcd-servers": f"http://{HOST}:{ports['etcd']}",
+        "bind-address": HOST,
+        "advertise-address": HOST,
+        "secure-port": ports["apiserver"],
+        "endpoint-reconciler-type": "none",
+        "tls-cert-file": folder.keys / "server.crt",
+        "tls-private-key-file": folder.keys / "server.key",
+        "token-auth-file": folder.keys / "tokens.csv",
+        "authorization-mode": "RBAC",
+        "service-account-issuer": "https://kubernetes.default.svc",
+        "service-account-key-file": folder.keys / "accounts.key",
+        "service-account-signing-key-file": folder.keys / "accounts.key",
+        "service-cluster-ip-range": "10.96.0.0/16",
+        "allow-privileged": "true",
+        # It taints every new node, and no controller here would lift the taint.
+        "disable-admission-plugins": "TaintNodesByCondition",
+        # Without these, open watches hold up a shutdown for a minute.
+        "shutdown-watch-termination-grace-period": "1s",
+        "shutdown-send-retry-after": "true",
+    }
+    tls = ssl.create_default_context(cafile=folder.keys / "ca.crt")
+    launch = _launch("kube-apiserver", flags)
+    await serve(folder, "apiserver", launch, lambda: probes.http_ok(ports["apiserver"], "/readyz", tls))
+
+
+async def start_controllers(folder: Folder, is_ready: Callable[[], Awaitable[bool]]) -> None:
+    flags = {
+        "kubeconfig": folder.kubeconfig,
+        "secure-port": 0,
+        "leader-elect": "false",
+        "controllers": ",".join(f"{name}-controller" for name in _CONTROLLERS),
+        "kube-api-qps": 5000,
+        "kube-api-burst": 5000,
+        "pvclaimbinder-sync-period": "2s",
+        "flex-volume-plugin-dir": folder.data / "volume-plugins",
+    }
+    await serve(folder, "controllers", _launch("kube-controller-manager", flags), is_ready)

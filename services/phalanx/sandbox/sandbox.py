@@ -1,0 +1,127 @@
+"""A running sandbox. Every call blocks until it is done, and works with or without an event loop."""
+
+import json
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from phalanx.adapters.kubernetes.client import Refused
+from phalanx.model.errors import Unavailable
+from phalanx.sandbox import ports, processes, stopping
+from phalanx.sandbox.configuring import configure
+from phalanx.sandbox.credentials import write_credentials
+from phalanx.sandbox.errors import SandboxError
+from phalanx.sandbox.finding import addresses_of
+from phalanx.sandbox.folder import Folder, write_private
+from phalanx.sandbox.starting import RESTARTABLE, download_all, start_all
+from phalanx.sandbox.waiting import finish, locked
+from phalanx.simulator.cluster import read_cluster
+
+
+class Sandbox:
+    def __init__(self, path: Path | str | None = None) -> None:
+        """Attaches to the sandbox that runs in the folder."""
+        self.folder = Folder(path)
+        self.env = addresses = addresses_of(self.folder)
+        self.kafka = addresses.kafka
+        self.postgres = addresses.postgres
+        self.redis = addresses.redis
+        self.kubeconfig = Path(addresses.kubeconfig)
+        self.config = Path(addresses.config)
+        self.bin = Path(addresses.bin)
+        self.web = addresses.web
+
+    def stop_server(self, name: str) -> None:
+        """`name` is postgres, redis, kafka, etcd, apiserver, kubelets, or one of Phalanx's services."""
+        processes.end(self.folder, {_restartable(name): stopping.stop_signal(name)})
+
+    def kill_server(self, name: str) -> None:
+        processes.end(self.folder, {_restartable(name): signal.SIGKILL})
+
+    def start_server(self, name: str) -> None:
+        """On the same port and data. Returns when it is ready."""
+        finish(RESTARTABLE[_restartable(name)](self.folder, self.folder.recall()))
+
+    def pid(self, name: str) -> int | None:
+        process = processes.find(self.folder, name)
+        return process.pid if process else None
+
+    def port(self, name: str) -> int:
+        """Where a server listens. For one of Phalanx's services, where it serves its health and metrics."""
+        return ports.block(self.folder.recall().first_port)[name]
+
+    def down(self) -> None:
+        stopping.stop(self.folder)
+
+
+def up(
+    path: Path | str | None = None,
+    *,
+    cluster: Path | None = None,
+    services: bool = True,
+    kubelets: bool = True,
+) -> Sandbox:
+    """Starts a sandbox that outlives this process. Without `cluster`, it keeps the nodes that it had."""
+    with ExitStack() as stack:
+        return _start(stack, Folder(path), cluster, services, kubelets)
+
+
+@contextmanager
+def running(
+    path: Path | str | None = None,
+    *,
+    cluster: Path | None = None,
+    services: bool = True,
+    kubelets: bool = True,
+) -> Iterator[Sandbox]:
+    """A sandbox that stops at the end of the block, or when this process dies."""
+    with ExitStack() as stack:
+        sandbox = _start(stack, Folder(path), cluster, services, kubelets)
+        try:
+            yield sandbox
+        finally:
+            sandbox.down()
+
+
+def _start(
+    stack: ExitStack, folder: Folder, scenario: Path | None, services: bool, kubelets: bool
+) -> Sandbox:
+    """Leaves a guard on `stack`. A start that fails or is interrupted leaves no process behind."""
+    cluster = read_cluster(scenario) if scenario else None
+    try:
+        folder.path.mkdir(parents=True, exist_ok=True)
+        folder.lock.touch()
+    except OSError as error:
+        raise SandboxError(f"cannot use the folder {folder.path}: {error.strerror}") from None
+    with locked(folder.lock, "starting or stopping this sandbox"):
+        memory = folder.adopt()
+        if processes.running(folder):
+            raise SandboxError(
+                f"a sandbox already runs in {folder.path}; stop it with `phalanx sandbox down`"
+            )
+        folder.addresses.unlink(missing_ok=True)
+        download_all()
+        if cluster:
+            memory.settings = json.loads(json.dumps(cluster.config_document))
+        stack.enter_context(stopping.guarding(folder))
+        try:
+            with ports.claim_block(memory.first_port) as memory.first_port:
+                folder.remember(memory)
+                write_credentials(folder, memory)
+                addresses = configure(folder, memory)
+                finish(start_all(folder, memory, cluster.nodes if cluster else None, services, kubelets))
+            write_private(folder.addresses, json.dumps(asdict(addresses)))
+            return Sandbox(folder.path)
+        except BaseException as error:
+            stopping.stop_all(folder)
+            if isinstance(error, Refused | Unavailable):
+                raise SandboxError(f"cannot set up the sandbox: {error}. See {folder.logs}") from error
+            raise
+
+
+def _restartable(name: str) -> str:
+    if name not in RESTARTABLE:
+        raise SandboxError(f'"{name}" is not one of {", ".join(RESTARTABLE)}')
+    return name

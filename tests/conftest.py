@@ -1,0 +1,22 @@
+"""The real servers that tests share."""
+
+import os
+import shutil
+
+import pytest
+
+from phalanx.sandbox.sandbox import Sandbox, running
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory):
+    """One sandbox for the whole run, with kubelets, no nodes and none of Phalanx's services.
+
+    PHALANX_TEST_SANDBOX names the folder of one that is up already, which is then left running.
+    """
+    if folder := os.environ.get("PHALANX_TEST_SANDBOX"):
+        yield Sandbox(folder)
+        return
+    with running(tmp_path_factory.mktemp("sandbox"), services=False) as started:
+        yield started
+    shutil.rmtree(started.folder.data)

@@ -18,7 +18,7 @@ import yaml
 from phalanx.formats.text import at_line, decode, read_text
 from phalanx.model.errors import InvalidInput
 
-MAX_DEPTH = 150
+MAX_DEPTH = 120
 MAX_ALIASED_VALUES = 1_000_000
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)

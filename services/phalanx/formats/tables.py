@@ -5,8 +5,9 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from phalanx.formats.text import at_line
 from phalanx.model.errors import InvalidInput
@@ -63,19 +64,29 @@ def read_columns(text: str, source: str, names: Sequence[str]) -> list[Column]:
     places = [header.index(_folded(name)) for name in names]
     lines: list[int] = []
     rows: list[list[str]] = []
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        for cells in reader:
-            if not "".join(cells).strip() or cells[0].lstrip().startswith("#"):
-                continue
-            lines.append(header_line + reader.line_num)
-            if len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
-                cause = f"has {len(cells)} fields where the header has {len(header)}"
-                raise InvalidInput(at_line(source, lines[-1]), cause)
-            rows.append([cells[place].strip() for place in places])
-    except csv.Error as error:
-        raise InvalidInput(at_line(source, header_line + reader.line_num), f"is not CSV: {error}") from None
+    for line, cells in _records(stream, source, separator, header_line):
+        if len(cells) < len(header) or any(map(str.strip, cells[len(header) :])):
+            cause = f"has {len(cells)} fields where the header has {len(header)}"
+            raise InvalidInput(at_line(source, line), cause)
+        lines.append(line)
+        rows.append([cells[place].strip() for place in places])
     return [Column(source, name, separator, lines, [row[i] for row in rows]) for i, name in enumerate(names)]
+
+
+def _records(stream: io.StringIO, source: str, separator: str, line: int) -> Iterator[tuple[int, list[str]]]:
+    """Each record that is no comment and not empty, with its first line. `line` is the last one read."""
+    for text in stream:
+        line += 1
+        if text.lstrip().startswith("#"):
+            continue
+        reader = csv.reader(chain([text], stream), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            raise InvalidInput(at_line(source, line), f"is not CSV: {error}; check its quotes") from None
+        if "".join(cells).strip():
+            yield line, cells
+        line += reader.line_num - 1
 
 
 def _find_header(stream: io.StringIO, source: str, names: Sequence[str]) -> tuple[int, str, list[str]]:

@@ -64,6 +64,12 @@ def test_quotes_and_the_str_tag_make_text():
     assert json.dumps(found) == '[true, "true", 1, "1", "1", null, "null"]'
 
 
+def test_json_may_have_comments_outside_its_strings():
+    text = '// "jobs\n{"url": "a://b#c/*", /* old,\n"x": 1, */ "q": "\\"//"} # end'
+    assert parse_document(text, "f.json") == {"url": "a://b#c/*", "q": '"//'}
+    assert "line 2: is not JSON" in error_of('{}\n/* {"a": 1}', "f.json")
+
+
 def test_several_documents_come_without_the_empty_ones():
     assert parse_documents("---\na: 1\n---\n# none\n---\nb: 2\n", "f") == [{"a": 1}, {"b": 2}]
     assert parse_documents('{"a": 1}\n\n{"b": 2}\n', "f") == [{"a": 1}, {"b": 2}]

@@ -95,6 +95,7 @@ def test_zones_and_unix_times_are_one_clock():
         (trace(durations=["-1"]), "out of range"),
         (trace(gpus="0.5"), "num_gpus: .* not a whole number"),
         (TRACE.replace("12e3", ""), "line 2, cluster"),
+        (TRACE.replace("12e3", "\x1b[2J"), r'cluster: "\\x1b\[2J" is not'),
         (TRACE.replace("1234.5", "1,234.5"), "line 2: has 6 fields where the header has 5"),
         (TRACE.replace("12e3", '"12e3'), "line 2: is not CSV"),
         (TRACE.replace("cluster", "team"), "has no column cluster"),

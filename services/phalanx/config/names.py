@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from phalanx.formats.text import quoted
 from phalanx.model.errors import InvalidInput
 
 
@@ -14,7 +15,7 @@ class Form:
 
     def check(self, name: str, field: str) -> None:
         if not re.fullmatch(self.pattern, name):
-            raise InvalidInput(field, f'"{name[:80]}" is not valid; write {self.advice}')
+            raise InvalidInput(field, f"{quoted(name)} is not valid; write {self.advice}")
 
 
 def one_of(*choices: str) -> Form:

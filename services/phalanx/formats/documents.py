@@ -3,7 +3,7 @@
 It gives plain dicts, lists and scalars, and no scalar changes its meaning on the way. Keys are text. Only
 `true` and `false` are booleans and only decimal digits are numbers, so `no`, `010`, `1:30` and dates stay
 text. A number with a point or an exponent remembers its spelling. No error quotes a value, which could be
-a password.
+a password. JSON may have comments.
 """
 
 import json
@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import yaml
 
-from phalanx.formats.text import at_line, decode, read_text
+from phalanx.formats.text import at_line, decode, quoted, read_text
 from phalanx.model.errors import InvalidInput
 
 MAX_DEPTH = 120
@@ -30,6 +30,7 @@ _WORDS = {
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 _DECIMAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
+_JSON_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|(?://|#)[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z)')
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
@@ -68,7 +69,7 @@ def parse_documents(data: bytes | str, source: str) -> list[Any]:
     """The documents that are not empty: YAML's, between `---` lines, or JSON values one after another."""
     text = decode(data, source) if isinstance(data, bytes) else data.removeprefix("\ufeff")
     try:
-        documents = list(_json_documents(text, source))
+        documents = list(_json_documents(_without_comments(text), source))
     except json.JSONDecodeError as error:
         if source.lower().endswith((".json", ".jsonl")):
             cause = f"is not JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
@@ -90,6 +91,16 @@ def plain_scalar(text: str) -> Any:
 
 class _RepeatedKey(Exception):
     pass
+
+
+def _without_comments(text: str) -> str:
+    """Comments become blanks, so lines and columns stay. One that is never closed stays, as an error."""
+
+    def blanked(match: re.Match[str]) -> str:
+        is_open = match[0].startswith("/*") and not match[0].endswith("*/")
+        return match[0] if match[1] or is_open else re.sub(r"[^\n]", " ", match[0])
+
+    return _JSON_STRING_OR_COMMENT.sub(blanked, text) if re.search(r"//|/\*|#", text) else text
 
 
 def _json_documents(text: str, source: str) -> Iterator[Any]:
@@ -130,7 +141,7 @@ def _repeated_json_key(text: str, start: int, source: str, key: str) -> InvalidI
 
 
 def _repeated(key: str) -> str:
-    return f"the key {json.dumps(key[:80], ensure_ascii=not key.isprintable())} is given twice; remove one"
+    return f"the key {quoted(key)} is given twice; remove one"
 
 
 def _check_depth(document: Any, source: str) -> None:

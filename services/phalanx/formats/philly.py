@@ -1,5 +1,6 @@
 """Microsoft's Philly trace of GPU jobs, as CSV with the columns timestamp, duration, num_gpus and cluster."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from phalanx.model.errors import InvalidInput
 GPU = "nvidia.com/gpu"
 GPUS_PER_NODE = 8
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _MOST_GPUS = 800_000
 _MOST_SECONDS = 2**31 - 1
 
@@ -83,5 +85,5 @@ def _counts(column: Column, least: int) -> list[int]:
 
 def _check_teams(column: Column) -> None:
     for row, team in enumerate(column.cells):
-        if not (team and team.isprintable()):
+        if not team or _CONTROL.search(team):
             raise column.error(row, "is not a team's name; write one line of text")

@@ -15,6 +15,7 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from phalanx.formats.documents import plain_scalar
+from phalanx.formats.text import quoted
 from phalanx.model.errors import InvalidInput
 
 T = TypeVar("T")
@@ -74,7 +75,7 @@ def refuse_unknown_keys(found: Collection[str], known: Collection[str], field: s
             # With no space after the colon, YAML takes the value for a part of the key.
             name, *rest = re.split(r"[:=]", key[:80], maxsplit=1)
             advice = "put a colon and a space after the key" if rest else suggestion(name, known)
-            raise InvalidInput(below(field, name), f"is not a known key; {advice}")
+            raise InvalidInput(below(field, quoted(name)[1:-1]), f"is not a known key; {advice}")
 
 
 def check_range(value: float, least: float, most: float, field: str) -> None:
@@ -148,25 +149,26 @@ def _text(value: object, field: str) -> str:
 def _scalar(kind: Any, written: object, field: str) -> object:
     value = plain_scalar(written) if isinstance(written, str) else written
     if issubclass(kind, Enum):
-        if str(written) in (choices := [choice.value for choice in kind]):
+        if written in [choice.value for choice in kind]:
             return kind(written)
-        raise InvalidInput(field, f'"{str(written)[:60]}" is not a choice; write one of {", ".join(choices)}')
-    if isinstance(value, bool):
+    elif isinstance(value, bool):
         if kind is bool:
             return value
     elif isinstance(value, int | float) and kind is not bool:
         if abs(value) > _LARGEST:
-            raise InvalidInput(field, f"{str(written)[:60]} is too large")
+            raise InvalidInput(field, f"{quoted(written)} is too large")
         if value == int(value):
             return int(value)
         if kind is float:
             return float(value)
-    shown = str(written).lower() if isinstance(written, bool) else str(written)[:60]
-    zeros = ", with no leading zero" if kind is not bool and re.fullmatch(r"0[0-9]+", shown) else ""
-    raise InvalidInput(field, f'"{shown}" is not valid; write {_wanted(kind)}{zeros}')
+    shown = str(written).lower() if isinstance(written, bool) else str(written)
+    zeros = ", with no leading zero" if kind in (int, float) and re.fullmatch(r"0[0-9]+", shown) else ""
+    raise InvalidInput(field, f"{quoted(shown)} is not valid; write {_wanted(kind)}{zeros}")
 
 
 def _wanted(kind: Any) -> str:
+    if issubclass(kind, Enum):
+        return f"one of {', '.join(choice.value for choice in kind)}"
     return {bool: "true or false", int: "a whole number", float: "a number"}.get(kind, "text")
 
 

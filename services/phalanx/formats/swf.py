@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from phalanx.formats.text import at_line, read_text
+from phalanx.formats.text import at_line, quoted, read_text
 from phalanx.model.errors import InvalidInput
 
 _FIELDS = 18
@@ -68,7 +68,7 @@ def parse_swf(text: str, source: str, limit: int | None = None) -> SwfLog:
 def _processors(text: str, earlier: int | None) -> int:
     match = re.fullmatch(r"(\d{1,7}),*", text)
     if not (match and 0 < int(match[1]) <= _MOST_PROCESSORS):
-        raise InvalidInput("MaxProcs", f'"{text[:60]}" is not a whole number from 1 to {_MOST_PROCESSORS}')
+        raise InvalidInput("MaxProcs", f"{quoted(text)} is not a whole number from 1 to {_MOST_PROCESSORS}")
     if earlier not in (None, int(match[1])):
         raise InvalidInput("MaxProcs", "is given twice; remove one")
     return int(match[1])
@@ -111,6 +111,6 @@ def _row(fields: list[str]) -> SwfRow:
 def _number(text: str, place: int) -> float:
     number = float(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else math.inf
     if abs(number) > _MOST:
-        cause = f'"{text[:60]}" is not a number in range; write digits with no thousands separator'
+        cause = f"{quoted(text)} is not a number in range; write digits with no thousands separator"
         raise InvalidInput(f"field {place} ({_USED[place]})", cause)
     return number

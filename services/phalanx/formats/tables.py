@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from phalanx.formats.text import at_line
+from phalanx.formats.text import at_line, quoted
 from phalanx.model.errors import InvalidInput
 
 _SEPARATORS = ",;\t|"
@@ -34,7 +34,7 @@ class Column:
 
     def error(self, row: int, cause: str) -> InvalidInput:
         field = f"{at_line(self.source, self.lines[row])}, {self.name}"
-        return InvalidInput(field, f'"{self.cells[row][:60]}" {cause}')
+        return InvalidInput(field, f"{quoted(self.cells[row])} {cause}")
 
     def numbers(self) -> list[float]:
         """The whole column shares one decimal mark, so one clear cell settles what 1,234 means."""

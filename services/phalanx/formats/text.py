@@ -36,5 +36,10 @@ def decode(data: bytes, source: str) -> str:
         raise InvalidInput(at_line(source, line), "is not UTF-8 text; save the file as UTF-8") from None
 
 
+def quoted(value: object) -> str:
+    """The start of a user's value, for a message. Characters that a terminal would act on are escaped."""
+    return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value)[:80]) + '"'
+
+
 def at_line(source: str, line: int) -> str:
     return f"{source}, line {line}"

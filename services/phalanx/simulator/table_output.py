@@ -1,5 +1,8 @@
 """A run for people: a row for each queue, then the jobs that still wait."""
 
+import io
+import sys
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -21,6 +24,8 @@ _WAITING_SHOWN = 10
 
 
 def print_table(outcome: Outcome, measures: Measures) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("Queue", overflow="fold")
     for heading in _HEADINGS:

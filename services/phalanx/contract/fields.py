@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from phalanx.contract.names import unknown_field
 from phalanx.formats.pods import Quantities
+from phalanx.formats.records import refuse_unknown_keys
 from phalanx.formats.typed import child, typed
 from phalanx.model.errors import InvalidInput
 
@@ -132,10 +132,11 @@ def _respelt(value: Any, kind: inspect.Type, field: str, from_file: bool) -> Any
 
 def _respelt_fields(document: Object, kind: inspect.StructType, field: str, from_file: bool) -> Object:
     spellings = _spellings(kind.cls)
+    if unknown := [key for key in document if key not in spellings]:
+        refuse_unknown_keys(unknown, [each.encode_name for each in kind.fields], field)
     found = {}
     for key, value in document.items():
-        if (known := spellings.get(key)) is None:
-            raise unknown_field(key, [each.encode_name for each in kind.fields], field)
+        known = spellings[key]
         name = known.encode_name
         if name != key and name in document:
             raise InvalidInput(child(field, name), f'is a repeated key, also given as "{key}"; give it once')

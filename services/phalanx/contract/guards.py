@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from phalanx.config.settings import Allowances, IntakeTopic, QueueRules, Settings
-from phalanx.contract.names import closest, quoted
+from phalanx.contract.names import quoted
 from phalanx.contract.rejections import Refusal
+from phalanx.formats.records import closest
 from phalanx.model.commands import Submit
 from phalanx.model.errors import InvalidInput
 from phalanx.model.queues import QueueTree
@@ -62,7 +63,7 @@ def _check_queue(queue: str, queues: QueueTree) -> None:
     if queue in queues:
         cause = f"has queues below it, and jobs go in leaves; choose from {_listed(queues.children(queue))}"
     else:
-        meant = closest(queue, [name for name in queues.queues if queues.is_leaf(name)])
+        meant = closest(queue, [name for name in queues.queues if queues.is_leaf(name)], 0.75)
         cause = "is not a queue" + (f'; did you mean "{meant}"?' if meant else "")
     raise InvalidInput("queue", f"{quoted(queue)} {cause}", Refusal.UNKNOWN_QUEUE)
 

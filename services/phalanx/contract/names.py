@@ -1,8 +1,7 @@
-"""Kubernetes's rules for names and labels, and advice for a name that is not known."""
+"""Kubernetes's rules for names and labels."""
 
 import re
-from collections.abc import Collection, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
 
 from phalanx.model.errors import InvalidInput
 
@@ -51,20 +50,3 @@ def check_labels(labels: Mapping[str, str], field: str) -> None:
 
 def quoted(text: str) -> str:
     return f'"{text}"' if len(text) <= 80 else f'"{text[:80]}…"'
-
-
-def closest(name: str, known: Collection[str], likeness: float = 0.7) -> str | None:
-    """The known name that was probably meant, whatever the case and the underscores."""
-    folded = {_folded(each): each for each in known}
-    matches = get_close_matches(_folded(name[:80]), folded, n=1, cutoff=likeness)
-    return folded[matches[0]] if matches else None
-
-
-def unknown_field(name: str, known: Collection[str], field: str) -> InvalidInput:
-    meant = closest(name, known)
-    advice = f'did you mean "{meant}"?' if meant else f"the fields are {', '.join(known)}"
-    return InvalidInput(f"{field}.{name[:80]}".lstrip("."), f"is not a known field; {advice}")
-
-
-def _folded(name: str) -> str:
-    return name.lower().replace("_", "")

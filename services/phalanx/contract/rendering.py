@@ -75,7 +75,7 @@ def _job_labels(launch: Launch) -> dict[str, str]:
 
 def _spec(launch: Launch, role_name: str, index: int, node: str, written: Object) -> Object:
     role = launch.gang.role(role_name)
-    spec = written | {"nodeName": node, "schedulerName": launch.scheduler_name}
+    spec: Object = written | {"nodeName": node, "schedulerName": launch.scheduler_name}
     if service := launch.service:
         spec |= {"hostname": host_name(role_name, index), "subdomain": service}
         if spec.get("hostNetwork"):

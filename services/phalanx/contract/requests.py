@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from phalanx.contract.names import closest, label_key, quoted, unknown_field
+from phalanx.contract.names import label_key, quoted
 from phalanx.contract.rejections import Refusal
+from phalanx.formats.records import closest, refuse_unknown_keys
 from phalanx.model.errors import InvalidInput
 from phalanx.model.quantities import format_quantity, is_bytes, thousandths
 from phalanx.model.resources import CPU, MAX_AMOUNT, PODS
@@ -32,9 +33,8 @@ def checked_quantities(quantities: Mapping[str, Any], field: str, for_cluster: b
 def checked_resources(resources: Mapping[str, Any], field: str, for_cluster: bool) -> dict[str, Any]:
     """A `resources` object whose types are known to be right."""
     found: dict[str, Any] = {}
+    refuse_unknown_keys(resources, _PARTS, field)
     for part, content in resources.items():
-        if part not in _PARTS:
-            raise unknown_field(part, _PARTS, field)
         if content:
             is_claims = part == "claims"
             found[part] = (
@@ -67,6 +67,6 @@ def _check_name(resource: str, for_cluster: bool) -> None:
     if resource == PODS:
         raise InvalidInput("", "cannot be requested; each pod takes one slot, so set `replicas`")
     if for_cluster and resource not in _STANDARD and not ("/" in resource or is_bytes(resource)):
-        meant = "nvidia.com/gpu" if resource.lower().startswith("gpu") else closest(resource, _STANDARD, 0.6)
+        meant = "nvidia.com/gpu" if resource.lower().startswith("gpu") else closest(resource, _STANDARD)
         advice = f'did you mean "{meant}"?' if meant else f"write {', '.join(_STANDARD)} or DOMAIN/NAME"
         raise InvalidInput("", f"is not a resource; {advice}")

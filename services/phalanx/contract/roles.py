@@ -19,7 +19,9 @@ from phalanx.model.jobs import OnFailure, Role
 from phalanx.model.resources import MAX_AMOUNT
 from phalanx.model.selectors import labels
 
-_SHORT_FORM = RoleFields.__struct_fields__[RoleFields.__struct_fields__.index("image") :]
+_SPELLINGS = [(each.name, each.encode_name) for each in msgspec.structs.fields(RoleFields)]
+SHORT_FORM = dict(_SPELLINGS[_SPELLINGS.index(("image", "image")) :])
+"""The fields of the short form, each with its name in JSON."""
 _ON_FAILURE = {choice.value: choice for choice in OnFailure}
 _DEFAULT_GRACE_SECONDS = 30
 _REMEMBERED_BYTES = 16 * 1024
@@ -82,8 +84,8 @@ def _parsed(fields: RoleFields, for_cluster: bool) -> ParsedRole:
 def _template(fields: RoleFields, for_cluster: bool) -> Template:
     if fields.template is None:
         return _expanded(fields, for_cluster)
-    for name, spelling in zip(RoleFields.__struct_fields__, RoleFields.__struct_encode_fields__, strict=True):
-        if name in _SHORT_FORM and getattr(fields, name):
+    for name, spelling in SHORT_FORM.items():
+        if getattr(fields, name):
             raise InvalidInput(
                 spelling, "belongs to the short form; a role has that or a `template`, never both"
             )

@@ -10,15 +10,16 @@ from phalanx.contract import names
 from phalanx.contract.fields import Object
 from phalanx.contract.requests import checked_quantities, checked_resources
 from phalanx.formats.pods import Quantities
+from phalanx.formats.records import closest, refuse_unknown_keys
 from phalanx.formats.typed import Part, one_of, typed
 from phalanx.model.commands import Template
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
 
 _OUR_LABELS = (JOB_LABEL, JOB_ID_LABEL, ROLE_LABEL, INDEX_LABEL)
-_KEPT_METADATA = ("labels", "annotations")
 _IGNORED_METADATA = ("name", "generateName", "namespace", "creationTimestamp")
 """As in the template of a Kubernetes Job."""
+_MAX_NEW_FIELDS = 8
 _SPEC_FIELDS = frozenset(
     """activeDeadlineSeconds affinity automountServiceAccountToken containers dnsConfig dnsPolicy
     enableServiceLinks ephemeralContainers hostAliases hostIPC hostNetwork hostPID hostUsers hostname
@@ -116,9 +117,7 @@ def checked_template(template: Object, field: str, for_cluster: bool) -> Templat
 
     A template that is only simulated needs no image, container names or device limits.
     """
-    for key in template:
-        if key not in ("metadata", "spec"):
-            raise names.unknown_field(key, ("metadata", "spec"), field)
+    refuse_unknown_keys(template, ("metadata", "spec"), field)
     typed(template, _Template, field)
     checked = {"spec": _spec(template["spec"], f"{field}.spec", for_cluster)}
     if template.get("metadata") and (metadata := _metadata(template["metadata"], f"{field}.metadata")):
@@ -133,9 +132,8 @@ def check_variable_name(name: str, field: str) -> None:
 
 
 def _metadata(metadata: Object, field: str) -> Object:
-    for key, value in metadata.items():
-        if value and key not in _KEPT_METADATA + _IGNORED_METADATA:
-            raise names.unknown_field(key, _KEPT_METADATA, field)
+    given = [key for key, value in metadata.items() if value and key not in _IGNORED_METADATA]
+    refuse_unknown_keys(given, ("labels", "annotations"), field)
     labels = {key: value for key, value in (metadata.get("labels") or {}).items() if key not in _OUR_LABELS}
     names.check_labels(labels, f"{field}.labels")
     annotations = metadata.get("annotations") or {}
@@ -191,9 +189,10 @@ def _container(written: Object, field: str, for_cluster: bool, taken: set[str]) 
 
 def _given(written: Object, known: Collection[str], field: str) -> Object:
     """Without its nulls. A newer Kubernetes may have more fields, so only a near miss is refused."""
-    for key in written:
-        if key not in known and names.closest(key, known, likeness=0.85):
-            raise names.unknown_field(key, known, field)
+    strangers = [key for key in written if key not in known]
+    if len(strangers) > _MAX_NEW_FIELDS:
+        refuse_unknown_keys(strangers, sorted(known), field)
+    refuse_unknown_keys([key for key in strangers if closest(key[:80], known, likeness=0.85)], known, field)
     return {key: value for key, value in written.items() if value is not None}
 
 

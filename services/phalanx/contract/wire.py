@@ -3,7 +3,7 @@
 import codecs
 import json
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.struct_pb2 import ListValue, Struct, Value
@@ -20,15 +20,12 @@ _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _SUBMIT_TAG = b"\n"
 
 
-class Reading:
-    """A message's document. Unless it is `sound`, it may hold what `values.plain` refuses or rewrites."""
-
-    __slots__ = ("document", "flaw", "sound")
-
-    def __init__(self, document: object, sound: bool, flaw: InvalidInput | None = None) -> None:
-        self.document = document
-        self.sound = sound
-        self.flaw = flaw
+class Reading(NamedTuple):
+    document: object
+    sound: bool
+    """False when the document may hold what `values.plain` refuses or rewrites."""
+    flaw: InvalidInput | None = None
+    """Refuses the message, whose document still tells who sent it."""
 
 
 class _NeedsCare(Exception):

@@ -20,3 +20,16 @@ def sandbox(tmp_path_factory):
     with running(tmp_path_factory.mktemp("sandbox"), services=False) as started:
         yield started
     shutil.rmtree(started.folder.data)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_the_shell(tmp_path_factory):
+    """No test can reach the developer's own sandbox, cluster or database by default."""
+    folder = tmp_path_factory.mktemp("state")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith("PHALANX_") and not name.startswith("PHALANX_TEST_"):
+                patch.delenv(name)
+        patch.setenv("XDG_STATE_HOME", str(folder))
+        patch.setenv("KUBECONFIG", str(folder / "no-kubeconfig"))
+        yield

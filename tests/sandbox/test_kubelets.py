@@ -216,3 +216,15 @@ async def test_restarted_kubelets_charge_the_running_pods_first(sandbox, node):
         sandbox.start_server("kubelets")
     assert (await node.reaches("a-new", "Failed"))["reason"] == "OutOfcpu"
     assert (await node.get("z-running"))["status"]["phase"] == "Running"
+
+
+async def test_the_kubelets_outlive_a_restart_of_the_api_server(sandbox, node):
+    await node.run("across", "sleep", "1")
+    await node.status("across", lambda status: status["phase"] != "Pending")
+    kubelets = sandbox.pid("kubelets")
+    await asyncio.to_thread(sandbox.kill_server, "apiserver")
+    await asyncio.to_thread(sandbox.start_server, "apiserver")
+    await node.run("after", "sleep", "0")
+    await node.reaches("across", "Succeeded")
+    await node.reaches("after", "Succeeded")
+    assert sandbox.pid("kubelets") == kubelets

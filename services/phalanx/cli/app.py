@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from phalanx.cli.demo import demo
 from phalanx.cli.sandbox import app as sandbox
 from phalanx.cli.simulate import simulate
 from phalanx.model.errors import InvalidInput
@@ -18,6 +19,7 @@ def phalanx() -> None:
 
 app.command()(simulate)
 app.add_typer(sandbox, name="sandbox")
+app.command()(demo)
 
 
 def main() -> None:

@@ -1,10 +1,13 @@
 """Writes what users and services find a sandbox by: its config file and its `bin` folder."""
 
+import json
 from importlib.util import find_spec
 from typing import Any
 
 import yaml
 
+from phalanx.config.loading import load_settings
+from phalanx.formats.documents import read_document
 from phalanx.model.policy import Policy
 from phalanx.sandbox import downloads
 from phalanx.sandbox.credentials import services_kubeconfig
@@ -12,11 +15,13 @@ from phalanx.sandbox.folder import Addresses, Folder, Memory, write_private
 from phalanx.sandbox.ports import HOST, block
 from phalanx.sandbox.stores import POSTGRES_DATABASE, POSTGRES_USER
 
+Document = dict[str, Any]
+
 TOOLS = ("kubectl", "kube-scheduler", "psql", "redis-cli", "kcat")
 _FURTHER_SCHEDULER_NAMES = ("kube-batch", "volcano", "scheduler-plugins-scheduler")
 
 
-def configure(folder: Folder, memory: Memory) -> Addresses:
+def configure(folder: Folder, memory: Memory, scenario: Document | None) -> Addresses:
     ports = block(memory.first_port)
     login = f"{POSTGRES_USER}:{memory.postgres_password}"
     addresses = Addresses(
@@ -28,20 +33,34 @@ def configure(folder: Folder, memory: Memory) -> Addresses:
         bin=str(folder.bin),
         web=f"http://{HOST}:{ports['dashboard']}" if find_spec("phalanx.web") else None,
     )
-    scheduling: dict[str, Any] = dict(memory.settings.get("scheduling") or {})
-    names = scheduling.get("schedulerNames") or Policy().scheduler_names
-    scheduling["schedulerNames"] = list(dict.fromkeys([*names, *_FURTHER_SCHEDULER_NAMES]))
-    config = {
-        "kafka": {"bootstrapServers": addresses.kafka},
-        "postgres": {"url": addresses.postgres},
-        "redis": {"url": addresses.redis},
-        "kubernetes": {"kubeconfig": str(services_kubeconfig(folder))},
-        "web": {"port": ports["dashboard"]},
-    }
-    write_private(
-        folder.config, yaml.safe_dump(config | memory.settings | {"scheduling": scheduling}, sort_keys=False)
+    _write_config(
+        folder,
+        scenario,
+        {
+            "kafka": {"bootstrapServers": addresses.kafka},
+            "postgres": {"url": addresses.postgres},
+            "redis": {"url": addresses.redis},
+            "kubernetes": {"kubeconfig": str(services_kubeconfig(folder))},
+            "web": {"port": ports["dashboard"]},
+        },
     )
     for tool in TOOLS:
         (folder.bin / tool).unlink(missing_ok=True)
         (folder.bin / tool).symlink_to(downloads.program(tool))
     return addresses
+
+
+def _write_config(folder: Folder, scenario: Document | None, addresses: Document) -> None:
+    """Keeps the user's edits, unless a scenario replaces them."""
+    written: Document = {}
+    if scenario is None and folder.config.exists():
+        load_settings(folder.config, {})
+        written = json.loads(json.dumps(read_document(folder.config) or {}))
+    config = addresses | (scenario or written)
+    for section, keys in addresses.items():
+        config[section] = (config[section] or {}) | keys
+    scheduling = config.get("scheduling") or {}
+    names = [*(scheduling.get("schedulerNames") or Policy().scheduler_names), *_FURTHER_SCHEDULER_NAMES]
+    config["scheduling"] = scheduling | {"schedulerNames": list(dict.fromkeys(names))}
+    if config != written:
+        write_private(folder.config, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))

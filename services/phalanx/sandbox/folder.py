@@ -4,9 +4,8 @@ import json
 import os
 import secrets
 from base64 import urlsafe_b64encode
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any
 
 from phalanx.sandbox.errors import SandboxError
 
@@ -27,8 +26,6 @@ class Memory:
     postgres_password: str = field(default_factory=_secret)
     admin_token: str = field(default_factory=_secret)
     services_token: str = field(default_factory=_secret)
-    settings: dict[str, Any] = field(default_factory=dict)
-    """The part of the config file that came from the scenario."""
     seeded: dict[str, str] | None = None
     """The API path and a digest of each object made from the last scenario. None before the first."""
 
@@ -67,7 +64,7 @@ class Folder:
             stored = json.loads(self.memory.read_text())
             found = stored.pop("format")
             if found == FORMAT:
-                return Memory(**stored)
+                return Memory(**{each.name: stored[each.name] for each in fields(Memory)})
         except FileNotFoundError:
             raise SandboxError(f"there is no sandbox in {self.path}; run `phalanx sandbox up`") from None
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -15,9 +15,9 @@ from phalanx.sandbox.credentials import write_credentials
 from phalanx.sandbox.errors import SandboxError
 from phalanx.sandbox.finding import addresses_of
 from phalanx.sandbox.folder import Folder, write_private
+from phalanx.sandbox.scenario import read_scenario
 from phalanx.sandbox.starting import RESTARTABLE, download_all, start_all
 from phalanx.sandbox.waiting import finish, locked
-from phalanx.simulator.cluster import read_cluster
 
 
 class Sandbox:
@@ -89,7 +89,7 @@ def _start(
     stack: ExitStack, folder: Folder, scenario: Path | None, services: bool, kubelets: bool
 ) -> Sandbox:
     """Leaves a guard on `stack`. A start that fails or is interrupted leaves no process behind."""
-    cluster = read_cluster(scenario) if scenario else None
+    cluster = read_scenario(scenario) if scenario else None
     try:
         folder.path.mkdir(parents=True, exist_ok=True)
         folder.lock.touch()
@@ -103,15 +103,13 @@ def _start(
             )
         folder.addresses.unlink(missing_ok=True)
         download_all()
-        if cluster:
-            memory.settings = json.loads(json.dumps(cluster.config_document))
         stack.enter_context(stopping.guarding(folder))
         try:
             with ports.claim_block(memory.first_port) as memory.first_port:
                 folder.remember(memory)
                 write_credentials(folder, memory)
-                addresses = configure(folder, memory)
-                finish(start_all(folder, memory, cluster.nodes if cluster else None, services, kubelets))
+                addresses = configure(folder, memory, cluster.config if cluster else None)
+                finish(start_all(folder, memory, cluster.objects if cluster else None, services, kubelets))
             write_private(folder.addresses, json.dumps(asdict(addresses)))
             return Sandbox(folder.path)
         except BaseException as error:

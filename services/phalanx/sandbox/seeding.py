@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -12,14 +12,9 @@ import yaml
 
 from phalanx.adapters.kubernetes.client import MERGE_PATCH, Kubernetes, Object, Refused
 from phalanx.bundled import bundled
-from phalanx.model.cluster import Node
-from phalanx.model.quantities import format_quantity
-from phalanx.model.resources import PODS, Amounts
 from phalanx.sandbox.credentials import SERVICES_USER
 from phalanx.sandbox.errors import SandboxError
 from phalanx.sandbox.kubelets.statuses import timestamp
-
-FOREIGN_NAMESPACE = "foreign"
 
 _RBAC = "rbac.authorization.k8s.io"
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -63,9 +58,8 @@ async def takes_pods(client: Kubernetes, namespace: str) -> bool:
     return await client.find(f"/api/v1/namespaces/{namespace}/serviceaccounts/default") is not None
 
 
-async def seed_nodes(client: Kubernetes, nodes: Sequence[Node], before: dict[str, str]) -> dict[str, str]:
-    """Replaces what an earlier scenario made, where this one differs. Returns the new `before`."""
-    objects = dict(pair for node in nodes for pair in _objects(node))
+async def seed(client: Kubernetes, objects: dict[str, Object], before: dict[str, str]) -> dict[str, str]:
+    """Replaces what an earlier scenario made, where this one differs. Returns the next call's `before`."""
     digests = {
         path: hashlib.sha256(json.dumps(body).encode()).hexdigest()[:16] for path, body in objects.items()
     }
@@ -74,61 +68,22 @@ async def seed_nodes(client: Kubernetes, nodes: Sequence[Node], before: dict[str
         if await client.find(path):
             await client.request("DELETE", path, {"gracePeriodSeconds": 0})
 
+    async def prepare(namespace: str) -> None:
+        await _create(client, "/api/v1/namespaces", {"metadata": {"name": namespace}})
+        await _until(lambda: takes_pods(client, namespace), f"the namespace {namespace}")
+
     async def create(path: str) -> None:
-        if await _create(client, path.rpartition("/")[0], objects[path]) and "/pods/" in path:
+        if await _create(client, path.rpartition("/")[0], objects[path]) and objects[path]["kind"] == "Pod":
             # The scenario says that it is there, so no kubelet is asked whether it fits.
             admitted = {"status": {"startTime": timestamp(time.time())}}
             await client.request("PATCH", f"{path}/status", admitted, content_type=MERGE_PATCH)
 
     await _each(delete, [path for path, digest in before.items() if digests.get(path) != digest])
-    if any(node.foreign_pods for node in nodes):
-        await _create(client, "/api/v1/namespaces", {"metadata": {"name": FOREIGN_NAMESPACE}})
-        await _until(lambda: takes_pods(client, FOREIGN_NAMESPACE), f"the namespace {FOREIGN_NAMESPACE}")
+    await _each(
+        prepare, {body["metadata"]["namespace"] for body in objects.values() if body["kind"] == "Pod"}
+    )
     await _each(create, objects)
     return digests
-
-
-def _objects(node: Node) -> Iterator[tuple[str, Object]]:
-    room = {PODS: "0"} | _quantities(node.allocatable)
-    yield (
-        f"/api/v1/nodes/{node.name}",
-        {
-            "metadata": {"name": node.name, "labels": dict(node.labels)},
-            "spec": {
-                "taints": [
-                    {"key": each.key, "value": each.value, "effect": each.effect} for each in node.taints
-                ],
-                "unschedulable": node.unschedulable,
-            },
-            "status": {
-                "capacity": room,
-                "allocatable": room,
-                "conditions": [{"type": "Ready", "status": str(node.ready)}],
-                "nodeInfo": {"kubeletVersion": "simulated"},
-            },
-        },
-    )
-    for index, pod in enumerate(node.foreign_pods):
-        name = f"{node.name}-{index}"
-        asked = {
-            resource: amount for resource, amount in _quantities(pod.requests).items() if resource != PODS
-        }
-        container = {"name": "main", "image": "pause", "resources": {"requests": asked, "limits": asked}}
-        yield (
-            f"/api/v1/namespaces/{FOREIGN_NAMESPACE}/pods/{name}",
-            {
-                "metadata": {"name": name, "labels": dict(pod.labels)},
-                "spec": {
-                    "nodeName": node.name,
-                    "containers": [container],
-                    "tolerations": [{"operator": "Exists"}],
-                },
-            },
-        )
-
-
-def _quantities(amounts: Amounts) -> dict[str, str]:
-    return {resource: format_quantity(resource, amount) for resource, amount in amounts}
 
 
 async def _create(client: Kubernetes, collection: str, body: Object) -> bool:

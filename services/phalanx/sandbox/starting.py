@@ -2,21 +2,21 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 from phalanx.adapters.kafka.topics import ensure_topics
-from phalanx.adapters.kubernetes.client import connect
+from phalanx.adapters.kubernetes.client import Object, connect
+from phalanx.adapters.postgres.migrating import upgrade
 from phalanx.config.loading import load_settings
 from phalanx.config.settings import KubernetesSettings
-from phalanx.model.cluster import Node
 from phalanx.sandbox import control_plane, downloads, probes, seeding, stores
 from phalanx.sandbox.configuring import TOOLS
 from phalanx.sandbox.folder import Folder, Memory
 from phalanx.sandbox.ports import block
-from phalanx.sandbox.processes import Launch, complete, find, serve
+from phalanx.sandbox.processes import Launch, find, serve
 
 SERVICES = ("intake", "scheduler", "binder", "observer", *(["web"] if find_spec("phalanx.web") else []))
 
@@ -31,19 +31,18 @@ def download_all() -> None:
 
 
 async def start_all(
-    folder: Folder, memory: Memory, nodes: Sequence[Node] | None, services: bool, kubelets: bool
+    folder: Folder, memory: Memory, objects: dict[str, Object] | None, services: bool, kubelets: bool
 ) -> None:
-    """`nodes` replace those of an earlier scenario. None keeps them."""
+    """`objects` replace those of an earlier scenario. None keeps them."""
+    settings = load_settings(folder.config, {})
 
     async def kafka() -> None:
         await stores.start_kafka(folder, memory)
-        await ensure_topics(load_settings(folder.config, {}))
+        await ensure_topics(settings)
 
     async def postgres() -> None:
         await stores.start_postgres(folder, memory)
-        if find_spec("phalanx.adapters.postgres.migrating") is None:  # GATE
-            return  # GATE
-        await complete(folder, "migration", _phalanx(folder, "db", "upgrade"))
+        await upgrade(settings.postgres)
 
     async def kubernetes() -> None:
         await control_plane.start_etcd(folder, memory)
@@ -53,8 +52,12 @@ async def start_all(
             # The controllers look for new kinds only every 30 s, so the CRDs come first.
             await seeding.install_crds(client)
             await control_plane.start_controllers(folder, partial(seeding.takes_pods, client, "default"))
-            if nodes is not None:
-                memory.seeded = await seeding.seed_nodes(client, nodes, memory.seeded or {})
+            if objects is not None:
+                # Noted first, so that the next scenario clears up after one that fails half way.
+                before = memory.seeded or {}
+                memory.seeded = dict.fromkeys(before | objects, "")
+                folder.remember(memory)
+                memory.seeded = await seeding.seed(client, objects, before)
                 folder.remember(memory)
         if kubelets:
             await _start_kubelets(folder, memory)
@@ -67,13 +70,11 @@ async def start_all(
             group.create_task(_start_service(name, folder, memory))
 
 
-def _phalanx(folder: Folder, *words: str, **environment: str) -> Launch:
-    return Launch([*_PYTHON, "phalanx", *words, "--config", folder.config], environment)
-
-
 async def _start_service(name: str, folder: Folder, memory: Memory) -> None:
     port = block(memory.first_port)[name]
-    launch = _phalanx(folder, "run", name, PHALANX_HEALTH__PORT=str(port))
+    launch = Launch(
+        [*_PYTHON, "phalanx", "run", name, "--config", folder.config], {"PHALANX_HEALTH__PORT": str(port)}
+    )
     await serve(folder, name, launch, lambda: probes.http_ok(port, "/readyz"))
 
 

@@ -1,0 +1,72 @@
+"""Turns a simulator's scenario into a config file's keys and Kubernetes objects."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from phalanx.adapters.kubernetes.client import Object
+from phalanx.formats.documents import read_document
+from phalanx.model.cluster import Node
+from phalanx.model.quantities import format_quantity
+from phalanx.model.resources import PODS
+from phalanx.simulator.cluster import read_cluster
+
+FOREIGN_NAMESPACE = "foreign"
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    config: dict[str, Any]
+    objects: dict[str, Object]
+    """By API path."""
+
+
+def read_scenario(path: Path) -> Scenario:
+    cluster = read_cluster(path)
+    objects = {f"/api/v1/nodes/{node.name}": _node(node) for node in cluster.nodes}
+    for index, entry in enumerate(json.loads(json.dumps(read_document(path).get("foreignPods") or []))):
+        pod = _foreign_pod(f"foreign-{index}", entry)
+        objects[f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/foreign-{index}"] = pod
+    return Scenario(cluster.config_document, objects)
+
+
+def _node(node: Node) -> Object:
+    room = {PODS: "0"} | {name: format_quantity(name, amount) for name, amount in node.allocatable}
+    return {
+        "kind": "Node",
+        "metadata": {"name": node.name, "labels": dict(node.labels)},
+        "spec": {
+            "taints": [{"key": each.key, "value": each.value, "effect": each.effect} for each in node.taints],
+            "unschedulable": node.unschedulable,
+        },
+        "status": {
+            "capacity": room,
+            "allocatable": room,
+            "conditions": [{"type": "Ready", "status": "True"}],
+            "nodeInfo": {"kubeletVersion": "simulated"},
+        },
+    }
+
+
+def _foreign_pod(name: str, entry: Object) -> Object:
+    asked = {key: amount for key, amount in (entry.get("requests") or {}).items() if key != PODS}
+    short_form = {
+        "metadata": {"namespace": FOREIGN_NAMESPACE},
+        "spec": {"containers": [{"resources": {"requests": asked}}]},
+    }
+    template = entry.get("template") or short_form
+    spec = (template.get("spec") or {}) | {"nodeName": str(entry["node"])}
+    for key, prefix in (("containers", "main"), ("initContainers", "init")):
+        spec[key] = [_container(f"{prefix}-{i}", each) for i, each in enumerate(spec.get(key) or ())]
+    metadata = {"namespace": "default"} | (template.get("metadata") or {}) | {"name": name}
+    return {"kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _container(name: str, written: Object) -> Object:
+    """Adds what Kubernetes demands and a scenario may leave out."""
+    resources = written.get("resources") or {}
+    requests = resources.get("requests") or {}
+    exact = {key: amount for key, amount in requests.items() if "/" in key or key.startswith("hugepages-")}
+    limits = exact | (resources.get("limits") or {})
+    return {"name": name, "image": "pause"} | written | {"resources": resources | {"limits": limits}}

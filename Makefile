@@ -27,3 +27,4 @@ demo: $(INSTALLED)
 
 proto: $(INSTALLED)
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=services --pyi_out=services proto/phalanx/v1/*.proto
+	$(BIN)/python -m phalanx.contract.schema < proto/phalanx/v1/commands.proto > docs/job.schema.json

@@ -26,7 +26,9 @@ def main() -> int:
         sys.exit("there are no pods; has the job started?")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     with tempfile.NamedTemporaryFile("w") as hosts:
-        print("127.0.0.1 localhost", *filter(None, map(dns_name, pods)), file=hosts, flush=True)
+        print("127.0.0.1 localhost", *filter(None, map(dns_name, pods)), file=hosts)
+        # PyTorch looks its clients up by their IPv6 form, and warns if it finds no name.
+        print("::ffff:127.0.0.1 localhost", file=hosts, flush=True)
         subprocess.run(["mount", "--bind", hosts.name, "/etc/hosts"], check=True)
         running = {pod["metadata"]["name"]: start(pod) for pod in pods}
         codes = {name: process.wait() for name, process in running.items()}

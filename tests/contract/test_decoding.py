@@ -89,6 +89,14 @@ def test_an_unknown_binary_field_is_refused_where_it_is():
     assert (rejection.request_id, rejection.name) == ("r", "train")
 
 
+def test_protobufs_own_depth_limit_is_named():
+    command = v1.Command()
+    nested = command.submit.roles.add().template
+    for _ in range(40):
+        nested = nested.get_or_create_struct("a")
+    assert "nested too deeply for binary protobuf" in decoded(command.SerializeToString()).message
+
+
 def test_binary_nul_and_nan_are_refused():
     assert "submit.user: contains a NUL" in decoded(as_binary({"submit": job(user="a\0")})).message
     command = v1.Command.FromString(as_binary({"submit": job()}))

@@ -18,6 +18,7 @@ from phalanx.contract.schema import job_schema
 from phalanx.contract.submits import parse_submit
 from phalanx.formats.documents import parse_document, read_document
 from phalanx.model.commands import Command
+from phalanx.sandbox.downloads import program
 from tests.contract.jobs import FULL_JOB, as_binary, decoded, job, role, templated
 
 ROOT = Path(__file__).parents[2]
@@ -41,6 +42,11 @@ def test_the_generated_code_is_current(tmp_path):
         for folder in (tmp_path, ROOT / "services")
     )
     assert fresh == kept, "run `make proto`"
+
+
+def test_the_proto_files_pass_bufs_lint():
+    lint = subprocess.run([program("buf"), "lint"], cwd=ROOT / "proto", capture_output=True, check=False)
+    assert lint.returncode == 0, lint.stdout + lint.stderr
 
 
 def assert_same_fields(struct, message):

@@ -11,6 +11,7 @@ from phalanx.model.jobs import OnFailure, Topology
 from tests.contract.jobs import FULL_JOB, decoded, job, role, submitted, templated
 
 GPU = "nvidia.com/gpu"
+MANY_DEVICES = {f"example.com/{number}": 1 for number in range(64)}
 
 
 def test_a_bare_job_gets_the_defaults():
@@ -139,6 +140,8 @@ def test_reading_a_job_file_does_not_load_protobuf():
         (job(dependsOn=["a", "train"]), "dependsOn[1]: "),
         (job(roles=[]), "roles: needs at least one"),
         (job(role(auxiliary=True)), "roles: are all auxiliary"),
+        (job(role(requests=MANY_DEVICES | {"cpu": 1})), "roles[0].requests: names 65 resources"),
+        (job(role(requests=MANY_DEVICES), role(name="b", requests={"cpu": 1})), "roles: names 65 resources"),
         (job(role(), role()), "roles[1].name: two roles"),
     ],
 )
@@ -178,6 +181,7 @@ def test_a_mistake_in_a_role_names_its_field(wrong, message):
     [
         ({"image": None}, "image: is required"),
         ({"restartPolicy": "Always"}, "restartPolicy: is Always"),
+        ({"requests": {}}, "containers[0].requests: is at the wrong level"),
         ({"resource": {}}, 'did you mean "resources"?'),
         ({"resources": {"request": {}}}, 'did you mean "requests"?'),
         ({"resources": {"requests": {"cpu": 2}, "limits": {"cpu": 1}}}, "requests.cpu: 2 is above its limit"),

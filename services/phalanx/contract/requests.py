@@ -12,6 +12,7 @@ from phalanx.model.quantities import format_quantity, is_bytes, thousandths
 from phalanx.model.resources import CPU, MAX_AMOUNT, PODS
 
 _STANDARD = (CPU, "memory", "ephemeral-storage")
+_MAX_RESOURCES = 64
 _PARTS = ("requests", "limits", "claims")
 
 
@@ -20,7 +21,16 @@ def needs_limit(resource: str) -> bool:
     return resource.startswith("hugepages-") or ("/" in resource and "kubernetes.io/" not in resource)
 
 
+def check_resource_count(count: int, field: str) -> None:
+    """The scheduler and the views keep figures for each resource that a job names."""
+    if count > _MAX_RESOURCES:
+        raise InvalidInput(
+            field, f"names {count} resources; the most is {_MAX_RESOURCES}", Refusal.LIMIT_EXCEEDED
+        )
+
+
 def checked_quantities(quantities: Mapping[str, Any], field: str, for_cluster: bool) -> dict[str, str]:
+    check_resource_count(len(quantities), field)
     found = {}
     for name, value in quantities.items():
         try:

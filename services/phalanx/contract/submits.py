@@ -12,6 +12,7 @@ from phalanx.config.settings import Limits
 from phalanx.contract import names
 from phalanx.contract.fields import KeyFields, Object, SubmitFields, TopologyFields, read_fields, whole_number
 from phalanx.contract.rejections import Refusal
+from phalanx.contract.requests import check_resource_count
 from phalanx.contract.roles import ParsedRole, parse_role
 from phalanx.contract.values import plain
 from phalanx.formats.typed import child, one_of
@@ -19,6 +20,7 @@ from phalanx.model.commands import JobKey, Submit
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs import Gang, Role, Topology
 from phalanx.model.queues import DEFAULT_QUEUE
+from phalanx.model.resources import PODS
 
 DEFAULT_NAMESPACE = "default"
 PYTORCH = "pytorch"
@@ -162,6 +164,7 @@ def _check_together(roles: Sequence[Role]) -> None:
             if totals[resource] > _MAX_JOB_AMOUNT:
                 cause = f"its replicas together ask for more {resource} than can be counted"
                 raise InvalidInput(f"roles[{index}]", cause, Refusal.LIMIT_EXCEEDED)
+        check_resource_count(len(totals.keys() - {PODS}), "roles")
 
 
 def _with_rendezvous_host(roles: tuple[Role, ...]) -> tuple[Role, ...]:

@@ -34,6 +34,7 @@ _CONTAINER_FIELDS = frozenset(
     resizePolicy resources restartPolicy restartPolicyRules securityContext startupProbe stdin stdinOnce
     terminationMessagePath terminationMessagePolicy tty volumeDevices volumeMounts workingDir""".split()  # noqa: SIM905
 )
+_FIELDS_ELSEWHERE = _SPEC_FIELDS | _CONTAINER_FIELDS | {"requests", "limits", "privileged", "labels"}
 
 
 class _Windows(Part):
@@ -143,7 +144,8 @@ def _metadata(metadata: Object, field: str) -> Object:
 
 
 def _spec(written: Object, field: str, for_cluster: bool) -> Object:
-    spec = _given(written, _SPEC_FIELDS, field)
+    new_fields: set[str] = set()
+    spec = _given(written, _SPEC_FIELDS, field, new_fields)
     policy = spec["restartPolicy"] = spec.get("restartPolicy") or "Never"
     _refuse_endless(policy, f"{field}.restartPolicy")
     one_of(policy, ("Never", "OnFailure"), f"{field}.restartPolicy")
@@ -163,7 +165,7 @@ def _spec(written: Object, field: str, for_cluster: bool) -> Object:
     for kind in ("containers", "initContainers"):
         if kind in spec:
             spec[kind] = [
-                _container(container, f"{field}.{kind}[{index}]", for_cluster, taken)
+                _container(container, f"{field}.{kind}[{index}]", for_cluster, taken, new_fields)
                 for index, container in enumerate(spec[kind])
             ]
     for index, container in enumerate(spec["containers"]):
@@ -171,8 +173,10 @@ def _spec(written: Object, field: str, for_cluster: bool) -> Object:
     return spec
 
 
-def _container(written: Object, field: str, for_cluster: bool, taken: set[str]) -> Object:
-    container = _given(written, _CONTAINER_FIELDS, field)
+def _container(
+    written: Object, field: str, for_cluster: bool, taken: set[str], new_fields: set[str]
+) -> Object:
+    container = _given(written, _CONTAINER_FIELDS, field, new_fields)
     if for_cluster:
         name = names.dns_label(container.get("name", ""), f"{field}.name")
         if name in taken:
@@ -187,12 +191,15 @@ def _container(written: Object, field: str, for_cluster: bool, taken: set[str]) 
     return container
 
 
-def _given(written: Object, known: Collection[str], field: str) -> Object:
-    """Without its nulls. A newer Kubernetes may have more fields, so only a near miss is refused."""
-    strangers = [key for key in written if key not in known]
-    if len(strangers) > _MAX_NEW_FIELDS:
-        refuse_unknown_keys(strangers, sorted(known), field)
-    refuse_unknown_keys([key for key in strangers if closest(key[:80], known, likeness=0.85)], known, field)
+def _given(written: Object, known: Collection[str], field: str, new_fields: set[str]) -> Object:
+    """Without its nulls. A newer Kubernetes may have more fields, so a few that look like no mistake pass."""
+    for key in written:
+        if key not in known and key not in new_fields:
+            if key in _FIELDS_ELSEWHERE:
+                raise InvalidInput(f"{field}.{key}", "is at the wrong level of the template")
+            if len(new_fields) == _MAX_NEW_FIELDS or closest(key[:80], known, likeness=0.85):
+                refuse_unknown_keys([key], sorted(known), field)
+            new_fields.add(key)
     return {key: value for key, value in written.items() if value is not None}
 
 

@@ -111,7 +111,10 @@ def _binary(value: bytes) -> Reading | None:
     """None when the bytes are no Command at all."""
     try:
         command = Command.FromString(value)
-    except (DecodeError, UnicodeDecodeError):
+    except (DecodeError, UnicodeDecodeError) as error:
+        if "MaxDepth" in str(error) and value.startswith(_SUBMIT_TAG):
+            cause = "the message is nested too deeply for binary protobuf; send it as JSON"
+            raise InvalidInput("", cause, Refusal.LIMIT_EXCEEDED) from None
         return None
     unknown: list[InvalidInput] = []
     document = _fields(command, "", unknown)

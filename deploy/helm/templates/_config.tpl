@@ -1,0 +1,29 @@
+{{/* The config file: the user's keys, with those that follow from the other values. */}}
+{{- define "phalanx.config" -}}
+{{- $config := deepCopy .Values.config -}}
+{{- $namespaces := .Values.jobNamespaces -}}
+{{- if not $namespaces -}}
+  {{- fail "jobNamespaces: list the namespaces that jobs may use" -}}
+{{- end -}}
+{{- if not (dig "kafka" "bootstrapServers" "" $config) -}}
+  {{- fail "config.kafka.bootstrapServers: give Kafka's address, as host:port" -}}
+{{- end -}}
+{{- range $key, $secret := dict "postgres.url" "postgresUrl" "redis.url" "redisUrl" "kafka.saslPassword" "kafkaSaslPassword" -}}
+  {{- $path := splitList "." $key -}}
+  {{- if dig (first $path) (last $path) "" $config -}}
+    {{- fail (printf "config.%s: a ConfigMap keeps no secret; name a Secret in secrets.%s" $key $secret) -}}
+  {{- end -}}
+{{- end -}}
+{{- range $section := list "jobs" "adoption" -}}
+  {{- $listed := dig $section "namespaces" list $config | default $namespaces -}}
+  {{- range $listed -}}
+    {{- if not (has . $namespaces) -}}
+      {{- fail (printf "config.%s.namespaces: %q is not in jobNamespaces" $section .) -}}
+    {{- end -}}
+  {{- end -}}
+  {{- $config = mergeOverwrite $config (dict $section (dict "namespaces" $listed)) -}}
+{{- end -}}
+{{- $health := dict "host" "0.0.0.0" "port" 8081 -}}
+{{- $web := dict "host" (ternary "0.0.0.0" "127.0.0.1" .Values.exposeDashboard) "port" 8080 -}}
+{{- toYaml (mergeOverwrite $config (dict "health" $health "web" $web)) -}}
+{{- end -}}

@@ -1,0 +1,53 @@
+image:
+  # Required: where you pushed the image that the Dockerfile builds.
+  repository: ""
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Required: the namespaces that jobs may use. They must exist. Phalanx can create, bind and evict pods
+# in these and in no others.
+jobNamespaces: []
+
+# The config file; see docs/configuration.md. kafka.bootstrapServers is required.
+config: {}
+
+# Keys of Secrets that exist in the release's namespace. The first two are required.
+secrets:
+  postgresUrl: {name: "", key: postgres-url}
+  redisUrl: {name: "", key: redis-url}
+  kafkaSaslPassword: {name: "", key: kafka-sasl-password}
+  # For a migration that logs in as the schema's owner. Default: postgresUrl.
+  migrationPostgresUrl: {name: "", key: postgres-url}
+  # A whole Secret, mounted at /etc/phalanx/secrets, for certificates and keys.
+  files: {name: ""}
+
+services:
+  intake:
+    replicas: 2
+    resources: {requests: {cpu: 250m, memory: 256Mi}}
+  # One per pool is active. The others stand by.
+  scheduler:
+    replicas: 2
+    resources: {requests: {cpu: 500m, memory: 512Mi}}
+  binder:
+    replicas: 2
+    resources: {requests: {cpu: 250m, memory: 256Mi}}
+  # One is active. The others stand by.
+  observer:
+    replicas: 2
+    resources: {requests: {cpu: 250m, memory: 512Mi}}
+  web:
+    replicas: 1
+    resources: {requests: {cpu: 50m, memory: 128Mi}}
+
+# The dashboard has no login, so by default only `kubectl port-forward` reaches it.
+# true opens it to the cluster through a Service.
+exposeDashboard: false
+
+# For Phalanx's own pods.
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+podAnnotations: {}

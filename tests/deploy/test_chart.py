@@ -1,0 +1,177 @@
+"""The Helm chart, installed by Helm on the real API server. Its containers do not run."""
+
+import json
+import os
+import subprocess
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+
+from phalanx.config.loading import load_settings
+from phalanx.runtime.reloading import NEED_A_RESTART
+from phalanx.sandbox.downloads import program
+
+ROOT = Path(__file__).parents[2]
+CHART = ROOT / "deploy" / "helm"
+HOME, TEAM = "chart-home", "chart-team"
+VALUES = {
+    "image": {"repository": "registry.example.com/phalanx"},
+    "jobNamespaces": [TEAM],
+    "config": {
+        "kafka": {"bootstrapServers": "kafka:9092"},
+        "limits": {"pendingJobsPerQueue": 3_000_000},
+        "queues": [{"name": "vision", "min": {"nvidia.com/gpu": 8}}],
+    },
+    "secrets": {"postgresUrl": {"name": "urls"}, "redisUrl": {"name": "urls"}, "files": {"name": "tls"}},
+    "services": {"binder": {"replicas": 3}},
+    "exposeDashboard": True,
+}
+
+
+def helm(*arguments):
+    return [program("helm"), *arguments, "--namespace", HOME]
+
+
+def render(*changes, values=VALUES):
+    command = helm("template", "phalanx", CHART, "--values", "-", *(f"--set={change}" for change in changes))
+    return subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, check=False)
+
+
+@dataclass
+class Release:
+    kubectl: object
+    migration: dict
+    deployments_during_migration: list
+
+    def get(self, *what):
+        return json.loads(self.kubectl("get", *what, "--namespace", HOME, "--output", "json"))
+
+    def may(self, action, namespace):
+        account = f"--as=system:serviceaccount:{HOME}:phalanx"
+        return (
+            self.kubectl("auth", "can-i", *action.split(), account, "-n", namespace, check=False) == "yes\n"
+        )
+
+
+@pytest.fixture(scope="module")
+def release(sandbox, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("helm")
+    (folder / "values.json").write_text(json.dumps(VALUES))
+    environment = os.environ | {"KUBECONFIG": str(sandbox.kubeconfig), "HOME": str(folder)}
+
+    def kubectl(*arguments, check=True):
+        command = [sandbox.bin / "kubectl", *arguments]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        assert not (check and done.returncode), done.stderr
+        return done.stdout
+
+    for namespace in (HOME, TEAM):
+        kubectl("create", "namespace", namespace)
+    levels = [f"pod-security.kubernetes.io/{mode}=restricted" for mode in ("enforce", "warn")]
+    kubectl("label", "namespace", HOME, *levels)
+    kubectl("wait", "-n", HOME, "--for=create", "serviceaccount/default", "--timeout=120s")
+    install = helm("install", "phalanx", CHART, "--values", folder / "values.json", "--timeout", "120s")
+    with subprocess.Popen(install, env=environment, text=True, stderr=subprocess.PIPE) as installing:
+        found = Release(kubectl, {}, [])
+        while not (pods := found.get("pods")["items"]):
+            assert installing.poll() is None, installing.stderr.read()
+        found.migration, found.deployments_during_migration = pods[0], found.get("deployments")["items"]
+        # No scheduler runs here, so the test ends the hook's pod as its kubelet would.
+        succeeded = ("--subresource=status", "--patch", '{"status": {"phase": "Succeeded"}}')
+        kubectl("patch", "pod", pods[0]["metadata"]["name"], "-n", HOME, *succeeded)
+        warnings = installing.stderr.read()
+    assert installing.returncode == 0, warnings
+    assert "PodSecurity" not in warnings
+    yield found
+    subprocess.run(helm("uninstall", "phalanx"), env=environment, check=True)
+    kubectl("delete", "namespace", HOME, TEAM, "--wait=false")
+
+
+def test_the_migration_runs_before_any_service_exists(release):
+    assert release.migration["spec"]["containers"][0]["args"] == ["db", "upgrade"]
+    assert release.deployments_during_migration == []
+
+
+def test_each_service_has_its_replicas_and_probes_and_only_two_have_a_token(release):
+    found = {}
+    for deployment in release.get("deployments")["items"]:
+        pod = deployment["spec"]["template"]["spec"]
+        (container,) = pod["containers"]
+        probes = [container[probe]["httpGet"]["path"] for probe in ("livenessProbe", "readinessProbe")]
+        assert probes == ["/healthz", "/readyz"]
+        has_token = pod.get("automountServiceAccountToken", True)
+        found[" ".join(container["args"])] = (deployment["spec"]["replicas"], has_token)
+    assert found == {
+        "run intake": (2, False),
+        "run scheduler": (2, False),
+        "run binder": (3, True),
+        "run observer": (2, True),
+        "run web": (1, False),
+    }
+
+
+def test_a_service_can_read_the_config_and_secrets_that_it_is_given(release, tmp_path):
+    container = release.get("deployment/phalanx-binder")["spec"]["template"]["spec"]["containers"][0]
+    secret = {"postgres-url": "postgresql://db/phalanx", "redis-url": "redis://cache"}
+    environment = {
+        each["name"]: each.get("value") or secret[each["valueFrom"]["secretKeyRef"]["key"]]
+        for each in container["env"]
+    }
+    file = tmp_path / Path(environment["PHALANX_CONFIG"]).name
+    file.write_text(release.get("configmap/phalanx")["data"][file.name])
+    settings = load_settings(file, environment)
+    assert (settings.postgres.url, settings.redis.url) == tuple(secret.values())
+    assert settings.jobs.namespaces == settings.adoption.namespaces == (TEAM,)
+    assert settings.limits.pending_jobs_per_queue == 3_000_000
+    assert settings.queues.min("vision") == {"nvidia.com/gpu": 8}
+    assert {"name": "health", "containerPort": settings.health.port, "protocol": "TCP"} in container["ports"]
+
+
+@pytest.mark.parametrize("action", ["create pods", "delete pods", "create pods --subresource=eviction"])
+def test_pods_can_be_changed_only_in_the_jobs_namespaces(release, action):
+    assert (release.may(action, TEAM), release.may(action, "default")) == (True, False)
+
+
+def test_the_cluster_can_be_watched_but_no_secret_read(release):
+    assert release.may("watch pods", "kube-system")
+    assert not release.may("get secrets", TEAM)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ("jobNamespaces=null", "jobNamespaces: list the namespaces"),
+        (f"jobNamespaces={{{HOME}}}", "namespace of its own"),
+        ("config.jobs.namespaces={other}", '"other" is not in jobNamespaces'),
+        ("config.postgres.url=postgresql://db", "name a Secret in secrets.postgresUrl"),
+        ("secrets.redisUrl.name=", "secrets.redisUrl.name"),
+        ("image.repository=", "image.repository"),
+        ("services.binder.replica=3", "replica"),
+    ],
+)
+def test_bad_values_are_refused_by_name(change, cause):
+    refused = render(change)
+    assert refused.returncode == 1
+    assert cause in refused.stderr
+
+
+def test_pods_restart_only_for_settings_that_they_cannot_reload():
+    def checksums(*changes):
+        documents = [
+            each for each in yaml.safe_load_all(render(*changes).stdout) if each["kind"] == "Deployment"
+        ]
+        return {each["spec"]["template"]["metadata"]["annotations"]["checksum/config"] for each in documents}
+
+    assert (
+        checksums() == checksums("config.scheduling.placement=spread") != checksums("config.logLevel=debug")
+    )
+    template = (CHART / "templates" / "deployments.yaml").read_text().lower()
+    assert [name for name in NEED_A_RESTART if f'"{name.replace("_", "")}"' not in template] == []
+
+
+def test_the_chart_names_this_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version

@@ -125,6 +125,7 @@ def test_an_elastic_pytorch_gang_meets_at_its_first_pod():
     assert (worker["PET_NNODES"], worker["PET_RDZV_ENDPOINT"]) == ("2:4", f"{MASTER}:29500")
     assert (host["PET_RDZV_CONF"], worker["PET_RDZV_CONF"]) == ("is_host=1", "is_host=0")
     assert "PET_NODE_RANK" not in worker
+    assert host["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] == worker["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] == "1"
 
 
 async def test_the_api_server_takes_what_is_rendered_and_it_keeps_its_shape(sandbox):

@@ -72,6 +72,8 @@ def framework_variables(
         # Left alone, torchrun compares names to find the host, and a pod's full name differs from ours.
         "PET_RDZV_CONF": f"is_host={int(rank == 0)}",
         "PET_LOCAL_ADDR": launch.address(role.name, index),
+        # With a shared store only the first round announces its address, and a pod that joins later hangs.
+        "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
         # The loss of a surplus pod costs the others a restart.
         "PET_MAX_RESTARTS": str(nodes - fewest + _SPARE_RESTARTS),
     }

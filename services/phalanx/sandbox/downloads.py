@@ -7,9 +7,11 @@ and the next run redoes one that was interrupted.
 import os
 import re
 import shutil
+import ssl
 import stat
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
@@ -131,13 +133,30 @@ def _installed(name: str, version: str, oldest: tuple[int, ...]) -> Path | None:
     return Path(path) if recent else None
 
 
+def _trust_options(folder: Path) -> list[str]:
+    """Makes the pinned Java trust what the machine does, such as a company's proxy. It has its own list."""
+    from cryptography import x509
+    from cryptography.hazmat.primitives.serialization import NoEncryption, pkcs12
+
+    with warnings.catch_warnings(action="ignore"):  # Some old roots have a serial number of 0.
+        roots = [
+            pkcs12.PKCS12Certificate(x509.load_der_x509_certificate(root), str(index).encode())
+            for index, root in enumerate(ssl.create_default_context().get_ca_certs(binary_form=True))
+        ]
+        if not roots:
+            return []
+        (folder / "roots.p12").write_bytes(pkcs12.serialize_java_truststore(roots, NoEncryption()))
+    return ["-Djavax.net.ssl.trustStore=roots.p12"]
+
+
 def _copy_jars(target: Path) -> None:
-    environment = dict(os.environ)
+    environment, options = dict(os.environ), ["-XX:TieredStopAtLevel=1"]
     maven = _installed("mvn", r"Apache Maven ([0-9.]+)", _OLDEST_MAVEN)
     if maven is None:
         maven = program("mvn")
         environment["JAVA_HOME"] = str(program("java").resolve().parents[1])
-    environment["MAVEN_OPTS"] = f"{environment.get('MAVEN_OPTS', '')} -XX:TieredStopAtLevel=1"
+        options += _trust_options(target)
+    environment["MAVEN_OPTS"] = " ".join([*options, environment.get("MAVEN_OPTS", "")])
     (target / "pom.xml").write_text(_POM)
     repository, log = target / "repository", target / "maven.log"
     command = [

@@ -1,0 +1,165 @@
+"""What each queue uses, and what follows from it: its share, its guarantee and its caps."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+
+from phalanx.model.queues import Queue, QueueTree
+from phalanx.model.resources import PODS, Amounts
+
+Use = defaultdict[str, int]
+
+
+class Account:
+    """A queue, with all below it."""
+
+    def __init__(self, queue: Queue, least: Mapping[str, int], parent: "Account | None", number: int) -> None:
+        self.name = queue.name
+        self.number = number
+        self.min = least
+        self.max = queue.max
+        self.weight = queue.weight
+        self.parent = parent
+        self.children: list[Account] = []
+        self.path: tuple[Account, ...] = (self, *parent.path) if parent else (self,)
+        """This queue, then its ancestors."""
+        self.capped = tuple(account for account in self.path if account.max)
+        self.reclaimable = queue.reclaimable
+        self.takes_jobs = False
+        self.used: Use = defaultdict(int)
+        """By active and held pods."""
+        self.held: Use = defaultdict(int)
+        self.leaving: Use = defaultdict(int)
+        self.overdue: Use = defaultdict(int)
+        """The part of `leaving` that should have gone by now."""
+        self.pinned: Use = defaultdict(int)
+        """By jobs that are not preemptible."""
+        self.priorities: Counter[int] = Counter()
+        """In a leaf: how many active preemptible pods have each priority."""
+        self.cached_share: float | None = None
+        # Whole numbers, so that equal shares are equal floats.
+        self.weight_ratio = Fraction(str(queue.weight)).as_integer_ratio()
+
+    def guarantees(self, requests: Amounts, change: Mapping[str, int] | None = None) -> bool:
+        """Whether a unit is guaranteed here. It is added to the use, unless `change` says how use changes."""
+        named = False
+        for resource, amount in requests:
+            if (least := self.min.get(resource)) is not None:
+                if self.used[resource] + (amount if change is None else change.get(resource, 0)) > least:
+                    return False
+                named = True
+        return named
+
+    def headroom(self, resource: str, *, later: bool = False) -> int:
+        """What the cap leaves for a pod that starts now, or once leaving pods have gone."""
+        left = self.max[resource] - self.used[resource]
+        if later:
+            return left - self.overdue[resource]
+        return left - max(self.overdue[resource], self.leaving[resource] - self.held[resource])
+
+    def caps_hit(self, requests: Amounts, *, later: bool = False) -> "list[tuple[Account, str]]":
+        """The caps from this queue upward that leave too little, each with the resource."""
+        return [
+            (account, resource)
+            for account in self.capped
+            for resource, amount in requests
+            if resource in account.max and amount > account.headroom(resource, later=later)
+        ]
+
+    def caps_exceeded(self, requests: Amounts) -> "list[tuple[Account, str]]":
+        """The caps that are smaller than these requests alone."""
+        return [
+            (account, resource)
+            for account in self.capped
+            for resource, amount in requests
+            if amount > account.max.get(resource, amount)
+        ]
+
+    def below_fork(self, other: "Account") -> "tuple[Account, ...]":
+        """This leaf and those of its ancestors that are not the other's. The last is its branch."""
+        return tuple(account for account in self.path if account not in other.path)
+
+
+class Accounts:
+    def __init__(self, tree: QueueTree, totals: Mapping[str, int]) -> None:
+        self.tree = tree
+        self.totals = totals
+        self.all: list[Account] = []
+        self.top: list[Account] = []
+        self.named: dict[str, Account] = {}
+        self.leaves: dict[str, Account] = {}
+        for name in sorted(tree.queues, key=lambda name: len(tree.path(name))):
+            queue = tree.queues[name]
+            account = self.named[name] = self._open(queue, tree.min(name), self.named.get(queue.parent or ""))
+            if tree.is_leaf(name):
+                account.takes_jobs = True
+                self.leaves[name] = account
+        self._promised = {
+            resource for account in self.all for resource, least in account.min.items() if least
+        }
+
+    def leaf(self, name: str) -> Account:
+        """Where a job is charged. A queue that is missing or no leaf gets a stand-in with no guarantee."""
+        if name not in self.leaves:
+            self.leaves[name] = self._open(Queue(name), {}, self.named.get(name))
+        return self.leaves[name]
+
+    def share(self, account: Account) -> float:
+        if account.cached_share is None:
+            account.cached_share = self.share_with(account, {})
+        return account.cached_share
+
+    def share_with(self, account: Account, change: Mapping[str, int]) -> float:
+        top, bottom = account.weight_ratio
+        largest = 0.0
+        for resource, total in self.totals.items():
+            above = account.used[resource] + change.get(resource, 0) - account.min.get(resource, 0)
+            if above > 0 and total and resource != PODS:
+                largest = max(largest, above * bottom / (total * top))
+        return largest
+
+    def forget_shares(self) -> None:
+        for account in self.all:
+            account.cached_share = None
+
+    def unpromised(self, resource: str) -> int:
+        """The part of the pool that is guaranteed to nobody."""
+        return max(0, self.totals.get(resource, 0) - _guaranteed(self.top, resource))
+
+    def pinned_beyond(self, leaf: Account, requests: Amounts, *, alone: bool = False) -> dict[str, int]:
+        """How far pinned jobs would reach beyond their queues' mins, where this unit adds to that."""
+        beyond = {}
+        for resource, amount in requests:
+            if resource in self._promised:
+                before, after = (
+                    sum(_spill(account, resource, leaf, added, alone) for account in self.top)
+                    for added in (0, amount)
+                )
+                if after > before:
+                    beyond[resource] = after
+        return beyond
+
+    def pinned_excess(self, leaf: Account, requests: Amounts, *, alone: bool = False) -> dict[str, int]:
+        """Where a pinned unit would sit on room that is guaranteed to others."""
+        beyond = self.pinned_beyond(leaf, requests, alone=alone)
+        return {resource: amount for resource, amount in beyond.items() if amount > self.unpromised(resource)}
+
+    def _open(self, queue: Queue, least: Mapping[str, int], parent: Account | None) -> Account:
+        account = Account(queue, least, parent, len(self.all))
+        self.all.append(account)
+        (parent.children if parent else self.top).append(account)
+        return account
+
+
+def _guaranteed(accounts: Iterable[Account], resource: str) -> int:
+    return sum(account.min.get(resource, 0) for account in accounts)
+
+
+def _spill(account: Account, resource: str, leaf: Account, added: int, alone: bool) -> int:
+    """Pinned use that the queue's min does not cover. A parent covers with what it gave to no child."""
+    own = max(0, account.min.get(resource, 0) - _guaranteed(account.children, resource))
+    if account.children:
+        use = sum(_spill(child, resource, leaf, added, alone) for child in account.children)
+    else:
+        use = (0 if alone else account.pinned[resource]) + (added if account is leaf else 0)
+    return max(0, use - own)

@@ -1,0 +1,144 @@
+"""The heads of one pass, and what they let start behind them: harmless units, and loans."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from phalanx.engine.accounts import Account
+from phalanx.engine.constraints import Present
+from phalanx.engine.demand import Ask
+from phalanx.engine.fit import Unit, could_ever_run, fit
+from phalanx.engine.nodes import Ints, Mask
+from phalanx.engine.reservation import Reservation
+from phalanx.engine.runs import Pod
+from phalanx.engine.state import State
+from phalanx.model.policy import BackfillMode
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    placed: list[int]
+    lenders: Sequence[Reservation] = ()
+    """The heads for which the unit is a loan."""
+
+
+class Heads:
+    def __init__(self, state: State, now: float) -> None:
+        self._state = state
+        self._now = now
+        self.all: dict[int, Reservation] = {}
+        self.of_pool: list[Reservation] = []
+        self.of_cap: dict[Account, Reservation] = {}
+        self.pinned: dict[str, Unit] = {}
+        """By resource: the first job that waits for the part of the pool that pinned jobs may use."""
+
+    @property
+    def vacant(self) -> bool:
+        """Whether the pool has a reservation left to give."""
+        return len(self.of_pool) < self._state.policy.backfill.reservations
+
+    def candidate(self, unit: Unit, *, fits_now: bool) -> Reservation | None:
+        """The reservation that this unit, which cannot start, is due."""
+        state, leaf = self._state, unit.account
+        if unit.surplus or unit.job.id in self.all:
+            return None
+        if not self.vacant and unit.job.gang.preemptible and all(cap in self.of_cap for cap in leaf.capped):
+            return None
+        asks = [ask for ask in unit.asks if could_ever_run(state, unit, ask)]
+        if asks and not unit.job.gang.preemptible:
+            excess = [state.accounts.pinned_excess(leaf, ask.requests) for ask in asks]
+            if all(excess):
+                self.pinned = dict.fromkeys(excess[0], unit) | self.pinned
+                return None
+        if not asks:
+            return None
+        if under_caps := [ask for ask in asks if not leaf.caps_hit(ask.requests)]:
+            if not self.vacant or (fits_now and not self.of_pool):
+                return None
+            earlier = [head for head in self.of_pool if self._binds(head, unit, under_caps[0])]
+            return Reservation(state, unit, asks, self._now, None, earlier)
+        unled = [cap for cap, _ in leaf.caps_hit(asks[0].requests) if cap not in self.of_cap]
+        return Reservation(state, unit, asks, self._now, unled[-1], []) if unled else None
+
+    def add(self, head: Reservation) -> None:
+        self.all[head.unit.job.id] = head
+        if head.cap is None:
+            self.of_pool.append(head)
+        else:
+            self.of_cap[head.cap] = head
+
+    def binding(self, unit: Unit, ask: Ask) -> list[Reservation]:
+        heads = [*self.of_pool, *(self.of_cap[cap] for cap in unit.account.capped if cap in self.of_cap)]
+        return [head for head in heads if self._binds(head, unit, ask)]
+
+    def pinned_ahead(self, unit: Unit, ask: Ask) -> Unit | None:
+        """The earlier pinned job that waits for what this pinned unit would take."""
+        if not self.pinned or unit.job.gang.preemptible:
+            return None
+        beyond = self._state.accounts.pinned_beyond(unit.account, ask.requests)
+        waiting = (self.pinned[resource] for resource in beyond if resource in self.pinned)
+        return next((other for other in waiting if _is_behind(unit, other)), None)
+
+    def nodes_to_evict_on(self, unit: Unit, ask: Ask) -> Iterator[Mask | None]:
+        """First all nodes on which it might be admitted (None: all), then those on which it surely is."""
+        strict = [head for head in self.binding(unit, ask) if not self._lends(head, unit)]
+        strict = [head for head in strict if unit.seconds > head.window_seconds]
+        unknown = [head for head in strict if head.promise is None]
+        for heads in [unknown] if unknown == strict else [unknown, strict]:
+            allowed = ~np.any([head.wanted_nodes() for head in heads], axis=0) if heads else None
+            yield allowed
+
+    def admit(
+        self,
+        unit: Unit,
+        ask: Ask,
+        placed: list[int],
+        room: Ints,
+        present: Present,
+        victims: Sequence[Pod] = (),
+    ) -> Admission | None:
+        """Where a unit that fits in this room may run: harmless if it can be, else as a loan if it may be."""
+        heads = [head for head in self.binding(unit, ask) if unit.seconds > head.window_seconds]
+        harmed = [head for head in heads if head.is_harmed(unit, ask, placed, victims)]
+        if not harmed:
+            return Admission(placed)
+        for head in heads:
+            room = head.spare_room(unit, ask, room)
+        careful = fit(self._state, unit, ask, room, present)
+        if careful and not any(head.is_harmed(unit, ask, careful, victims) for head in heads):
+            return Admission(careful)
+        return Admission(placed, harmed) if all(self._lends(head, unit) for head in harmed) else None
+
+    def longest_with_a_chance(self, unit: Unit) -> float:
+        """A like unit that was refused for its length can do better only if it runs no longer than this."""
+        windows = [head.window_seconds for ask in unit.asks for head in self.binding(unit, ask)]
+        return max((window for window in windows if window < unit.seconds), default=-inf)
+
+    def note_start(self, unit: Unit, ask: Ask, admission: Admission, binding: Sequence[Reservation]) -> None:
+        for head in self.all.values():
+            loan = head in admission.lenders
+            head.note_start(unit, ask, admission.placed, harmless=head in binding and not loan, loan=loan)
+
+    def _binds(self, head: Reservation, unit: Unit, ask: Ask) -> bool:
+        """A reservation never holds back a guaranteed unit of another queue."""
+        if unit.account is head.unit.account:
+            return _is_behind(unit, head.unit)
+        return not any(queue.guarantees(ask.requests) for queue in unit.account.below_fork(head.unit.account))
+
+    def _lends(self, head: Reservation, unit: Unit) -> bool:
+        """Room is lent only to what could be evicted from it."""
+        policy = self._state.policy
+        if policy.backfill.mode is BackfillMode.SAFE or head.draining or not unit.job.gang.preemptible:
+            return False
+        if not (policy.preemption.whole_gangs or unit.surplus or unit.spec.fewest_pods == 1):
+            return False
+        return head.preempts or head.promise is None
+
+
+def _is_behind(unit: Unit, head: Unit) -> bool:
+    """In the head's own queue a higher priority always passes it."""
+    return unit.job.id != head.job.id and (
+        unit.account is not head.account or unit.job.priority <= head.job.priority
+    )

@@ -1,0 +1,156 @@
+"""The units that wait, in buckets of like demand, so that a cycle visits buckets and not jobs."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterator
+from enum import Enum
+from itertools import chain
+from operator import itemgetter
+
+from phalanx.engine.demand import Demand
+from phalanx.model.jobs import Job
+
+Rank = tuple[int, bool, float, int]
+"""The order in a leaf: higher priority, minimums before surplus, earlier submit time, lower id."""
+Row = tuple[int, bool, float, int, float, Job, "Bucket"]
+"""A rank, the job's time limit (for a job that runs: when that ends), the job, and its bucket."""
+
+_BLOCK = 512
+_limit = itemgetter(4)
+
+
+class Standing(Enum):
+    READY = 1
+    COOLING = 2
+    BLOCKED = 3
+    BROKEN = 4
+
+
+READY = Standing.READY
+BucketKey = tuple[str, Demand, int, int | None]
+
+
+class Bucket:
+    """Rows in rank order, cut into blocks. Each block knows its shortest limit once somebody has asked."""
+
+    __slots__ = ("_blocks", "_firsts", "_shortest", "asks", "demand", "key", "queue", "size", "standing")
+
+    def __init__(self, key: BucketKey, standing: Standing) -> None:
+        self.key = key
+        self.queue = key[0]
+        self.demand = key[1]
+        self.standing = standing
+        self.asks = bool(self.demand.asks) and standing in (Standing.READY, Standing.COOLING)
+        """Whether its units take their turn in the order."""
+        self.size = 0
+        self._blocks: list[list[Row]] = [[]]
+        self._firsts: list[Rank] = []
+        """Where each block but the first begins."""
+        self._shortest: list[float | None] = [None]
+
+    def __iter__(self) -> Iterator[Row]:
+        return chain.from_iterable(self._blocks)
+
+    @property
+    def front(self) -> Row:
+        return self._blocks[0][0]
+
+    @property
+    def back(self) -> Row:
+        return self._blocks[-1][-1]
+
+    def count_before(self, row: Row) -> int:
+        at = bisect_left(self._firsts, row)
+        return sum(map(len, self._blocks[:at])) + bisect_left(self._blocks[at], row[:4])
+
+    def add(self, row: Row) -> None:
+        at = bisect_left(self._firsts, row) if self._firsts else 0
+        block = self._blocks[at]
+        insort(block, row)
+        self.size += 1
+        self._shortest[at] = None
+        if len(block) > 2 * _BLOCK:
+            self._blocks[at : at + 1] = block[:_BLOCK], block[_BLOCK:]
+            self._firsts.insert(at, block[_BLOCK][:4])
+            self._shortest.insert(at, None)
+
+    def discard(self, row: Row) -> None:
+        at = bisect_left(self._firsts, row) if self._firsts else 0
+        block = self._blocks[at]
+        del block[bisect_left(block, row[:4])]
+        self.size -= 1
+        self._shortest[at] = None
+        if not block and self._firsts:
+            del self._blocks[at], self._shortest[at], self._firsts[max(0, at - 1)]
+
+    def after(self, row: Row, longest: float) -> Row | None:
+        """The next row whose limit is at most `longest`."""
+        first = bisect_left(self._firsts, row)
+        beyond = (*row[:3], row[3] + 1)
+        for at in range(first, len(self._blocks)):
+            if self._blocks[at] and self._shortest_in(at) <= longest:
+                block = self._blocks[at]
+                for index in range(bisect_left(block, beyond) if at == first else 0, len(block)):
+                    if block[index][4] <= longest:
+                        return block[index]
+        return None
+
+    def shortest(self) -> Row:
+        """The first of the rows with the shortest limit."""
+        return min(self._blocks[min(range(len(self._blocks)), key=self._shortest_in)], key=_limit)
+
+    def _shortest_in(self, at: int) -> float:
+        shortest = self._shortest[at]
+        if shortest is None:
+            shortest = self._shortest[at] = min(map(_limit, self._blocks[at]))
+        return shortest
+
+
+class Backlog:
+    """A job has at most one row: its next unit."""
+
+    def __init__(self) -> None:
+        self.rows: dict[int, Row] = {}
+        self.buckets: dict[BucketKey, Bucket] = {}
+        self.fronts: dict[str, list[Row]] = {}
+        """By queue: the first row of each bucket that asks, in rank order."""
+
+    def add(self, job: Job, demand: Demand, standing: Standing, limit: float, *, alone: bool = False) -> None:
+        """`alone` gives the job a bucket of its own, for a unit whose fate says nothing about others."""
+        key = (job.queue, demand, 1 if standing is READY else standing.value, job.id if alone else None)
+        bucket = self.buckets.get(key)
+        if bucket is None:
+            bucket = self.buckets[key] = Bucket(key, standing)
+        row = self.rows[job.id] = (
+            -job.priority,
+            demand.surplus,
+            job.submitted_at,
+            job.id,
+            limit,
+            job,
+            bucket,
+        )
+        old = bucket.front if bucket.size else None
+        bucket.add(row)
+        if bucket.asks and bucket.front is row:
+            self._move_front(job.queue, old, row)
+
+    def discard(self, job_id: int) -> None:
+        row = self.rows.pop(job_id, None)
+        if row is None:
+            return
+        bucket = row[6]
+        was_front = bucket.front is row
+        bucket.discard(row)
+        if not bucket.size:
+            del self.buckets[bucket.key]
+        if bucket.asks and was_front:
+            self._move_front(bucket.queue, row, bucket.front if bucket.size else None)
+
+    def _move_front(self, queue: str, old: Row | None, new: Row | None) -> None:
+        fronts = self.fronts.setdefault(queue, [])
+        if old:
+            del fronts[bisect_left(fronts, old[:4])]
+        if new:
+            insort(fronts, new)
+        elif not fronts:
+            del self.fronts[queue]

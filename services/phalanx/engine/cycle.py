@@ -1,0 +1,226 @@
+"""One scheduling cycle: every waiting unit gets its turn, until no turn changes anything."""
+
+import heapq
+from collections.abc import Callable, Sequence
+from math import inf
+
+from phalanx.engine import timers
+from phalanx.engine.actions import Actions
+from phalanx.engine.backfill import Admission, Heads
+from phalanx.engine.backlog import Row
+from phalanx.engine.constraints import is_constrained
+from phalanx.engine.demand import Ask
+from phalanx.engine.fit import Unit, everyone, fit_now
+from phalanx.engine.grounds import Grounds
+from phalanx.engine.holds import settle_holds
+from phalanx.engine.order import Standing, Walk, standing
+from phalanx.engine.reservation import Reservation
+from phalanx.engine.sieve import Sieve
+from phalanx.engine.state import State
+from phalanx.engine.victims import find_eviction
+from phalanx.model.plans import Plan
+from phalanx.model.policy import BackfillMode, BackfillOrder
+
+_CONSTRAINED_TURNS = 64
+"""How many jobs of one bucket get a turn in a pass when their labels or namespaces may tell them apart."""
+
+
+def run_cycle(state: State, now: float, max_decisions: float) -> Plan:
+    """It stops early after an eviction, whose victims must rejoin the order before anybody passes them."""
+    actions = Actions(state, now)
+    half_life = state.policy.fair_share.half_life_seconds
+    if half_life:
+        state.past_use.advance(now, half_life)
+    timers.end_cooldowns(state, now)
+    timers.watch_leaving_pods(state, now)
+    settle_holds(state, actions, now)
+
+    def must_stop() -> bool:
+        return actions.stopped_pods or actions.count >= max_decisions
+
+    while not must_stop() and Pass(state, actions, now, must_stop).run():
+        pass
+    if not must_stop():
+        timers.release_unrepaired(state, actions, now)
+    if half_life:
+        state.past_use.current = {
+            name: state.accounts.share(queue) for name, queue in state.accounts.named.items()
+        }
+    state.changed = must_stop()
+    return Plan(actions.decisions(), now if state.changed else timers.next_timer(state, now))
+
+
+class Pass:
+    def __init__(self, state: State, actions: Actions, now: float, must_stop: Callable[[], bool]) -> None:
+        self._state = state
+        self._actions = actions
+        self._now = now
+        self._must_stop = must_stop
+        self._heads = Heads(state, now)
+        self._sieve = Sieve(state, self._heads)
+        self._refused = False
+        self._unsettled = False
+        self._constrained_turns: dict[object, int] = {}
+
+    def run(self) -> bool:
+        """Whether another pass is due: a unit started after one was refused, which may alter that refusal."""
+        state = self._state
+        shortest = state.policy.backfill.order is BackfillOrder.SHORTEST
+        self._walk(heads_only=shortest)
+        if shortest and self._heads.all and not self._must_stop():
+            self._shortest_first()
+            if not self._must_stop():
+                self._walk(heads_only=False)
+        if not self._must_stop():
+            state.heads = list(self._heads.all)
+            state.pinned_heads = [unit.job.id for unit in self._heads.pinned.values()]
+        return self._unsettled
+
+    def _walk(self, *, heads_only: bool) -> None:
+        """With `heads_only`, units behind a head start nothing and only become heads themselves."""
+        state, heads = self._state, self._heads
+        walk = Walk(state, self._now, self._sieve)
+        for row in walk:
+            unit = Unit(state, row, self._now)
+            was_front = row is unit.bucket.front
+            looks_only = heads_only and bool(heads.all) and any(heads.binding(unit, ask) for ask in unit.asks)
+            longest = self._turn(unit, may_start=not looks_only)
+            if self._must_stop():
+                return
+            if longest is None:
+                walk.also_visit(state.backlog.rows.get(unit.job.id))
+                if not was_front and unit.bucket.size:
+                    walk.also_visit(unit.bucket.after(row, inf))
+            elif longest > -inf:
+                walk.also_visit(unit.bucket.after(row, longest + (self._now if unit.run else 0)))
+
+    def _shortest_first(self) -> None:
+        """Backfill candidates by their time limit, and then in queue order."""
+        state = self._state
+        heap: list[tuple[float, list[Standing], Row]] = []
+        standings: dict[str, list[Standing]] = {}
+
+        def offer(row: Row) -> None:
+            leaf = state.accounts.leaf(row[6].queue)
+            if leaf.name not in standings:
+                standings[leaf.name] = [standing(state, account, row) for account in reversed(leaf.path)]
+            heapq.heappush(heap, (Unit(state, row, self._now).seconds, standings[leaf.name], row))
+
+        for name, fronts in state.backlog.fronts.items():
+            leaf = state.accounts.leaf(name)
+            for front in fronts if leaf.takes_jobs else ():
+                if self._sieve(leaf, [front], 0):
+                    offer(front[6].shortest())
+        while heap and not self._must_stop():
+            row = heapq.heappop(heap)[2]
+            started = (
+                state.backlog.rows.get(row[3]) is row and self._turn(Unit(state, row, self._now)) is None
+            )
+            if started and row[6].size:
+                offer(row[6].shortest())
+
+    def _turn(self, unit: Unit, *, may_start: bool = True) -> float | None:
+        """Start the unit, evict for it, or make it a head.
+
+        None if it got its room. Otherwise the longest that a later unit of its bucket may run to have a chance.
+        """
+        state, heads = self._state, self._heads
+        if unit.job.id in heads.all:
+            return self._chance_of_next(unit, held_back=len(heads.all) > 1)
+        asks = [ask for ask in unit.asks if self._pinned_may_have(unit, ask)]
+        fits_now = False
+        for ask in asks:
+            if not unit.account.caps_hit(ask.requests) and (placed := fit_now(state, unit, ask)):
+                fits_now = True
+                if admission := heads.admit(unit, ask, placed, state.nodes.free(), everyone):
+                    if not may_start:
+                        return -inf
+                    self._start(unit, ask, admission)
+                    return None
+        head = heads.candidate(unit, fits_now=fits_now)
+        if head:
+            self._watch_loans(head)
+        evicted = False if fits_now or not (may_start or head) else self._evict(unit, asks, head)
+        if evicted:
+            return None
+        self._refused = True
+        if head:
+            heads.add(head)
+            state.head_since.setdefault(unit.job.id, self._now)
+        return self._chance_of_next(unit, held_back=fits_now or evicted is None)
+
+    def _pinned_may_have(self, unit: Unit, ask: Ask) -> bool:
+        return unit.job.gang.preemptible or not (
+            self._state.accounts.pinned_excess(unit.account, ask.requests)
+            or self._heads.pinned_ahead(unit, ask)
+        )
+
+    def _start(self, unit: Unit, ask: Ask, admission: Admission) -> None:
+        state, heads = self._state, self._heads
+        if heads.all:
+            heads.note_start(unit, ask, admission, heads.binding(unit, ask))
+        self._actions.start(unit, ask, admission)
+        if self._refused:
+            alone = len(state.accounts.leaves) == 1 and not unit.account.capped
+            self._unsettled |= not alone or bool(admission.lenders or self._constrained_turns)
+
+    def _evict(self, unit: Unit, asks: Sequence[Ask], head: Reservation | None) -> bool | None:
+        """None if it has victims, but a reservation forbids it to run in their place."""
+        state, heads, now = self._state, self._heads, self._now
+        outcome: bool | None = False
+        for ask in asks:
+            grounds = Grounds(state, unit, ask, now, calls_in_loans=bool(head and self._may_call_in(head)))
+            if not grounds.could_free(ask):
+                continue
+            for allowed in heads.nodes_to_evict_on(unit, ask):
+                somewhere = allowed is None or allowed.any()
+                if not (eviction := somewhere and find_eviction(state, unit, ask, grounds, now, allowed)):
+                    if allowed is not None:
+                        outcome = None
+                    break
+                victims = [pod for take in eviction.takes for pod in take.pods]
+                if admission := heads.admit(
+                    unit, ask, eviction.placed, eviction.room, eviction.present, victims
+                ):
+                    self._actions.evict(unit, ask, admission, eviction)
+                    return True
+                outcome = None
+        return outcome
+
+    def _may_call_in(self, head: Reservation) -> bool:
+        backfill = self._state.policy.backfill
+        since = self._state.draining_since.get(head.unit.job.id, inf)
+        return backfill.mode is BackfillMode.PREEMPT or self._now >= since + backfill.drain_seconds
+
+    def _watch_loans(self, head: Reservation) -> None:
+        """The drain clock runs from when the head would first fit without its loans, while any of those is left."""
+        state, unit, now = self._state, head.unit, self._now
+        loans = head.loans()
+        head.draining = head.fits_without_loans() or (
+            bool(loans)
+            and not head.preempts
+            and any(
+                (grounds := Grounds(state, unit, ask, now, calls_in_loans=True)).reach_beyond_loans
+                and find_eviction(state, unit, ask, grounds, now)
+                for ask in head.asks
+            )
+        )
+        since = state.draining_since.get(unit.job.id)
+        if since is not None and not any(pod.since <= since for pod in loans):
+            del state.draining_since[unit.job.id]
+        if head.draining and loans:
+            state.draining_since.setdefault(unit.job.id, now)
+
+    def _chance_of_next(self, unit: Unit, *, held_back: bool) -> float:
+        """Later units of a bucket rank no higher and ask for the same, so they differ mainly in length."""
+        state, heads = self._state, self._heads
+        if any(is_constrained(state, unit.job, ask) for ask in unit.asks):
+            turns = self._constrained_turns[unit.bucket] = self._constrained_turns.get(unit.bucket, 0) + 1
+            has_room = any(
+                all(state.ceiling(kind) >= count for kind, count in ask.parts) for ask in unit.asks
+            )
+            if turns < _CONSTRAINED_TURNS and has_room:
+                return inf
+        if heads.vacant and heads.of_pool and heads.of_pool[-1].unit.job is unit.job:
+            return inf
+        return heads.longest_with_a_chance(unit) if held_back else -inf

@@ -1,0 +1,216 @@
+"""Why a unit waits, as a code and a sentence with numbers."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from phalanx.engine.backfill import Heads
+from phalanx.engine.constraints import Constraints, Present, claim_problem, is_constrained
+from phalanx.engine.demand import Ask, Kind
+from phalanx.engine.fit import Unit, could_ever_run, everyone, fit_now, fits, fits_empty_pool, nobody, staying
+from phalanx.engine.nodes import Ints, slots
+from phalanx.engine.packing import capacity, pack
+from phalanx.engine.runs import Run
+from phalanx.engine.state import State
+from phalanx.model.plans import Wait, WaitReason
+from phalanx.model.quantities import format_quantity
+from phalanx.model.resources import PODS
+
+
+class Explainer:
+    """Valid until the pool changes."""
+
+    def __init__(self, state: State, heads: Heads) -> None:
+        self._state = state
+        self._heads = heads
+        self._shortages: dict[tuple[Ask, bool], Wait] = {}
+
+    def explain(self, unit: Unit) -> Wait:
+        state, job = self._state, unit.job
+        if not unit.account.takes_jobs:
+            problem = "has queues below it" if job.queue in state.accounts.tree else "does not exist"
+            return Wait(WaitReason.UNKNOWN_QUEUE, f'the queue "{job.queue}" {problem}')
+        if not unit.asks:
+            run = state.runs.get(job.id)
+            exist = sum(run.have.values()) + sum(run.startable.values()) if run else unit.spec.replicas
+            roles = "".join(f", {least} of them {name}" for name, least in unit.spec.role_minimums)
+            return Wait(
+                WaitReason.WAITING_FOR_PODS, f"needs {_pods(unit.spec.fewest_pods)}{roles}; it has {exist}"
+            )
+        if ask := next((ask for ask in unit.asks if could_ever_run(state, unit, ask)), None):
+            return self._for_now(unit, ask)
+        return self._for_ever(unit, unit.asks[0])
+
+    def _for_ever(self, unit: Unit, ask: Ask) -> Wait:
+        state = self._state
+        for role, _ in ask.roles:
+            if role.shape.unsupported:
+                problem = f"{role.shape.unsupported}, which Phalanx cannot check"
+                return Wait(WaitReason.UNSUPPORTED, f'the role "{role.name}" uses {problem}')
+            if missing := claim_problem(state, unit.job, role.shape):
+                return Wait(WaitReason.VOLUME_NOT_READY, missing)
+        for queue, resource in unit.account.caps_exceeded(ask.requests):
+            limit = f'the max of the queue "{queue.name}" is {_amount(resource, queue.max[resource])}'
+            return Wait(WaitReason.EXCEEDS_QUEUE_MAX, f"{_needs(ask, resource)}; {limit}")
+        if not fits_empty_pool(state, unit, ask):
+            return self._shortage(unit, ask, state.nodes.empty, nobody)
+        return self._pinned(unit, ask, state.accounts.pinned_excess(unit.account, ask.requests, alone=True))
+
+    def _for_now(self, unit: Unit, ask: Ask) -> Wait:
+        state, heads = self._state, self._heads
+        for queue, resource in unit.account.caps_hit(ask.requests):
+            most = queue.max[resource]
+            use = f"{_amount(resource, most - queue.headroom(resource))} of its max of {_amount(resource, most)}"
+            return Wait(
+                WaitReason.QUEUE_AT_MAX, f'{_needs(ask, resource)}; the queue "{queue.name}" uses {use}'
+            )
+        if not unit.job.gang.preemptible and (
+            excess := state.accounts.pinned_excess(unit.account, ask.requests)
+        ):
+            return self._pinned(unit, ask, excess)
+        if fit_now(state, unit, ask) is None:
+            if state.nodes.leaving_pods and fits(state, unit, ask, state.nodes.later(), staying):
+                leaving = _pods(state.nodes.leaving_pods)
+                return Wait(
+                    WaitReason.WAITING_FOR_VICTIMS,
+                    f"needs room that is being freed; {leaving} still terminating",
+                )
+            return self._shortage(unit, ask, state.nodes.free(), everyone)
+        waiting = [head.unit for head in heads.binding(unit, ask) if unit.seconds > head.window_seconds]
+        if other := heads.pinned_ahead(unit, ask) or next(iter(waiting), None):
+            name = f"{other.job.namespace}/{other.job.name}"
+            whom = f"{name}, which is ahead of it and needs {_pods(other.asks[0].size)}"
+            return Wait(WaitReason.RESERVED, f"has room for {_pods(ask.size)}, but that could delay {whom}")
+        return Wait(WaitReason.RESERVED, f"has room for {_pods(ask.size)}, and waits for its turn")
+
+    def _pinned(self, unit: Unit, ask: Ask, excess: dict[str, int]) -> Wait:
+        resource, amount = next(iter(excess.items()))
+        free = _amount(resource, self._state.accounts.unpromised(resource))
+        return Wait(
+            WaitReason.NOT_PREEMPTIBLE,
+            f"{_needs(ask, resource)} and is not preemptible; such jobs would use {_amount(resource, amount)} "
+            f"beyond their queues' mins, and only {free} is guaranteed to nobody",
+        )
+
+    def _shortage(self, unit: Unit, ask: Ask, room: Ints, present: Present) -> Wait:
+        ever = present is nobody
+        if unit.run or is_constrained(self._state, unit.job, ask):
+            return self._describe(unit, ask, room, present)
+        if (ask, ever) not in self._shortages:
+            self._shortages[ask, ever] = self._describe(unit, ask, room, present)
+        return self._shortages[ask, ever]
+
+    def _describe(self, unit: Unit, ask: Ask, room: Ints, present: Present) -> Wait:
+        state, ever = self._state, present is nobody
+        reason = WaitReason.TOO_LARGE if ever else WaitReason.INSUFFICIENT_RESOURCES
+        when = " even with all other jobs gone" if ever else ""
+        for kind, count in ask.parts:
+            if not state.site(kind).usable.any():
+                return Wait(WaitReason.NO_MATCHING_NODES, self._no_nodes(kind))
+            if capacity(state, kind, room, None).sum() < count:
+                return Wait(reason, self._lack(kind, count, room) + when)
+        if pack(state, ask.parts, room, None) is None:
+            return Wait(reason, self._lack_together(ask, room) + when)
+        label = unit.spec.topology.required if unit.spec.topology else ""
+        if is_constrained(state, unit.job, ask):
+            members = Constraints(state, unit.job, present).members(ask)
+            names = (
+                _listed(dict.fromkeys(tally.name for member in members for tally in member.tallies))
+                or "volumes"
+            )
+            names += f" and topology {label}" if label else ""
+            roomy = [capacity(state, member.kind, room, None) > 0 for member in members]
+            passing = np.any(
+                [member.allowed() & each for member, each in zip(members, roomy, strict=True)], axis=0
+            )
+            counts = f"of {_nodes(int(np.any(roomy, axis=0).sum()))} with room, {passing.sum()} would take the first"
+            return Wait(
+                WaitReason.CONSTRAINTS, f"cannot place {_pods(ask.size)} under {names}{when}; {counts}"
+            )
+        numbers, size = state.nodes.domains(label)
+        fitting = sum(
+            np.minimum(np.bincount(numbers, capacity(state, kind, room, None), size), count)
+            for kind, count in ask.parts
+        )
+        own = numbers[[pod.node for pod in unit.run.active.values()][:1]] if unit.run else slice(1, None)
+        most = int(np.asarray(fitting)[own].max(initial=0))
+        which = f"its {label}" if unit.run else f"the roomiest {label}"
+        room_for = f"has room for {most}" if most < ask.size else "cannot hold them together"
+        return Wait(reason, f"needs {_pods(ask.size)} in one {label}; {which} {room_for}{when}")
+
+    def _lack(self, kind: Kind, count: int, room: Ints) -> str:
+        """Names the resource that lets the fewest pods in."""
+        usable = self._state.site(kind).usable
+        by_resource = [
+            (int(slots(room, (request,))[usable].sum()), resource == PODS, resource, amount, request[0])
+            for (resource, amount), request in zip(kind.shape.requests, kind.request, strict=True)
+        ]
+        fitting, _, resource, amount, row = min(by_resource)
+        where = " on nodes with " + _listed(f"{key}={value}" for key, value in kind.shape.node_selector)
+        where = where if kind.shape.node_selector else ""
+        if fitting >= count:
+            each = _listed(
+                f"{_amount(name, size)} {name}" for name, size in kind.shape.requests if name != PODS
+            )
+            together = capacity(self._state, kind, room, None).sum()
+            return f"needs {_pods(count)} of {each}{where}; there is room for {together}"
+        free = np.maximum(room[row][usable], 0).tolist()
+        split = f" ({count} x {_amount(resource, amount)})" if count > 1 and resource != PODS else ""
+        pieces = f", in pieces of at most {_amount(resource, max(free))}" if sum(free) > max(free) else ""
+        needs = f"needs {_amount(resource, amount * count)} {resource}{split}{where}"
+        return f"{needs}; {_amount(resource, sum(free))} free{pieces}"
+
+    def _lack_together(self, ask: Ask, room: Ints) -> str:
+        state = self._state
+        usable = np.any([state.site(kind).usable for kind, _ in ask.parts], axis=0)
+        free = {
+            name: sum(np.maximum(room[state.nodes.resources[name]][usable], 0).tolist())
+            for name, _ in ask.requests
+        }
+        resource, _ = max(ask.requests, key=lambda request: request[1] / max(1, free[request[0]]))
+        shapes = f"in {_pods(ask.size)} of {len(ask.parts)} shapes that do not fit together"
+        return f"{_needs(ask, resource)}, {shapes}; {_amount(resource, free[resource])} free"
+
+    def _no_nodes(self, kind: Kind) -> str:
+        site = self._state.site(kind)
+        total = sum(node is not None for node in self._state.nodes.specs)
+        selected, tolerated = int(site.selected.sum()), int((site.selected & site.tolerated).sum())
+        selector = _listed(f"{key}={value}" for key, value in kind.shape.node_selector)
+        causes = {
+            f"not matching {selector if kind.shape.node_affinity is None else 'its node affinity'}": total
+            - selected,
+            "with a taint that it does not tolerate": selected - tolerated,
+            "cordoned or not ready": tolerated,
+        }
+        found = _listed(f"{count} {cause}" for cause, count in causes.items() if count)
+        return f"may use none of the pool's {_nodes(total)}" + (f": {found}" if found else "")
+
+
+def explain_hold(state: State, run: Run) -> Wait:
+    nodes = {pod.node for pod in run.held.values()}
+    leaving = sum(pod.node in nodes for other in state.terminating.values() for pod in other.leaving)
+    holds = f"holds room for {_pods(len(run.held))}"
+    return Wait(
+        WaitReason.WAITING_FOR_VICTIMS,
+        f"{holds}; {_pods(leaving or state.nodes.leaving_pods)} still terminating",
+    )
+
+
+def _needs(ask: Ask, resource: str) -> str:
+    return f"needs {_amount(resource, dict(ask.requests)[resource])} {resource}"
+
+
+def _amount(resource: str, amount: int) -> str:
+    return format_quantity(resource, amount)
+
+
+def _pods(count: int) -> str:
+    return f"{count} pod{'' if count == 1 else 's'}"
+
+
+def _nodes(count: int) -> str:
+    return f"{count} node{'' if count == 1 else 's'}"
+
+
+def _listed(items: Iterable[str]) -> str:
+    return ", ".join(items)

@@ -1,0 +1,165 @@
+"""Whether a unit fits, and where."""
+
+from math import inf
+
+import numpy as np
+
+from phalanx.engine.arranging import arrange
+from phalanx.engine.backlog import Row
+from phalanx.engine.constraints import Constraints, Planned, Present, is_constrained
+from phalanx.engine.demand import Ask
+from phalanx.engine.nodes import Ints, Mask, charge
+from phalanx.engine.packing import capacity, pack
+from phalanx.engine.runs import Pod
+from phalanx.engine.state import State
+from phalanx.engine.topology import Gathering, Placer
+from phalanx.model.jobs import Presence
+
+
+class Unit:
+    """What starts as one: a job's minimum, what a broken gang lacks, or one surplus pod."""
+
+    __slots__ = ("account", "asks", "bucket", "job", "row", "run", "seconds", "spec", "surplus")
+
+    def __init__(self, state: State, row: Row, now: float) -> None:
+        self.row = row
+        self.job = row[5]
+        self.bucket = row[6]
+        self.spec = self.bucket.demand.spec
+        self.asks = self.bucket.demand.asks
+        self.surplus = row[1]
+        self.account = state.accounts.leaf(self.job.queue)
+        run = state.runs.get(row[3])
+        self.run = run if run and run.active else None
+        """Only if the job has pods running."""
+        self.seconds = row[4] - now if self.run and row[4] < inf else row[4]
+        """How long it would run at most."""
+
+
+def everyone(_: Pod) -> bool:
+    return True
+
+
+def nobody(_: Pod) -> bool:
+    return False
+
+
+def staying(pod: Pod) -> bool:
+    return pod.presence is not Presence.LEAVING or pod.overdue
+
+
+def fit(
+    state: State,
+    unit: Unit,
+    ask: Ask,
+    room: Ints,
+    present: Present = everyone,
+    allowed: Mask | None = None,
+    planned: Planned | None = None,
+) -> list[int] | None:
+    """A node for each of the ask's pods, in this room and among the pods that are present."""
+    if any(kind.shape.unsupported for kind, _ in ask.parts):
+        return None
+    constrained = is_constrained(state, unit.job, ask) or (planned and planned.ask.social)
+    members = Constraints(state, unit.job, present).members(ask, planned) if constrained else None
+
+    def place(within: Mask | None) -> list[int] | None:
+        return arrange(state, members, room, within) if members else pack(state, ask.parts, room, within)
+
+    if unit.spec.topology is None:
+        return place(allowed)
+    narrowed = place if allowed is None else lambda within: place(within & allowed)
+    return _gathering(state, unit, ask, room, allowed, narrowed).place(unit.spec.topology)
+
+
+def is_plain(state: State, unit: Unit, ask: Ask) -> bool:
+    """Whether it fits wherever the nodes' slots for its one kind add up."""
+    return (
+        len(ask.parts) == 1
+        and not (unit.spec.topology and unit.spec.topology.required)
+        and not ask.parts[0][0].shape.unsupported
+        and not is_constrained(state, unit.job, ask)
+    )
+
+
+def fits(
+    state: State,
+    unit: Unit,
+    ask: Ask,
+    room: Ints,
+    present: Present,
+    allowed: Mask | None = None,
+    planned: Planned | None = None,
+) -> bool:
+    if is_plain(state, unit, ask) and not (planned and planned.ask.social):
+        return int(capacity(state, ask.parts[0][0], room, allowed).sum()) >= ask.size
+    return fit(state, unit, ask, room, present, allowed, planned) is not None
+
+
+def fit_now(state: State, unit: Unit, ask: Ask) -> list[int] | None:
+    ceilings = state.ceilings
+    if any(ceilings.get(kind, count) < count for kind, count in ask.parts):
+        return None
+    placed = fit(state, unit, ask, state.nodes.free())
+    if placed is None:
+        for kind, _ in ask.parts:
+            ceilings.pop(kind, None)
+            state.ceiling(kind)
+    return placed
+
+
+def fits_empty_pool(state: State, unit: Unit, ask: Ask) -> bool:
+    """Whether the nodes could take it with all our other pods gone."""
+    if unit.run or is_constrained(state, unit.job, ask):
+        room = state.nodes.empty.copy()
+        for pod in unit.run.active.values() if unit.run else ():
+            charge(room, pod.kind.request, (pod.node,))
+        return fits(state, unit, ask, room, lambda pod: pod.run is unit.run and staying(pod))
+    if ask not in state.feasible:
+        state.feasible[ask] = fits(state, unit, ask, state.nodes.empty, nobody)
+    return state.feasible[ask]
+
+
+def could_ever_run(state: State, unit: Unit, ask: Ask) -> bool:
+    """A job that could not, even with all our other pods gone, blocks nobody."""
+    if unit.account.caps_exceeded(ask.requests):
+        return False
+    if not unit.job.gang.preemptible and state.accounts.pinned_excess(unit.account, ask.requests, alone=True):
+        return False
+    return fits_empty_pool(state, unit, ask)
+
+
+def domains_for(state: State, unit: Unit, ask: Ask, room: Ints, allowed: Mask | None = None) -> list[Mask]:
+    """For a job with a required topology: the domains that may hold it in this room."""
+    assert unit.spec.topology
+    gathering = _gathering(state, unit, ask, room, allowed, lambda _: None)
+    return list(gathering.fitting_domains(unit.spec.topology.required, np.ones(state.nodes.width, np.bool_)))
+
+
+def nodes_of_use(state: State, unit: Unit, ask: Ask) -> Mask:
+    """The nodes on which one of its pods could run with all our other pods gone."""
+    usable = np.zeros(state.nodes.width, np.bool_)
+    for kind, _ in ask.parts:
+        usable |= capacity(state, kind, state.nodes.empty, None) > 0
+    if ask.social:
+        usable &= np.any(
+            [member.usable for member in Constraints(state, unit.job, nobody).members(ask)], axis=0
+        )
+    if unit.spec.topology and unit.spec.topology.required:
+        usable &= np.any(domains_for(state, unit, ask, state.nodes.empty), axis=0)
+    return usable
+
+
+def occupy(room: Ints, ask: Ask, placed: list[int], sign: int = 1) -> None:
+    start = 0
+    for kind, count in ask.parts:
+        charge(room, kind.request, placed[start : start + count], sign)
+        start += count
+
+
+def _gathering(
+    state: State, unit: Unit, ask: Ask, room: Ints, allowed: Mask | None, place: Placer
+) -> Gathering:
+    room_for = [capacity(state, kind, room, allowed) for kind, _ in ask.parts]
+    taken = [pod.node for pod in unit.run.active.values()] if unit.run else []
+    return Gathering(state.nodes, room_for, [count for _, count in ask.parts], taken, place)

@@ -1,0 +1,53 @@
+"""The room that will be free at a later time, if every running job lasts to its limit."""
+
+from collections.abc import Collection
+from math import inf
+
+import numpy as np
+
+from phalanx.engine import census as fact
+from phalanx.engine.accounts import Account
+from phalanx.engine.nodes import Ints
+from phalanx.engine.runs import Pod
+from phalanx.engine.state import State
+from phalanx.model.jobs import Presence
+
+
+class Forecast:
+    """Valid until a pod starts or ends. The pods in `without` count as gone from the start."""
+
+    def __init__(self, state: State, now: float, without: Collection[Pod] = ()) -> None:
+        self._state = state
+        self._census = census = state.census.refresh()
+        ends = np.maximum(census.facts[fact.ENDS_AT], now)
+        for run in {pod.run for pod in without}:
+            ends[[entry for entry in census.entries[run] if census.pods[entry] in without]] = now
+        ending = (ends < inf).nonzero()[0]
+        self._entries = ending[ends[ending].argsort(kind="stable")]
+        self._ends = ends[self._entries]
+        self._room = state.nodes.physical - state.nodes.held
+        self._ended = 0
+        self.times: list[float] = sorted({now, *self._ends.tolist()})
+        """Now, and each time at which room is freed."""
+
+    def room(self, at: float) -> Ints:
+        """Valid until the next call."""
+        ended = int(self._ends.searchsorted(at, "right"))
+        if ended != self._ended:
+            low, high = sorted((ended, self._ended))
+            self._census.give_back(self._room, self._entries[low:high], 1 if ended > self._ended else -1)
+            self._ended = ended
+        return self._room
+
+    def headroom(self, account: Account, resource: str, at: float) -> int:
+        ended = self._entries[: self._ends.searchsorted(at, "right")]
+        under = np.array([account in other.path for other in self._state.accounts.all])
+        ended = ended[under[self._census.facts[fact.QUEUE, ended].astype(np.int64)]]
+        freed = int(self._census.requests[self._state.nodes.resources[resource], ended].sum())
+        return account.max[resource] - account.used[resource] - account.leaving[resource] + freed
+
+
+def lasts_beyond(pod: Pod, at: float) -> bool:
+    if pod.presence is Presence.LEAVING:
+        return pod.overdue or pod.gone_at is None or pod.gone_at > at
+    return pod.run.ends_at > at

@@ -1,0 +1,117 @@
+"""The order in which waiting units get their turn."""
+
+import heapq
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+
+from phalanx.engine.accounts import Account
+from phalanx.engine.backlog import Rank, Row
+from phalanx.engine.state import State
+
+Sift = Callable[[Account, Sequence[Row], int], Row | None]
+"""The first of a leaf's rows, from this index on, that is worth a turn."""
+Standing = tuple[bool, float, float, int]
+
+
+def standing(state: State, account: Account, row: Row) -> Standing:
+    """Among siblings: a guaranteed next unit first, then the lowest share, then the earlier submit time."""
+    share = state.accounts.share(account)
+    if state.policy.fair_share.half_life_seconds:
+        share += state.past_use.shares.get(account.name, 0)
+    return not (account.min and account.guarantees(row[6].demand.asks[0].requests)), share, row[2], row[3]
+
+
+class _Cursor:
+    """A position in one leaf. It meets the first row of each bucket, and later rows only when told to."""
+
+    def __init__(self, state: State, leaf: Account, sift: Sift) -> None:
+        self._backlog = state.backlog
+        self._leaf = leaf
+        self._sift = sift
+        self._at: Rank | tuple[()] = ()
+        self.extra: list[Row] = []
+
+    def peek(self) -> Row | None:
+        fronts, extra = self._backlog.fronts.get(self._leaf.name, ()), self.extra
+        row = self._sift(self._leaf, fronts, bisect_left(fronts, self._at))
+        while extra and (extra[0] < self._at or self._backlog.rows.get(extra[0][3]) is not extra[0]):
+            heapq.heappop(extra)
+        return extra[0] if extra and (row is None or extra[0] < row) else row
+
+    def pass_by(self, row: Row) -> None:
+        """A job that started a surplus pod keeps its turn for the next."""
+        self._at = (row[0], row[1], row[2], row[3] + (self._backlog.rows.get(row[3]) is row))
+
+
+class Walk:
+    """One pass over the waiting units. Shares are read afresh after every turn."""
+
+    def __init__(self, state: State, now: float, sift: Sift) -> None:
+        self._state = state
+        self._now = now
+        leaves = (state.accounts.leaf(name) for name in state.backlog.fronts)
+        self._cursors = {leaf: _Cursor(state, leaf, sift) for leaf in leaves if leaf.takes_jobs}
+        self._sift = sift
+
+    def __iter__(self) -> Iterator[Row]:
+        """Replacements for broken gangs, then heads whose patience has run out, then the tree."""
+        state = self._state
+        for job_id in list(state.broken):
+            row = state.backlog.rows.get(job_id)
+            if (
+                row
+                and row[6].demand.asks
+                and not state.runs[job_id].blocked
+                and state.runs[job_id].account.takes_jobs
+            ):
+                yield row
+        for job_id, since in list(state.head_since.items()):
+            if since + state.policy.backfill.patience_seconds > self._now:
+                break
+            yield from self._out_of_patience(job_id)
+        yield from self._descend()
+
+    def also_visit(self, row: Row | None) -> None:
+        """Give a turn to a row that is not the first of its bucket."""
+        if row and row[6].asks and row is not row[6].front:
+            leaf = self._state.accounts.leaf(row[6].queue)
+            if leaf in self._cursors:
+                heapq.heappush(self._cursors[leaf].extra, row)
+
+    def _out_of_patience(self, job_id: int) -> Iterator[Row]:
+        """Only a higher priority in its own queue goes before it."""
+        head = self._state.backlog.rows.get(job_id)
+        cursor = head and head[6].asks and self._cursors.get(self._state.accounts.leaf(head[6].queue))
+        if head and cursor and not head[1]:
+            while (row := cursor.peek()) and row[0] < head[0]:
+                yield row
+                cursor.pass_by(row)
+            yield head
+
+    def _descend(self) -> Iterator[Row]:
+        if len(self._cursors) == 1:
+            (cursor,) = self._cursors.values()
+            while row := cursor.peek():
+                yield row
+                cursor.pass_by(row)
+            return
+        heaps: dict[Account | None, list[tuple[Standing, Account, Row]]] = {None: []}
+        waiting = {account for leaf in self._cursors for account in leaf.path}
+
+        def enter(account: Account) -> None:
+            below = heaps.get(account)
+            row = self._cursors[account].peek() if account in self._cursors else below and below[0][2]
+            if row:
+                entry = (standing(self._state, account, row), account, row)
+                heapq.heappush(heaps.setdefault(account.parent, []), entry)
+
+        for account in sorted(waiting, key=lambda account: -account.number):
+            enter(account)
+        while heaps[None]:
+            row = heaps[None][0][2]
+            yield row
+            leaf = self._state.accounts.leaf(row[6].queue)
+            self._cursors[leaf].pass_by(row)
+            for account in leaf.path:
+                heapq.heappop(heaps[account.parent])
+                enter(account)

@@ -1,0 +1,180 @@
+"""Places pods that only need room: exactly for one kind, and by a bounded search for several."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice, permutations
+
+import numpy as np
+
+from phalanx.engine.demand import Kind
+from phalanx.engine.nodes import Floats, Ints, Mask, charge, slots
+from phalanx.engine.state import State
+from phalanx.model.policy import Packing
+
+Part = tuple[Kind, int]
+_GREEDY_ORDERS = 6
+_SEARCH_STEPS = 5000
+
+
+def costs(state: State, kind: Kind, room: Ints, columns: Ints) -> Floats:
+    """Lowest on the node that a pod should take first."""
+    weights = state.nodes.weights()
+    emptiness = np.zeros(len(columns))
+    for row, _ in kind.request:
+        emptiness += room[row].take(columns) * weights[row].take(columns)
+    cost = state.site(kind).cost.take(columns)
+    return cost + emptiness if state.policy.placement is Packing.PACK else cost - emptiness
+
+
+def pack(state: State, parts: Sequence[Part], room: Ints, allowed: Mask | None) -> list[int] | None:
+    """A node for each pod, in the order of `parts`."""
+    if len(parts) == 1:
+        return pack_alike(state, *parts[0], room, allowed)
+    room_for = [capacity(state, kind, room, allowed) for kind, _ in parts]
+    totals = [int(each.sum()) for each in room_for]
+    if any(total < count for total, (_, count) in zip(totals, parts, strict=True)):
+        return None
+    scarcest_first = sorted(range(len(parts)), key=lambda index: totals[index] / parts[index][1])
+    for attempt, order in enumerate(islice(permutations(scarcest_first), _GREEDY_ORDERS)):
+        if placed := _greedy(state, parts, order, room, allowed):
+            return placed
+        if not attempt and not _totals_suffice(parts, room, sum(room_for) > 0):
+            return None
+    return _Search(parts, scarcest_first, room, room_for).run()
+
+
+def capacity(state: State, kind: Kind, room: Ints, allowed: Mask | None) -> Ints:
+    """How many pods of the kind each node could take."""
+    usable = state.site(kind).usable
+    return slots(room, kind.request) * (usable if allowed is None else usable & allowed)
+
+
+def pack_alike(state: State, kind: Kind, count: int, room: Ints, allowed: Mask | None) -> list[int] | None:
+    usable = state.site(kind).usable
+    fitting = usable.copy() if allowed is None else usable & allowed
+    for row, amount in kind.request:
+        fitting &= room[row] >= amount
+    columns = fitting.nonzero()[0]
+    if not len(columns):
+        return None
+    cost = costs(state, kind, room, columns)
+    if count == 1:
+        return [int(columns[cost.argmin()])]
+    if len(columns) > max(count, 200):
+        cheap = (cost <= np.partition(cost, count - 1)[count - 1]).nonzero()[0]
+        columns, cost = columns[cheap], cost[cheap]
+    best = cost.argsort(kind="stable")[:count]
+    columns = columns[best]
+    room_for = slots(room.take(columns, axis=1), kind.request).tolist()
+    if sum(room_for) < count:
+        return None
+    if state.policy.placement is Packing.SPREAD:
+        return _spread(
+            state, kind, count, list(zip(cost[best].tolist(), columns.tolist(), room_for, strict=True))
+        )
+    placed: list[int] = []
+    for column, most in zip(columns.tolist(), room_for, strict=True):
+        placed += [column] * min(most, count - len(placed))
+        if len(placed) == count:
+            break
+    return placed
+
+
+def _spread(state: State, kind: Kind, count: int, nodes: list[tuple[float, int, int]]) -> list[int]:
+    """Each pod goes to the node that is emptiest after those before it."""
+    weights, placed = state.nodes.weights(), []
+    heapq.heapify(nodes)
+    for _ in range(count):
+        cost, column, left = heapq.heappop(nodes)
+        placed.append(column)
+        if left > 1:
+            step = sum(amount * weights.item(row, column) for row, amount in kind.request)
+            heapq.heappush(nodes, (cost + step, column, left - 1))
+    return placed
+
+
+def _greedy(
+    state: State, parts: Sequence[Part], order: Sequence[int], room: Ints, allowed: Mask | None
+) -> list[int] | None:
+    room, placed = room.copy(), {}
+    for index in order:
+        kind, count = parts[index]
+        if (columns := pack_alike(state, kind, count, room, allowed)) is None:
+            return None
+        charge(room, kind.request, columns)
+        placed[index] = columns
+    return [column for index in range(len(parts)) for column in placed[index]]
+
+
+def _totals_suffice(parts: Sequence[Part], room: Ints, useful: Mask) -> bool:
+    wanted = [0] * room.shape[0]
+    for kind, count in parts:
+        for row, amount in kind.request:
+            wanted[row] += amount * count
+    offered = np.maximum(room[:, useful], 0).sum(axis=1, dtype=np.float64)
+    return all(want <= offer * (1 + 1e-9) for want, offer in zip(wanted, offered.tolist(), strict=True))
+
+
+class _Search:
+    """Fills node after node with every mix of pods, fullest first, and never repeats a dead end."""
+
+    def __init__(
+        self, parts: Sequence[Part], order: Sequence[int], room: Ints, room_for: Sequence[Ints]
+    ) -> None:
+        self._order = order
+        self._requests = [parts[index][0].request for index in order]
+        self._wanted = tuple(parts[index][1] for index in order)
+        limits = np.minimum(np.array([room_for[index] for index in order]), np.array(self._wanted)[:, None])
+        columns = limits.any(axis=0).nonzero()[0]
+        columns = columns[np.lexsort(-limits[::-1, columns])]
+        self._columns: list[int] = columns.tolist()
+        self._rooms: list[list[int]] = room[:, columns].T.tolist()
+        self._limits: list[list[int]] = limits[:, columns].T.tolist()
+        self._beyond = [[*accumulate(row[::-1], initial=0)][::-1] for row in limits[:, columns].tolist()]
+        self._steps = _SEARCH_STEPS + len(order) * sum(self._wanted)
+
+    def run(self) -> list[int] | None:
+        seen = set()
+        path: list[tuple[int, ...]] = [self._wanted]
+        choices = [self._mixes(0, self._wanted, self._rooms[0], ())]
+        while choices and self._steps > 0:
+            left, depth = next(choices[-1], None), len(choices)
+            if left is None:
+                choices.pop()
+                path.pop()
+            elif not any(left):
+                return self._placement([*path, left])
+            elif (depth, left) not in seen and all(
+                count <= beyond[depth] for count, beyond in zip(left, self._beyond, strict=True)
+            ):
+                seen.add((depth, left))
+                path.append(left)
+                choices.append(self._mixes(depth, left, self._rooms[depth], ()))
+        return None
+
+    def _mixes(
+        self, depth: int, wanted: tuple[int, ...], room: list[int], left: tuple[int, ...]
+    ) -> Iterator[tuple[int, ...]]:
+        """What is left to place after each way to fill this node."""
+        part = len(left)
+        most = min(wanted[part], self._limits[depth][part])
+        for row, amount in self._requests[part]:
+            most = max(0, min(most, room[row] // amount))
+        self._steps -= 1
+        if part == len(wanted) - 1:
+            yield (*left, wanted[part] - most)
+            return
+        for count in range(most, max(0, wanted[part] - self._beyond[part][depth + 1]) - 1, -1):
+            if self._steps <= 0:
+                return
+            rest = room.copy()
+            for row, amount in self._requests[part]:
+                rest[row] -= amount * count
+            yield from self._mixes(depth, wanted, rest, (*left, wanted[part] - count))
+
+    def _placement(self, path: Sequence[tuple[int, ...]]) -> list[int]:
+        placed: list[list[int]] = [[] for _ in self._order]
+        for column, before, after in zip(self._columns, path, path[1:], strict=False):
+            for part, index in enumerate(self._order):
+                placed[index] += [column] * (before[part] - after[part])
+        return [column for columns in placed for column in columns]

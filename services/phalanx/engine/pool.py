@@ -1,0 +1,123 @@
+"""The engine's face: changes go in, plans and answers come out."""
+
+from collections.abc import Callable
+from functools import cached_property
+from math import inf
+
+from phalanx.engine import invariants, updates
+from phalanx.engine.cycle import run_cycle
+from phalanx.engine.memory import PoolMemory
+from phalanx.engine.report import front_rows, make_report
+from phalanx.engine.state import State
+from phalanx.model.cluster import Node, Surroundings
+from phalanx.model.jobs import NOT_STARTED, Job, Progress
+from phalanx.model.plans import Plan, Report
+from phalanx.model.policy import Policy
+from phalanx.model.queues import QueueTree
+
+
+class Pool:
+    """One pool's jobs and nodes. It does no I/O and reads no clock. One thread may use it at a time."""
+
+    def __init__(self, policy: Policy, queues: QueueTree) -> None:
+        self._load: Callable[[], State] = lambda: State(policy, queues)
+        self._wake_at: float | None = None
+
+    @cached_property
+    def _state(self) -> State:
+        return self._load()
+
+    def configure(self, policy: Policy, queues: QueueTree) -> None:
+        updates.configure(self._state, policy, queues)
+
+    def put_node(self, node: Node) -> None:
+        updates.put_node(self._state, node.name, node)
+
+    def remove_node(self, name: str) -> None:
+        """Pods on it still count in their gangs and queues, until a put says that they are gone."""
+        updates.put_node(self._state, name, None)
+
+    def set_surroundings(self, surroundings: Surroundings) -> None:
+        updates.set_surroundings(self._state, surroundings)
+
+    def put(self, job: Job, progress: Progress = NOT_STARTED) -> None:
+        """Add the job, or replace all that is known of it but the engine's own memory."""
+        updates.put_job(self._state, job, progress)
+
+    def remove(self, job_id: int) -> None:
+        updates.remove_job(self._state, job_id)
+
+    def progress(self, job_id: int) -> Progress:
+        """What the last put said, with the engine's decisions since then."""
+        run = self._state.runs.get(job_id)
+        return run.progress(self._state.nodes.names) if run else NOT_STARTED
+
+    def placed_jobs(self) -> list[Job]:
+        return [run.job for run in self._state.runs.values() if run.active or run.held or run.leaving]
+
+    def has_waiting_units(self) -> bool:
+        state = self._state
+        return bool(state.backlog.fronts or state.holding or state.terminating or state.broken)
+
+    def job(self, job_id: int) -> Job | None:
+        return self._state.job(job_id)
+
+    def schedule(self, now: float, max_decisions: int | None = None) -> Plan:
+        """Decide, and apply the decisions to the pool.
+
+        A plan ends with its first eviction or release. The slots that those empty stay absent until the
+        next put of their jobs.
+        """
+        state = self._state
+        timer_ran_out = self._wake_at is not None and now >= self._wake_at
+        if not (state.changed or timer_ran_out or state.policy.fair_share.half_life_seconds):
+            return Plan((), self._wake_at)
+        plan = run_cycle(state, now, inf if max_decisions is None else max_decisions)
+        self._wake_at = plan.wake_at
+        if state.policy.check_invariants:
+            invariants.check(state, plan)
+        return plan
+
+    def report(self, now: float, front: int = 1000) -> Report:
+        return make_report(self._state, now, front)
+
+    def memory(self) -> PoolMemory:
+        return updates.remember(self._state)
+
+    def recall(self, memory: PoolMemory) -> None:
+        """Call it once the jobs are loaded."""
+        updates.recall(self._state, memory)
+
+    def fork(self, front: int) -> "Pool":
+        """An independent copy with only the first waiting jobs of each queue.
+
+        It takes a list of immutable values here, and builds its state on first use, in the user's thread.
+        """
+        state = self._state
+        policy, queues, surroundings, memory = (
+            state.policy,
+            state.accounts.tree,
+            state.surroundings,
+            self.memory(),
+        )
+        nodes = [node for node in state.nodes.specs if node]
+        jobs = [row[5] for row in front_rows(state, front)] + self.placed_jobs()
+        progress = [self.progress(job.id) for job in jobs]
+
+        def load() -> State:
+            copy = State(policy, queues)
+            for node in nodes:
+                updates.put_node(copy, node.name, node)
+            updates.set_surroundings(copy, surroundings)
+            for job, made in zip(jobs, progress, strict=True):
+                updates.put_job(copy, job, made)
+            updates.recall(copy, memory)
+            return copy
+
+        fork = Pool(policy, queues)
+        fork._load = load
+        return fork
+
+    def check(self) -> None:
+        """Raise `BrokenInvariant` if the pool's books do not match its pods."""
+        invariants.check(self._state)

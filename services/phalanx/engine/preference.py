@@ -1,0 +1,41 @@
+"""The order in which victims are chosen."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from phalanx.engine import census as fact
+from phalanx.engine.census import Census
+from phalanx.engine.clearing import Option
+from phalanx.engine.nodes import Ints, Mask
+
+_CHUNK = 128
+
+
+class Preference:
+    """Loans, then lower priority, then surplus over whole gangs, then the least work lost, in pod-seconds.
+
+    Ties go to the job with fewer pods, then the later submit time, then the higher index.
+    """
+
+    def __init__(self, census: Census, surplus: Mask, whole: Mask, now: float) -> None:
+        self._census = census
+        entries = np.concatenate([surplus.nonzero()[0], whole.nonzero()[0]])
+        is_whole = np.arange(len(entries)) >= np.count_nonzero(surplus)
+        facts = census.facts[:, entries]
+        pods = np.where(is_whole, facts[fact.JOB_PODS], 1)
+        work = pods * now - np.where(is_whole, facts[fact.JOB_SINCE], facts[fact.SINCE])
+        is_loan = np.where(is_whole, facts[fact.JOB_LOAN], facts[fact.LOAN])
+        tier = 2 * facts[fact.PRIORITY] + is_whole - 2.0**40 * is_loan
+        order = np.lexsort((-facts[fact.INDEX], -facts[fact.SUBMITTED_AT], pods, work, tier))
+        self.entries: Ints = entries[order]
+        """Census entries, by rank. A pod of an elastic job is here twice."""
+        self.nodes: Ints = facts[fact.NODE, order].astype(np.int64)
+        self._whole = is_whole[order]
+
+    def options(self, ranks: Ints) -> Iterator[Option]:
+        for start in range(0, len(ranks), _CHUNK):
+            chunk = ranks[start : start + _CHUNK]
+            rows = zip(chunk.tolist(), self.entries[chunk].tolist(), self._whole[chunk].tolist(), strict=True)
+            for rank, entry, whole in rows:
+                yield Option(rank, self._census.pod(entry), whole)

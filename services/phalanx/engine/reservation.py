@@ -1,0 +1,278 @@
+"""A head's reservation: the earliest time at which it fits, and what would delay that time."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from math import inf
+
+import numpy as np
+
+from phalanx.engine.accounts import Account
+from phalanx.engine.constraints import Planned, is_constrained
+from phalanx.engine.demand import Ask, Kind
+from phalanx.engine.fit import Unit, fit, fits, is_plain, nodes_of_use, occupy, staying
+from phalanx.engine.forecast import Forecast, lasts_beyond
+from phalanx.engine.nodes import Ints, Mask, charge, slots
+from phalanx.engine.packing import capacity
+from phalanx.engine.runs import Pod
+from phalanx.engine.state import State
+from phalanx.model.policy import BackfillMode
+
+Cap = tuple[Account, str]
+_TOLERANCE_SECONDS = 1e-6
+
+
+@dataclass(slots=True)
+class Promise:
+    """A known time, with the room and the headroom under each cap that the head will find then."""
+
+    at: float
+    ask: Ask
+    room: Ints
+    headroom: dict[Cap, int]
+    pinned: Ints | None = None
+    """The very room that the head will take, once a later reservation is planned around it."""
+
+
+class Reservation:
+    """Its time is worked out only when somebody needs it."""
+
+    def __init__(
+        self,
+        state: State,
+        unit: Unit,
+        asks: Sequence[Ask],
+        now: float,
+        cap: Account | None,
+        earlier: "list[Reservation]",
+    ) -> None:
+        self._state = state
+        self._now = now
+        self._earlier = earlier
+        self.unit = unit
+        self.asks = asks
+        self.cap = cap
+        """The queue for whose `max` it waits. None for a head of the pool."""
+        self.draining = False
+        """Whether the head would fit without its loans."""
+        self.preempts = (
+            state.policy.backfill.mode is BackfillMode.PREEMPT and unit.job.id not in state.cooling_since
+        )
+        self._planned = False
+        self._promise: Promise | None = None
+        self._wanted: Mask | None = None
+        self._gone: set[Pod] = set()
+
+    @property
+    def promise(self) -> Promise | None:
+        """None while the time is unknown."""
+        if not self._planned:
+            self._planned = True
+            self._gone = set(self.loans()) if self.preempts else set()
+            forecast = Forecast(self._state, self._now, self._gone)
+            found = [promise for ask in self.asks if (promise := self._earliest(forecast, ask))]
+            self._promise = min(found, key=lambda promise: promise.at, default=None)
+        return self._promise
+
+    @property
+    def window_seconds(self) -> float:
+        """A unit that runs no longer than this is gone by the head's time."""
+        return self.promise.at - self._now + _TOLERANCE_SECONDS if self.promise else -inf
+
+    def loans(self) -> list[Pod]:
+        lent = self._state.loans.by_head.get(self.unit.job.id, {})
+        runs = self._state.runs
+        return [
+            pod
+            for job_id, taken in lent.items()
+            for pod in runs[job_id].pods()
+            if pod.slot in taken and staying(pod)
+        ]
+
+    def fits_without_loans(self) -> bool:
+        state, gone = self._state, set(self.loans())
+        if not gone and not state.nodes.leaving_pods:
+            return False
+        room = state.nodes.later()
+        for pod in gone:
+            charge(room, pod.kind.request, (pod.node,), -1)
+        return any(
+            all(
+                dict(ask.requests)[resource]
+                <= account.headroom(resource, later=True) + _use(gone, account, resource)
+                for account, resource in self.unit.account.caps_hit(ask.requests, later=True)
+            )
+            and fits(state, self.unit, ask, room, lambda pod: staying(pod) and pod not in gone)
+            for ask in self.asks
+        )
+
+    def wanted_nodes(self) -> Mask:
+        """The nodes that the head waits for. One that lacks only headroom under its cap waits for none."""
+        if self._wanted is None:
+            state, unit = self._state, self.unit
+            self._wanted = np.zeros(state.nodes.width, np.bool_)
+            if not (
+                self.cap and any(fits(state, unit, ask, state.nodes.later(), staying) for ask in self.asks)
+            ):
+                for ask in self.asks:
+                    self._wanted |= nodes_of_use(state, unit, ask)
+        return self._wanted
+
+    def is_harmed(self, unit: Unit, ask: Ask, placed: list[int], victims: Sequence[Pod]) -> bool:
+        """By a unit that runs on these nodes until after the head's time, in place of these victims."""
+        state, promise = self._state, self.promise
+        taken = {cap: amount for cap, amount in self._caps_of(ask) if cap[0] in unit.account.path}
+        needed = dict(self._caps_of(promise.ask if promise else self.asks[0]))
+        if promise is None:
+            return bool(self.wanted_nodes()[placed].any()) or any(
+                needed[cap] + amount - _use(victims, *cap) > cap[0].headroom(cap[1], later=True)
+                for cap, amount in taken.items()
+                if cap in needed
+            )
+        gone = {pod for pod in victims if self._stays(pod, promise.at)}
+        if any(
+            needed[cap] + taken[cap] - _use(gone, *cap) > promise.headroom[cap]
+            for cap in needed.keys() & taken
+        ):
+            return True
+        room = promise.room.copy()
+        for pod in gone:
+            charge(room, pod.kind.request, (pod.node,), -1)
+        occupy(room, ask, placed)
+        if promise.pinned is not None:
+            return bool(((room < promise.pinned) & (promise.pinned > 0)).any())
+        planned = Planned(unit.job, ask, placed)
+        return not fits(
+            state,
+            self.unit,
+            promise.ask,
+            room,
+            lambda pod: self._stays(pod, promise.at) and pod not in gone,
+            None,
+            planned,
+        )
+
+    def spare_room(self, unit: Unit, ask: Ask, room: Ints) -> Ints:
+        """The part of this room that the head can best do without."""
+        state, promise = self._state, self.promise
+        if promise is None:
+            return room * ~self.wanted_nodes()
+        if promise.pinned is not None:
+            return np.minimum(room, promise.room - promise.pinned)
+        if is_plain(state, self.unit, promise.ask) and len(ask.parts) == 1:
+            kind = ask.parts[0][0]
+            return _most_spare(state, promise, kind, ask.size, room)
+        return np.minimum(room, promise.room - self._footprint(promise, room))
+
+    def note_start(self, unit: Unit, ask: Ask, placed: list[int], *, harmless: bool, loan: bool) -> None:
+        """A unit that was free to pass may have moved the time, which is then worked out anew."""
+        promise = self._promise
+        if (loan and self.preempts) or is_constrained(self._state, unit.job, ask) or not (harmless or loan):
+            self._planned, self._promise, self._wanted = False, None, None
+        elif promise and unit.seconds > self.window_seconds:
+            occupy(promise.room, ask, placed)
+            for cap, amount in self._caps_of(ask):
+                if cap in promise.headroom and cap[0] in unit.account.path:
+                    promise.headroom[cap] -= amount
+
+    def _caps_of(self, ask: Ask) -> list[tuple[Cap, int]]:
+        capped = self.unit.account.capped
+        return [
+            ((queue, name), amount) for queue in capped for name, amount in ask.requests if name in queue.max
+        ]
+
+    def _stays(self, pod: Pod, at: float) -> bool:
+        return lasts_beyond(pod, at) and pod not in self._gone
+
+    def _footprint(self, promise: Promise, free: Ints) -> Ints:
+        """Where the head would go: into room that is not free now, as far as that is possible."""
+        state, taken = self._state, np.zeros_like(promise.room)
+        unlike = ~np.any([slots(free, kind.request) > 0 for kind, _ in promise.ask.parts], axis=0)
+        for room, allowed in (
+            (promise.room - np.maximum(free, 0), None),
+            (promise.room, unlike),
+            (promise.room, None),
+        ):
+            if placed := fit(
+                state, self.unit, promise.ask, room, lambda pod: self._stays(pod, promise.at), allowed
+            ):
+                occupy(taken, promise.ask, placed, -1)
+                break
+        return taken
+
+    def _earliest(self, forecast: Forecast, ask: Ask) -> Promise | None:
+        """Room only grows with time, except where an earlier reservation begins, so bisect between those."""
+        state, seconds = self._state, self.unit.seconds
+        others: list[tuple[float, float, Ints]] = []
+        allowed = np.ones(state.nodes.width, np.bool_) if self._earlier else None
+        for other in self._earlier:
+            if (promise := other.promise) is None:
+                allowed = ~other.wanted_nodes() & allowed
+                continue
+            if promise.pinned is None:
+                promise.pinned = other._footprint(promise, state.nodes.free())
+            others.append((promise.at, promise.at + other.unit.seconds, promise.pinned))
+
+        def room_from(start: float) -> Ints:
+            room = None
+            for at in [start, *(begins for begins, _, _ in others if start < begins < start + seconds)]:
+                then = forecast.room(at) - sum(taken for begins, ends, taken in others if begins <= at < ends)
+                room = then if room is None else np.minimum(room, then)
+            assert room is not None
+            return room
+
+        def fits_from(at: float) -> bool:
+            return all(amount <= forecast.headroom(*cap, at) for cap, amount in self._caps_of(ask)) and fits(
+                state, self.unit, ask, room_from(at), lambda pod: self._stays(pod, at), allowed
+            )
+
+        times = (
+            sorted({*forecast.times, *(ends for _, ends, _ in others if ends < inf)})
+            if others
+            else forecast.times
+        )
+        cuts = {bisect_left(times, begins - seconds + _TOLERANCE_SECONDS) for begins, _, _ in others}
+        for low, high in pairwise(sorted({0, len(times), *cuts})):
+            if (first := bisect_left(times, True, low, high, key=fits_from)) < high:
+                at = times[first]
+                return Promise(
+                    at,
+                    ask,
+                    room_from(at),
+                    {cap: forecast.headroom(*cap, at) for cap, _ in self._caps_of(ask)},
+                )
+        return None
+
+
+def _use(pods: Iterable[Pod], account: Account, resource: str) -> int:
+    return sum(
+        dict(pod.kind.shape.requests).get(resource, 0) for pod in pods if account in pod.run.account.path
+    )
+
+
+def _most_spare(state: State, promise: Promise, kind: Kind, count: int, room: Ints) -> Ints:
+    """The head gives up the slots that it does not need where that makes most room for this kind."""
+    head = promise.ask.parts[0][0]
+    kept = capacity(state, head, promise.room, None)
+    spare = int(kept.sum()) - promise.ask.size
+    size = np.zeros((room.shape[0], 1), np.int64)
+    charge(size, head.request, (0,), -1)
+
+    def beside(head_slots: Ints) -> Ints:
+        return np.minimum(room, promise.room - size * head_slots)
+
+    while spare and (has := capacity(state, kind, beside(kept), None)).sum() < count:
+        one_more = promise.room.copy()
+        for row, amount in kind.request:
+            one_more[row] -= amount * (has + 1)
+        loss = np.maximum(kept - slots(one_more, head.request), 0)
+        gain = np.minimum(capacity(state, kind, beside(kept - loss), None) - has, count - has.sum())
+        worth = np.where((loss > 0) & (loss <= spare), gain / np.maximum(loss, 1), 0)
+        if worth.max() <= 0:
+            break
+        best = (worth == worth.max()).nonzero()[0]
+        best = best[loss[best].cumsum() <= spare]
+        spare -= int(loss[best].sum())
+        kept[best] -= loss[best]
+    return beside(kept)

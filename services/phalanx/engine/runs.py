@@ -1,0 +1,165 @@
+"""A job that has made progress, and its pods. A job that only waits has no such record."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import inf
+
+from phalanx.engine.accounts import Account
+from phalanx.engine.demand import Demand, Kind, Spec
+from phalanx.model.jobs import Job, PlacedPod, Presence, Progress, Role, Slot
+
+
+@dataclass(slots=True, eq=False)
+class Pod:
+    run: "Run"
+    role: Role
+    kind: Kind
+    index: int
+    node: int
+    since: float
+    presence: Presence
+    protected: bool = False
+    gone_at: float | None = None
+    """When a leaving pod should have gone. None until the next cycle sees it."""
+    overdue: bool = False
+    """It has outstayed its grace period, so nobody counts on its room."""
+
+    @property
+    def slot(self) -> Slot:
+        return self.role.name, self.index
+
+
+class Run:
+    __slots__ = (
+        "_next_index",
+        "absent",
+        "account",
+        "active",
+        "blocked",
+        "broken_since",
+        "done",
+        "have",
+        "held",
+        "hold_until",
+        "job",
+        "leaving",
+        "snapshot",
+        "spec",
+        "startable",
+        "started_at",
+    )
+
+    def __init__(self, job: Job, spec: Spec, account: Account) -> None:
+        self.job = job
+        self.spec = spec
+        self.account = account
+        self.active: dict[Slot, Pod] = {}
+        self.held: dict[Slot, Pod] = {}
+        self.leaving: list[Pod] = []
+        self.done: frozenset[Slot] = frozenset()
+        self.absent: frozenset[Slot] = frozenset()
+        self.started_at: float | None = None
+        self.broken_since: float | None = None
+        self.hold_until: float | None = None
+        self.blocked = False
+        self.snapshot: Progress | None = None
+        self.have: dict[str, int] = {}
+        """By role: the pods that are active or done."""
+        self.startable = {name: role.replicas for name, role in spec.roles.items()}
+        """By role: the slots that are neither placed, done nor absent."""
+        self._next_index: dict[str, int] = {}
+
+    def pods(self) -> list[Pod]:
+        return [*self.active.values(), *self.held.values(), *self.leaving]
+
+    def recount(self) -> None:
+        roles = self.spec.roles
+        self.have = {}
+        for name, _ in self.done.union(self.active):
+            self.have[name] = self.have.get(name, 0) + 1
+        self.startable = {name: role.replicas for name, role in roles.items()}
+        for name, index in self.done.union(self.active, self.held, self.absent):
+            if name in roles and index < roles[name].replicas:
+                self.startable[name] -= 1
+        self._next_index = {}
+
+    def claim_indexes(self, role: Role, count: int) -> Iterator[int]:
+        """The lowest indexes that can start."""
+        name = role.name
+        index = self._next_index.get(name, 0)
+        self.startable[name] -= count
+        untouched = not (self.done or self.absent or index) and self.startable[name] + count == role.replicas
+        while count:
+            slot = (name, index)
+            if untouched or not (
+                slot in self.active or slot in self.held or slot in self.done or slot in self.absent
+            ):
+                yield index
+                count -= 1
+            index += 1
+        self._next_index[name] = index
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.active) and self.spec.is_whole(self.have)
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.active) and not self.spec.is_whole(self.have)
+
+    @property
+    def ends_at(self) -> float:
+        """When its time limit runs out. A job that only holds room starts by the end of its hold."""
+        start = self.started_at if self.started_at is not None else self.hold_until
+        limit = self.job.time_limit_seconds
+        return inf if limit is None or start is None else start + limit
+
+    def demand(self) -> Demand | None:
+        """Its next unit, if it has one."""
+        if not self.is_whole:
+            finished = len(self.done) >= self.spec.replicas > 0
+            if self.held or (finished and not self.active):
+                return None
+            return self.spec.minimum(self.have, self.startable, running=bool(self.active))
+        return self.spec.surplus(self.startable) if any(self.startable.values()) else None
+
+    def can_spare(self, pods: Iterable[Pod]) -> bool:
+        """Whether these active pods are surplus: the job is whole without them."""
+        have = dict(self.have)
+        for pod in pods:
+            have[pod.role.name] -= 1
+        return self.spec.is_whole(have)
+
+    def minimum_pods(self) -> list[Pod]:
+        """The active pods that are left when all surplus has gone, youngest first."""
+        have, least = dict(self.have), dict(self.spec.role_minimums)
+        spare = sum(have.values()) - self.spec.gang.min_available if self.is_whole else 0
+        if spare <= 0:
+            return list(self.active.values())
+        kept = []
+        for pod in sorted(self.active.values(), key=lambda pod: (-pod.since, -pod.index)):
+            if spare and have[pod.role.name] > least.get(pod.role.name, 0):
+                have[pod.role.name] -= 1
+                spare -= 1
+            else:
+                kept.append(pod)
+        return kept
+
+    def progress(self, node_names: list[str]) -> Progress:
+        if self.snapshot is None:
+            pods = tuple(
+                PlacedPod(
+                    pod.role.name, pod.index, node_names[pod.node], pod.since, pod.presence, pod.protected
+                )
+                for pod in self.pods()
+            )
+            self.snapshot = Progress(
+                pods,
+                self.done,
+                self.absent,
+                self.started_at,
+                self.broken_since,
+                self.hold_until,
+                self.blocked,
+            )
+        return self.snapshot

@@ -1,0 +1,211 @@
+"""A pool's state, and the few changes from which all others are made. Each keeps every index in step."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from math import inf
+
+import numpy as np
+
+from phalanx.engine.accounts import Accounts
+from phalanx.engine.backlog import Backlog, Standing
+from phalanx.engine.census import Census
+from phalanx.engine.demand import Ask, Catalog, Kind
+from phalanx.engine.memory import Loans, PastUse
+from phalanx.engine.neighbours import Neighbours
+from phalanx.engine.nodes import Nodes, charge, slots
+from phalanx.engine.runs import Pod, Run
+from phalanx.engine.sites import Site, Sites
+from phalanx.model.cluster import Budget, Claim, Surroundings
+from phalanx.model.jobs import Job, Presence
+from phalanx.model.policy import Policy
+from phalanx.model.queues import QueueTree
+
+
+class State:
+    def __init__(self, policy: Policy, queues: QueueTree) -> None:
+        self.policy = policy
+        self.nodes = Nodes()
+        self.catalog = Catalog(self.nodes)
+        self.accounts = Accounts(queues, self.nodes.totals)
+        self.backlog = Backlog()
+        self.runs: dict[int, Run] = {}
+        self.holding: dict[int, Run] = {}
+        self.broken: dict[int, Run] = {}
+        self.terminating: dict[int, Run] = {}
+        self.loans = Loans()
+        self.census = Census(self.nodes, self.loans)
+        self.neighbours = Neighbours(self.nodes)
+        self.surroundings = Surroundings()
+        self.claims: dict[tuple[str, str], Claim] = {}
+        self.budgets: dict[str, list[Budget]] = {}
+        """By namespace."""
+        self.disruptions: dict[Budget, int] = {}
+        """Our evictions since each budget last changed."""
+        self.cooling_since: dict[int, float] = {}
+        self.head_since: dict[int, float] = {}
+        self.draining_since: dict[int, float] = {}
+        self.past_use = PastUse()
+        self.heads: list[int] = []
+        """The jobs that held a reservation when the last cycle ended, in order."""
+        self.pinned_heads: list[int] = []
+        self.stirred = False
+        """Whether a job arrived or a pod finished since the last cycle."""
+        self.changed = True
+        self.feasible: dict[Ask, bool] = {}
+        """Whether an ask fits with all our pods gone. Cleared when a node changes."""
+        self._sites = Sites(self.nodes)
+        self.ceilings: dict[Kind, int] = {}
+        """At most so many pods of a kind fit now. Cleared when room is freed."""
+        self._idle: dict[str, float] = {}
+
+    def site(self, kind: Kind) -> Site:
+        return self._sites.of(kind.site_key, kind.shape)
+
+    def ceiling(self, kind: Kind) -> int:
+        count = self.ceilings.get(kind)
+        if count is None:
+            room = slots(self.nodes.free(), kind.request)
+            count = self.ceilings[kind] = int(room.dot(self.site(kind).usable))
+        return count
+
+    def idle(self, resource: str) -> float:
+        """At most so much of the resource is free once leaving pods have gone."""
+        if not self._idle:
+            totals = np.maximum(self.nodes.later(), 0).sum(axis=1, dtype=np.float64) * (1 + 1e-9)
+            self._idle = dict(zip(self.nodes.resources, totals.tolist(), strict=True))
+        return self._idle.get(resource, 0)
+
+    def room_was_freed(self) -> None:
+        self.ceilings.clear()
+        self._idle.clear()
+
+    def job(self, job_id: int) -> Job | None:
+        if row := self.backlog.rows.get(job_id):
+            return row[5]
+        return self.runs[job_id].job if job_id in self.runs else None
+
+    def run_of(self, job: Job) -> Run:
+        if job.id not in self.runs:
+            self.runs[job.id] = Run(job, self.catalog.spec(job.gang), self.accounts.leaf(job.queue))
+        return self.runs[job.id]
+
+    def attach(self, run: Run, pods: Sequence[Pod]) -> None:
+        for pod in pods:
+            if pod.presence is Presence.LEAVING:
+                run.leaving.append(pod)
+            else:
+                (run.active if pod.presence is Presence.ACTIVE else run.held)[pod.role.name, pod.index] = pod
+        self.book(run, pods, 1)
+
+    def detach(self, run: Run, pods: Sequence[Pod]) -> None:
+        self.book(run, pods, -1)
+        for pod in pods:
+            if pod.presence is not Presence.LEAVING:
+                del (run.active if pod.presence is Presence.ACTIVE else run.held)[pod.role.name, pod.index]
+        if run.leaving:
+            gone = set(pods)
+            run.leaving = [pod for pod in run.leaving if pod not in gone]
+
+    def turn(self, run: Run, pods: Sequence[Pod], presence: Presence) -> None:
+        self.detach(run, pods)
+        for pod in pods:
+            pod.presence = presence
+        self.attach(run, pods)
+
+    def book(self, run: Run, pods: Iterable[Pod], sign: int) -> None:
+        """Charge pods to their nodes and queues, or with a sign of -1 take the charge back."""
+        nodes = self.nodes
+        for (kind, presence, overdue), alike in groupby(
+            pods, lambda pod: (pod.kind, pod.presence, pod.overdue)
+        ):
+            columns = [pod.node for pod in alike]
+            count = sign * len(columns)
+            for column in columns:
+                nodes.load[column] += sign
+            if presence is Presence.HELD:
+                charge(nodes.held, kind.request, columns, -sign)
+                nodes.held_pods += count
+            else:
+                charge(nodes.physical, kind.request, columns, sign)
+            if presence is Presence.LEAVING and not overdue:
+                charge(nodes.leaving, kind.request, columns, -sign)
+                nodes.leaving_pods += count
+            _book_queues(run, kind, presence, overdue, count)
+            if sign < 0:
+                self.ceilings.clear()
+        self._idle.clear()
+
+    def enlist(self, job: Job) -> None:
+        """Queue the minimum of a job that has made no progress."""
+        standing = Standing.COOLING if job.id in self.cooling_since else Standing.READY
+        limit = job.time_limit_seconds
+        self.backlog.add(job, self.catalog.spec(job.gang).fresh, standing, inf if limit is None else limit)
+        self.changed = True
+
+    def refile(self, run: Run) -> None:
+        """Bring the indexes up to date with a run that changed, and queue its next unit."""
+        job, broken = run.job, run.is_broken
+        run.snapshot = None
+        self.changed = True
+        self.census.stale[run] = None
+        self.neighbours.note(run)
+        for index, belongs in (
+            (self.holding, run.held),
+            (self.broken, broken),
+            (self.terminating, run.leaving),
+        ):
+            if belongs:
+                index[job.id] = run
+            elif index:
+                index.pop(job.id, None)
+        if not broken:
+            run.broken_since = None
+        if not run.held:
+            run.hold_until = None
+        if job.id in self.loans.by_job:
+            self.loans.keep_only(job.id, {*run.active, *run.held})
+        self.backlog.discard(job.id)
+        if demand := run.demand():
+            standing = Standing.COOLING if job.id in self.cooling_since else Standing.READY
+            if run.blocked or broken:
+                standing = Standing.BLOCKED if run.blocked else Standing.BROKEN
+            limit = inf if job.time_limit_seconds is None else job.time_limit_seconds
+            tied = bool(run.active) and (broken or run.spec.topology is not None)
+            self.backlog.add(job, demand, standing, run.ends_at if run.active else limit, alone=tied)
+
+    def requeue(self, job_id: int) -> None:
+        """Move the job's unit to the bucket of its present standing."""
+        if run := self.runs.get(job_id):
+            self.refile(run)
+        elif job := self.job(job_id):
+            self.backlog.discard(job_id)
+            self.enlist(job)
+
+    def retire_head(self, job_id: int) -> None:
+        """The job started or left: its clocks stop, and its loans become ordinary jobs."""
+        if self.head_since.pop(job_id, None) is not None:
+            self.draining_since.pop(job_id, None)
+            for borrower in self.loans.forgive(job_id):
+                self.census.stale[self.runs[borrower]] = None
+
+
+def _book_queues(run: Run, kind: Kind, presence: Presence, overdue: bool, count: int) -> None:
+    leaf, job = run.account, run.job
+    if presence is Presence.LEAVING:
+        uses = [account.leaving for account in leaf.path]
+        uses += [account.overdue for account in leaf.path if overdue]
+    else:
+        uses = [account.used for account in leaf.path]
+        if presence is Presence.HELD:
+            uses += [account.held for account in leaf.path]
+        if not job.gang.preemptible:
+            uses.append(leaf.pinned)
+        elif presence is Presence.ACTIVE:
+            leaf.priorities[job.priority] += count
+            if not leaf.priorities[job.priority]:
+                leaf.priorities.pop(job.priority)
+        for account in leaf.path:
+            account.cached_share = None
+    for resource, amount in kind.shape.requests:
+        for use in uses:
+            use[resource] += amount * count

@@ -1,0 +1,164 @@
+"""Changes that come from outside: jobs, nodes, surroundings, settings and recalled memory."""
+
+from phalanx.engine.accounts import Accounts
+from phalanx.engine.memory import PoolMemory
+from phalanx.engine.runs import Pod, Run
+from phalanx.engine.state import State
+from phalanx.model.cluster import Node, Surroundings
+from phalanx.model.jobs import NOT_STARTED, Job, Presence, Progress
+from phalanx.model.policy import Policy
+from phalanx.model.queues import QueueTree
+
+
+def put_job(state: State, job: Job, progress: Progress) -> None:
+    run = state.runs.get(job.id)
+    row = state.backlog.rows.get(job.id)
+    if run is None and row is None:
+        state.stirred = True
+    if run is None and (progress is NOT_STARTED or progress == NOT_STARTED):
+        if row is None or row[5] != job:
+            state.backlog.discard(job.id)
+            state.enlist(job)
+    elif run is None or run.job != job or run.progress(state.nodes.names) != progress:
+        _replace(state, state.run_of(job), job, progress)
+
+
+def _replace(state: State, run: Run, job: Job, progress: Progress) -> None:
+    """Pods that stay keep their records, and are charged anew only if the job itself changed."""
+    before = run.pods()
+    known = {(pod.slot, pod.node, pod.presence): pod for pod in before}
+    old_roles = {pod.role.name: (pod.role, pod.kind) for pod in before}
+    rebook = run.job != job
+    if rebook:
+        state.detach(run, before)
+        run.job, run.spec, run.account = job, state.catalog.spec(job.gang), state.accounts.leaf(job.queue)
+    roles = old_roles | {name: (role, run.spec.kinds[name]) for name, role in run.spec.roles.items()}
+    kept, added = set(), []
+    for placed in progress.pods:
+        if placed.role not in roles:
+            continue
+        node = state.nodes.column(placed.node)
+        pod = known.pop(((placed.role, placed.index), node, placed.presence), None)
+        if pod is None or rebook:
+            old, pod = pod, Pod(run, *roles[placed.role], placed.index, node, placed.since, placed.presence)
+            if old:
+                pod.gone_at, pod.overdue = old.gone_at, old.overdue
+            added.append(pod)
+        else:
+            kept.add(pod)
+        pod.since, pod.protected = placed.since, placed.protected
+    if not rebook:
+        state.detach(run, [pod for pod in before if pod not in kept])
+    state.attach(run, added)
+    for pod in known.values():
+        state.nodes.recycle(pod.node)
+    state.stirred |= not progress.done <= run.done
+    run.done, run.absent, run.blocked = progress.done, progress.absent, progress.blocked
+    run.hold_until = progress.hold_until
+    if progress.broken_since is not None:
+        run.broken_since = progress.broken_since
+    run.started_at = progress.started_at
+    if run.started_at is None and run.active:
+        run.started_at = min(pod.since for pod in run.active.values())
+    run.recount()
+    state.refile(run)
+    run.snapshot = progress
+    if progress == NOT_STARTED:
+        _forget_run(state, run)
+
+
+def remove_job(state: State, job_id: int) -> None:
+    if state.job(job_id) is None:
+        return
+    if run := state.runs.get(job_id):
+        pods = run.pods()
+        state.detach(run, pods)
+        for pod in pods:
+            state.nodes.recycle(pod.node)
+        _forget_run(state, run)
+    state.backlog.discard(job_id)
+    state.retire_head(job_id)
+    state.cooling_since.pop(job_id, None)
+    state.stirred = state.changed = True
+
+
+def _forget_run(state: State, run: Run) -> None:
+    for index in (state.runs, state.holding, state.broken, state.terminating):
+        index.pop(run.job.id, None)
+    state.loans.keep_only(run.job.id, set())
+    state.census.drop(run)
+    state.neighbours.forget(run)
+
+
+def put_node(state: State, name: str, node: Node | None) -> None:
+    if state.nodes.get(name) != node:
+        state.neighbours.note_node(state.nodes.column(name), node)
+        state.nodes.put(name, node)
+        state.accounts.forget_shares()
+        state.room_was_freed()
+        state.feasible.clear()
+        state.changed = True
+
+
+def set_surroundings(state: State, surroundings: Surroundings) -> None:
+    if surroundings == state.surroundings:
+        return
+    state.surroundings = surroundings
+    state.claims = {(claim.namespace, claim.name): claim for claim in surroundings.claims}
+    state.budgets = {}
+    for budget in surroundings.budgets:
+        state.budgets.setdefault(budget.namespace, []).append(budget)
+    state.disruptions = {
+        budget: state.disruptions[budget] for budget in surroundings.budgets if budget in state.disruptions
+    }
+    state.changed = True
+
+
+def configure(state: State, policy: Policy, queues: QueueTree) -> None:
+    state.changed |= policy != state.policy
+    state.policy = policy
+    if queues != state.accounts.tree:
+        state.changed = True
+        state.accounts = Accounts(queues, state.nodes.totals)
+        for run in state.runs.values():
+            pods = run.pods()
+            state.book(run, pods, -1)
+            run.account = state.accounts.leaf(run.job.queue)
+            state.book(run, pods, 1)
+            state.census.stale[run] = None
+
+
+def remember(state: State) -> PoolMemory:
+    return PoolMemory(
+        dict(state.cooling_since),
+        dict(state.head_since),
+        dict(state.draining_since),
+        state.loans.listed(),
+        dict(state.past_use.shares),
+        state.past_use.at,
+    )
+
+
+def recall(state: State, memory: PoolMemory) -> None:
+    """What speaks of jobs that have left or started since is dropped. Loading the jobs was no arrival."""
+
+    def waits(job_id: int) -> bool:
+        run = state.runs.get(job_id)
+        return state.job(job_id) is not None and not (run and run.is_whole)
+
+    def oldest_first(clocks: dict[int, float]) -> list[tuple[int, float]]:
+        return sorted(clocks.items(), key=lambda clock: clock[1])
+
+    state.cooling_since = {id_: at for id_, at in oldest_first(memory.cooling_since) if state.job(id_)}
+    state.head_since = {id_: at for id_, at in oldest_first(memory.head_since) if waits(id_)}
+    state.draining_since = {id_: at for id_, at in memory.draining_since.items() if id_ in state.head_since}
+    for job_id in state.cooling_since:
+        state.requeue(job_id)
+    for loan in memory.loans:
+        if loan.head in state.head_since and (run := state.runs.get(loan.job_id)):
+            placed = {pod.slot for pod in run.pods() if pod.presence is not Presence.LEAVING}
+            if slots := [slot for slot in loan.slots if slot in placed]:
+                state.loans.lend(loan.head, loan.job_id, slots)
+                state.census.stale[run] = None
+    state.past_use.shares, state.past_use.at = dict(memory.past_shares), memory.past_shares_at
+    state.stirred, state.changed = False, True

@@ -40,9 +40,8 @@ def report(asked: int, waits: list[float], errors: list[float]) -> None:
     sizes = sorted(map(abs, errors))
     print(f"{len(errors):,} of {asked:,} waiting jobs had an estimate")
     print(f"real wait: median {median(waits):,.0f} s, mean {fmean(waits):,.0f} s")
-    print(
-        f"error: median {median(sizes):,.0f} s, mean {fmean(sizes):,.0f} s, 90% {percentile(sizes, 0.9):,.0f} s"
-    )
+    print(f"error: median {median(sizes):,.0f} s, mean {fmean(sizes):,.0f} s")
+    print(f"90% of errors are at most {percentile(sizes, 0.9):,.0f} s")
     print(f"started no later than estimated: {fmean(error >= 0 for error in errors):.1%}")
     print(f"error within an hour: {fmean(size <= 3600 for size in sizes):.1%}")
 

@@ -164,6 +164,13 @@ async def test_a_pod_that_overcommits_its_node_is_refused(node, resource, amount
     await node.reaches("exact", "Running")
 
 
+async def test_a_request_beyond_all_reason_fails_only_its_own_pod(node):
+    await node.run("absurd", requests={"cpu": "1e1000"})
+    await node.run("plain", "sleep", "0")
+    await node.reaches("absurd", "Failed")
+    await node.reaches("plain", "Succeeded")
+
+
 async def test_pod_slots_run_out_and_come_back(node):
     for name in "abcd":
         await node.run(name)

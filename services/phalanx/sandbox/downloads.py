@@ -12,8 +12,9 @@ import stat
 import subprocess
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TextIO
 
 from phalanx.sandbox.errors import SandboxError, with_log
 from phalanx.sandbox.waiting import finish, locked
@@ -174,11 +175,19 @@ def _copy_jars(target: Path) -> None:
             command, cwd=target, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
         ) as running,
     ):
-        files = 0
-        for line in running.stdout or ():
-            output.write(line)
-            if "Downloaded from" in line and (files := files + 1) % 50 == 0:
-                print(f"  {files} files from Maven", file=sys.stderr)
+        try:
+            _follow_maven(running.stdout or (), output)
+        except KeyboardInterrupt:
+            running.kill()
+            raise
     if running.returncode:
         raise with_log("Maven could not fetch Kafka", log)
     shutil.rmtree(repository)
+
+
+def _follow_maven(lines: Iterable[str], log: TextIO) -> None:
+    files = 0
+    for line in lines:
+        log.write(line)
+        if "Downloaded from" in line and (files := files + 1) % 50 == 0:
+            print(f"  {files} files from Maven", file=sys.stderr)

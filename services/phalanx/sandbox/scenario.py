@@ -55,7 +55,7 @@ def _foreign_pod(name: str, entry: Object) -> Object:
         "metadata": {"namespace": FOREIGN_NAMESPACE},
         "spec": {"containers": [{"resources": {"requests": asked}}]},
     }
-    template = entry.get("template") or short_form
+    template: Object = entry.get("template") or short_form
     spec = (template.get("spec") or {}) | {"nodeName": str(entry["node"])}
     for key, prefix in (("containers", "main"), ("initContainers", "init")):
         spec[key] = [_container(f"{prefix}-{i}", each) for i, each in enumerate(spec.get(key) or ())]

@@ -13,6 +13,7 @@ from phalanx.adapters.kubernetes.watching import Changed, Listed, watch
 from phalanx.config.settings import KubernetesSettings
 from phalanx.formats.nodes import node_of
 from phalanx.model.cluster import Node
+from phalanx.model.errors import InvalidInput
 from phalanx.model.resources import PODS
 from phalanx.sandbox.kubelets import statuses
 from phalanx.sandbox.kubelets.lives import Life, Runtime
@@ -104,6 +105,8 @@ def _orders(pod: Pod) -> tuple[object, ...]:
 
 
 def _misfit(pod: Pod, used: Counter[str], allocatable: dict[str, int]) -> Object | None:
+    if not pod.requests:
+        return statuses.UNREADABLE
     for resource, amount in pod.requests:
         # A real kubelet overlooks an extended resource that its node does not have.
         if resource in allocatable or "/" not in resource:
@@ -140,6 +143,9 @@ async def _follow_nodes(client: Kubernetes, fleet: Fleet, listed: asyncio.Event)
 
 def _read_node(raw: Object) -> Node:
     """Keeps the resources that the node lists as 0, which are not the same as those that it lacks."""
-    node = node_of(raw)
+    try:
+        node = node_of(raw)
+    except InvalidInput:
+        return Node(raw["metadata"]["name"], (), ready=False)
     listed = dict.fromkeys(raw.get("status", {}).get("allocatable", ()), 0)
     return Node(node.name, tuple((listed | dict(node.allocatable)).items()), ready=node.ready)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from phalanx.adapters.kubernetes.client import Object
 from phalanx.formats.pods import pod_requests
+from phalanx.model.errors import InvalidInput
 from phalanx.model.resources import Amounts
 
 TERMINATION_ANNOTATION = "sandbox.phalanx/termination-seconds"
@@ -39,6 +40,7 @@ class Pod:
     path: str
     node: str
     requests: Amounts
+    """Empty when they cannot be read. Any other pod asks at least for its slot."""
     containers: tuple[Container, ...]
     ending: Ending | None
     """None: it runs until it is deleted."""
@@ -67,7 +69,7 @@ def read_pod(raw: Object) -> Pod:
         uid=metadata["uid"],
         path=f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}",
         node=spec["nodeName"],
-        requests=pod_requests(spec),
+        requests=_requests(spec),
         containers=tuple(
             Container(
                 each["name"], each.get("image", ""), init, init and each.get("restartPolicy") == "Always"
@@ -105,6 +107,13 @@ def ending_of(command: list[str]) -> Ending | None:
             return Ending(seconds, int(step[2]) % 256)
         seconds, exit_code = seconds + float(step[1] or 0), 1 if step[3] else 0
     return Ending(seconds, exit_code)
+
+
+def _requests(spec: Object) -> Amounts:
+    try:
+        return pod_requests(spec)
+    except InvalidInput:
+        return ()
 
 
 def _time(text: str | None) -> float | None:

@@ -8,6 +8,7 @@ from phalanx.sandbox.kubelets.pods import Container, Pod
 
 SIGTERM_EXIT = 143
 SIGKILL_EXIT = 137
+UNREADABLE = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": "Cannot read its requests"}
 
 
 def timestamp(seconds: float) -> str:

@@ -33,3 +33,12 @@ def _apart_from_the_shell(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(folder))
         patch.setenv("KUBECONFIG", str(folder / "no-kubeconfig"))
         yield
+
+
+@pytest.fixture
+async def phalanx(sandbox, tmp_path):
+    """An installation of its own for one test. Add nodes through `.cluster`, then `.start()`."""
+    from tests.rig.installation import installed
+
+    async with installed(sandbox, tmp_path) as installation:
+        yield installation

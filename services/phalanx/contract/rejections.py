@@ -17,6 +17,10 @@ class Refusal(StrEnum):
     LIMIT_EXCEEDED = "LimitExceeded"
     UNKNOWN_QUEUE = "UnknownQueue"
     FORBIDDEN = "Forbidden"
+    CONFLICT = "Conflict"
+    NOT_FOUND = "NotFound"
+    QUEUE_FULL = "QueueFull"
+    DEPENDENCY_CYCLE = "DependencyCycle"
 
 
 def rejection_of(error: InvalidInput, command: Command) -> Rejection:

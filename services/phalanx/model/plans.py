@@ -90,6 +90,7 @@ class WaitReason(StrEnum):
     UNSUPPORTED = "UnsupportedConstraint"
     VOLUME_NOT_READY = "VolumeNotReady"
     UNKNOWN_QUEUE = "UnknownQueue"
+    SHADOW = "Shadow"
     WAITING_FOR_PODS = "WaitingForPods"
 
     @property

@@ -5,13 +5,15 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import structlog
 
 from phalanx.config.settings import Settings
 from phalanx.model.errors import Unavailable
+from phalanx.runtime import metrics
 from phalanx.runtime.backoff import Backoff, wait_for
 
 log = structlog.get_logger(__name__)
@@ -43,6 +45,19 @@ class Service:
             log.warning("waiting", subject=subject, cause=cause)
         self.waiting[subject] = cause
 
+    @contextmanager
+    def active_for(self, pools: Sequence[str]) -> Iterator[None]:
+        """Show in `workers` and in the metrics that this worker writes for these pools."""
+        self.pools = sorted([*self.pools, *pools])
+        for pool in pools:
+            metrics.ACTIVE.labels(self.name, pool).inc()
+        try:
+            yield
+        finally:
+            for pool in pools:
+                self.pools.remove(pool)
+                metrics.ACTIVE.labels(self.name, pool).dec()
+
     async def pause(self, seconds: float) -> bool:
         """Sleep, but not past a stop. Returns whether to go on."""
         return not await wait_for(self.stopping, seconds)
@@ -56,7 +71,7 @@ class Service:
                 await loop()
                 return
             except* Unavailable as outages:
-                log.warning("retrying", cause=str(_first(outages)))
+                log.warning("retrying", cause=str(first_error(outages)))
             if time.monotonic() - began > 30:
                 backoff.reset()
             if not await self.pause(backoff.delay()):
@@ -95,5 +110,5 @@ async def run_beside(main: Awaitable[object], background: Sequence[Coroutine[Any
             task.cancel()
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+def first_error(error: BaseException) -> BaseException:
+    return first_error(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -53,10 +53,10 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         if TopicPartition(*partition) in self._consumer.assignment():
             self._consumer.seek(TopicPartition(*partition), offset)
 
-    async def skip_to_end(self, partition: Partition) -> None:
+    async def end_offset(self, partition: Partition) -> int:
         async with calling_kafka():
             ends = await self._consumer.end_offsets([TopicPartition(*partition)])
-        self.seek(partition, ends[TopicPartition(*partition)])
+        return int(ends[TopicPartition(*partition)])
 
     async def commit(self, next_offsets: Mapping[Partition, int]) -> None:
         """A failure is let pass: no service depends on these offsets to avoid loss or repeats."""

@@ -1,0 +1,50 @@
+"""The calls that change pods. Each one that names an existing pod carries its UID."""
+
+from urllib.parse import quote
+
+from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused
+
+GONE = (404, 409)
+"""The pod is not there, or the one of that name has another UID."""
+
+
+def pods_path(namespace: str, name: str = "") -> str:
+    return f"/api/v1/namespaces/{quote(namespace, safe='')}/pods" + (
+        f"/{quote(name, safe='')}" if name else ""
+    )
+
+
+async def create_pod(client: Kubernetes, pod: Object, *, dry_run: bool = False) -> Object:
+    """A field that Kubernetes does not know is refused, not dropped."""
+    params = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
+    return await client.request("POST", pods_path(pod["metadata"]["namespace"]), pod, params)
+
+
+async def bind_pod(client: Kubernetes, namespace: str, name: str, uid: str, node: str) -> None:
+    body = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": name, "uid": uid},
+        "target": {"kind": "Node", "name": node},
+    }
+    await client.request("POST", f"{pods_path(namespace, name)}/binding", body)
+
+
+async def evict_pod(client: Kubernetes, namespace: str, name: str, uid: str) -> None:
+    body = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": name},
+        "deleteOptions": {"preconditions": {"uid": uid}},
+    }
+    await client.request("POST", f"{pods_path(namespace, name)}/eviction", body)
+
+
+async def delete_pod(client: Kubernetes, namespace: str, name: str, uid: str, *, force: bool = False) -> None:
+    """A pod that is gone already is fine."""
+    options = {"preconditions": {"uid": uid}} | ({"gracePeriodSeconds": 0} if force else {})
+    try:
+        await client.request("DELETE", pods_path(namespace, name), options)
+    except Refused as refusal:
+        if refusal.status not in GONE:
+            raise

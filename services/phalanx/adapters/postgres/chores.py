@@ -1,0 +1,61 @@
+"""What a binder asks, besides the jobs that it locks."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from phalanx.adapters.postgres.database import Database, Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Leftovers:
+    """What a finished job still has in the cluster."""
+
+    job_id: int
+    namespace: str
+    name: str
+    has_service: bool
+    pod_names: Sequence[str]
+    pod_uids: Sequence[str]
+
+
+async def due_jobs(database: Database, most: int) -> list[int]:
+    rows = await database.rows("SELECT id FROM jobs WHERE due_at <= now() ORDER BY due_at LIMIT $1", most)
+    return [job_id for (job_id,) in rows]
+
+
+async def holders(transaction: Transaction, job_ids: Collection[int]) -> dict[int, bool]:
+    """Which of these jobs still have room held for them, and whether their pods have been vetted."""
+    if not job_ids:
+        return {}
+    statement = "SELECT id, vetted FROM jobs WHERE id = ANY($1) AND hold_until IS NOT NULL"
+    return {job_id: vetted for job_id, vetted in await transaction.rows(statement, list(job_ids))}
+
+
+async def victims_of(transaction: Transaction, job_ids: Collection[int]) -> list[int]:
+    """The jobs that have evictions pending for these."""
+    statement = "SELECT DISTINCT job_id FROM pods WHERE finished_at IS NULL AND for_job_id = ANY($1)"
+    return await transaction.column(statement, list(job_ids)) if job_ids else []
+
+
+async def claim_leftovers(database: Database, most: int) -> list[Leftovers]:
+    """They come up again in five minutes, unless `leftovers_removed` is called."""
+    rows = await database.rows(
+        """WITH claimed AS (
+               UPDATE jobs SET cleanup_at = now() + interval '5 minutes' WHERE id IN (
+                   SELECT id FROM jobs WHERE cleanup_at <= now() AND NOT live
+                   LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED)
+               RETURNING id, namespace, name, has_service)
+           SELECT claimed.*, coalesce(names, '{}'), coalesce(uids, '{}') FROM claimed, LATERAL (
+               SELECT array_agg(name) AS names, array_agg(uid) AS uids FROM pods
+               WHERE job_id = claimed.id AND uid IS NOT NULL AND state <> 'cancelled') AS kept""",
+        most,
+    )
+    return [Leftovers(*row) for row in rows]
+
+
+async def leftovers_removed(database: Database, job_ids: Sequence[int]) -> None:
+    await database.rows(
+        """UPDATE jobs SET cleanup_at = NULL
+           WHERE id IN (SELECT id FROM jobs WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE)""",
+        job_ids,
+    )

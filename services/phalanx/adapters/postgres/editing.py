@@ -1,0 +1,166 @@
+"""One transaction's worth of changes to jobs: lock, change in memory, and write what differs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from phalanx.adapters.postgres import outbox
+from phalanx.adapters.postgres.database import Transaction
+from phalanx.adapters.postgres.gangs import Gangs
+from phalanx.adapters.postgres.reading import GANG_PLACE, JOBS, PODS, read_jobs
+from phalanx.adapters.postgres.submissions import store_submits
+from phalanx.contract.rendering import pod_name
+from phalanx.model import lifecycle
+from phalanx.model.commands import Submit
+from phalanx.model.jobs import Gang
+from phalanx.model.progress import EngineView, engine_view
+from phalanx.model.records import Event, JobRecord, JobState, Moment, PodRecord
+from phalanx.model.timers import has_work
+
+_USAGE = """
+    INSERT INTO usage_deltas (day, pool, queue, namespace, owner, node_type, resource, resource_seconds)
+    SELECT day, pool, queue, namespace, owner, node_type, resource, sum(resource_seconds)
+    FROM pod_usage WHERE pod_id = ANY($1) GROUP BY 1, 2, 3, 4, 5, 6, 7"""
+
+
+@dataclass(frozen=True, slots=True)
+class _AsRead:
+    row: tuple[Any, ...]
+    pod_rows: dict[int, tuple[Any, ...]]
+    view: EngineView
+    pool: str
+    waits_in: str | None
+    had_work: bool
+
+
+class Edit:
+    def __init__(self, transaction: Transaction, gangs: Gangs, at: Moment) -> None:
+        self.transaction = transaction
+        self.at = at
+        self.jobs: dict[int, JobRecord] = {}
+        self.events: list[Event] = []
+        """Those that belong to no job."""
+        self.wakes_binders = True
+        self._gangs = gangs
+        self._submits: dict[int, Submit] = {}
+        self._as_read: dict[int, _AsRead] = {}
+
+    async def lock(self, job_ids: Collection[int], *, skip_locked: bool = False) -> list[JobRecord]:
+        """Locks are taken in id order, so ask for all jobs in one call. A job that is gone is left out."""
+        if not job_ids:
+            return []
+        ending = "WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE" + " SKIP LOCKED" * skip_locked
+        jobs = await read_jobs(self.transaction, self._gangs, ending, list(job_ids))
+        for job in jobs:
+            self.jobs[job.id] = job
+            self._as_read[job.id] = _AsRead(
+                JOBS.values(job),
+                {pod.id: PODS.values(pod) for pod in job.pods},
+                engine_view(job),
+                job.pool,
+                _waits_in(job),
+                has_work(job, self.at.now),
+            )
+        return jobs
+
+    async def new_job_ids(self, count: int) -> list[int]:
+        return await self._next_ids("jobs", count)
+
+    def add(self, job: JobRecord, submit: Submit | None = None) -> None:
+        """A new job, with an id from `new_job_ids`. One from Kafka comes with its submit."""
+        self.jobs[job.id] = job
+        if submit is not None:
+            self._submits[job.id] = submit
+
+    async def write(self, quiet_pool: str, binder_partitions: int) -> bool:
+        """Returns whether the outbox got anything."""
+        await self._name_new_pods()
+        changed: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        to_bind: list[int] = []
+        for job in self.jobs.values():
+            lifecycle.settle(job, self.at)
+            before = self._as_read.get(job.id)
+            is_news = before is None or before.pool != job.pool or before.view != engine_view(job)
+            if is_news:
+                job.version += 1
+                for pool in {job.pool, before.pool if before else job.pool} - {quiet_pool}:
+                    changed[pool][job.id] = job.version
+            is_news = is_news or not (before and before.had_work)
+            if self.wakes_binders and is_news and has_work(job, self.at.now):
+                to_bind.append(job.id)
+        await self._write_jobs()
+        await store_submits(self.transaction, self._submits, self.at.now)
+        await self._write_pods()
+        await self._write_waits()
+        events = [event for job in self.jobs.values() for event in job.events] + self.events
+        return await outbox.post(self.transaction, changed, to_bind, binder_partitions, events)
+
+    async def _name_new_pods(self) -> None:
+        new = [(job, pod) for job in self.jobs.values() for pod in job.pods if not pod.id]
+        for (job, pod), pod_id in zip(new, await self._next_ids("pods", len(new)), strict=True):
+            pod.id = pod_id
+            pod.name = pod.name or pod_name(job.name, pod.role, pod.index, pod_id)
+
+    async def _write_jobs(self) -> None:
+        new: list[Sequence[Any]] = []
+        changed: list[Sequence[Any]] = []
+        gangs: dict[int, Gang] = {}
+        for job in self.jobs.values():
+            row, before = JOBS.values(job), self._as_read.get(job.id)
+            if before is None or row != before.row:
+                gang_id = self._gangs.id_of(job.gang)
+                (changed if before else new).append((*row[:GANG_PLACE], gang_id, *row[GANG_PLACE + 1 :]))
+                if before is None or before.row[GANG_PLACE] is not job.gang:
+                    gangs[gang_id] = job.gang
+        await self._gangs.write(self.transaction, gangs)
+        await JOBS.insert(self.transaction, new)
+        await JOBS.update(self.transaction, changed)
+
+    async def _write_pods(self) -> None:
+        new: list[Sequence[Any]] = []
+        changed: list[Sequence[Any]] = []
+        dropped: list[int] = []
+        ended: list[PodRecord] = []
+        for job in self.jobs.values():
+            before = self._as_read[job.id].pod_rows if job.id in self._as_read else {}
+            for pod in job.pods:
+                if (row := PODS.values(pod)) != before.get(pod.id):
+                    (changed if pod.id in before else new).append(row)
+                    if pod.finished_at is not None and pod.started_at is not None:
+                        ended.append(pod)
+            dropped += before.keys() - {pod.id for pod in job.pods}
+        await PODS.insert(self.transaction, new)
+        await PODS.update(self.transaction, changed)
+        if dropped:
+            await self.transaction.run("DELETE FROM pods WHERE id = ANY($1)", dropped)
+        if ended:
+            await self.transaction.run(_USAGE, [pod.id for pod in ended])
+
+    async def _write_waits(self) -> None:
+        """A job has a row in `waits` exactly while it is pending. The scheduler fills it in."""
+        left: list[int] = []
+        joined: list[JobRecord] = []
+        for job in self.jobs.values():
+            before = self._as_read[job.id].waits_in if job.id in self._as_read else None
+            if before != _waits_in(job):
+                left += [job.id] if before is not None else []
+                joined += [job] if job.state is JobState.PENDING else []
+        if left:
+            await self.transaction.run("DELETE FROM waits WHERE job_id = ANY($1)", left)
+        if joined:
+            await self.transaction.run(
+                "INSERT INTO waits (job_id, queue) SELECT * FROM unnest($1::bigint[], $2::text[])",
+                [job.id for job in joined],
+                [job.queue for job in joined],
+            )
+
+    async def _next_ids(self, table: str, count: int) -> list[int]:
+        if not count:
+            return []
+        statement = f"SELECT array_agg(nextval('{table}_id_seq')) FROM generate_series(1, $1::int)"
+        return sorted(await self.transaction.value(statement, count))
+
+
+def _waits_in(job: JobRecord) -> str | None:
+    return job.queue if job.state is JobState.PENDING else None

@@ -1,0 +1,50 @@
+"""Fencing. Kafka says who should be the only writer; the epoch makes sure that no earlier one still is."""
+
+import asyncio
+from dataclasses import dataclass
+
+from phalanx.adapters.postgres.database import Database, Transaction
+from phalanx.model.errors import Fenced
+from phalanx.runtime.service import run_beside
+
+_PATIENCE_SECONDS = 0.5
+
+
+@dataclass(frozen=True, slots=True)
+class Epoch:
+    name: str
+    number: int
+
+
+async def take_over(database: Database, name: str, ours: Epoch | None = None) -> Epoch:
+    """When this returns, no transaction of an earlier epoch can commit. Load state only then.
+
+    With `ours`, it shuts out our own unanswered commits, and raises `Fenced` rather than oust a successor.
+    """
+    async with database.transaction() as transaction:
+        backend = await transaction.value("SELECT pg_backend_pid()")
+        bump = """INSERT INTO epochs (name, epoch) VALUES ($1, 1)
+                  ON CONFLICT (name) DO UPDATE SET epoch = epochs.epoch + 1"""
+        await run_beside(transaction.run(bump, name), [_end_blockers(database, backend)])
+        number = await transaction.value("SELECT epoch FROM epochs WHERE name = $1", name)
+        if ours is not None and number != ours.number + 1:
+            raise Fenced(name)
+        return Epoch(name, number)
+
+
+async def require_epoch(transaction: Transaction, epoch: Epoch) -> float:
+    """Keeps a takeover out until the transaction ends. Returns the database's time."""
+    now: float | None = await transaction.value(
+        "SELECT date_part('epoch', clock_timestamp()) FROM epochs WHERE name = $1 AND epoch = $2 FOR SHARE",
+        epoch.name,
+        epoch.number,
+    )
+    if now is None:
+        raise Fenced(epoch.name)
+    return now
+
+
+async def _end_blockers(database: Database, backend: int) -> None:
+    while True:
+        await asyncio.sleep(_PATIENCE_SECONDS)
+        await database.rows("SELECT pg_terminate_backend(unnest(pg_blocking_pids($1)))", backend)

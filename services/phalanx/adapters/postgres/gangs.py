@@ -1,0 +1,64 @@
+"""Gangs are stored once each, under a hash of their content, however many jobs ask for the same."""
+
+import hashlib
+from collections.abc import Iterable
+
+import msgspec
+
+from phalanx.adapters.postgres import tables
+from phalanx.adapters.postgres.database import Transaction
+from phalanx.adapters.postgres.mapping import Columns, to_json
+from phalanx.model.jobs import Gang
+
+_COLUMNS = Columns(tables.gangs, ["id", "spec"])
+_MOST_REMEMBERED = 100_000
+_decode = msgspec.json.Decoder(Gang).decode
+
+
+class Gangs:
+    def __init__(self) -> None:
+        self._by_id: dict[int, Gang] = {}
+        self._ids: dict[Gang, int] = {}
+
+    def id_of(self, gang: Gang) -> int:
+        if (found := self._ids.get(gang)) is None:
+            digest = hashlib.blake2b(to_json(gang).encode(), digest_size=8).digest()
+            found = int.from_bytes(digest, signed=True)
+            self._remember(found, gang)
+        return found
+
+    async def read(self, transaction: Transaction, ids: Iterable[int]) -> dict[int, Gang]:
+        wanted = set(ids)
+        found = {gang_id: gang for gang_id in wanted if (gang := self._by_id.get(gang_id)) is not None}
+        if missing := wanted - found.keys():
+            rows = await transaction.rows(
+                "SELECT id, spec::text FROM gangs WHERE id = ANY($1)", list(missing)
+            )
+            for gang_id, spec in rows:
+                found[gang_id] = _decode(spec)
+                self._remember(gang_id, found[gang_id])
+        return found
+
+    async def write(self, transaction: Transaction, gangs: dict[int, Gang]) -> None:
+        """The shared lock keeps `prune_gangs` from removing a gang that a job is about to use."""
+        if gangs:
+            await transaction.run(
+                "SELECT pg_advisory_xact_lock_shared(hashtext(current_schema() || 'gangs'), 0)"
+            )
+            stored = await transaction.column("SELECT id FROM gangs WHERE id = ANY($1)", list(gangs))
+            missing = sorted(gangs.keys() - set(stored))
+            await _COLUMNS.insert(
+                transaction, [(key, gangs[key]) for key in missing], "ON CONFLICT DO NOTHING"
+            )
+
+    def _remember(self, gang_id: int, gang: Gang) -> None:
+        if len(self._by_id) >= _MOST_REMEMBERED:
+            self._by_id.clear()
+            self._ids.clear()
+        self._by_id[gang_id] = gang
+        self._ids[gang] = gang_id
+
+
+async def prune_gangs(transaction: Transaction) -> None:
+    await transaction.lock("gangs")
+    await transaction.run("DELETE FROM gangs WHERE id NOT IN (SELECT DISTINCT gang_id FROM jobs)")

@@ -1,0 +1,134 @@
+"""Moves many records into or out of a table in one statement, as one array per column."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, Generic, TypeVar, get_args, get_type_hints
+
+import msgspec
+from sqlalchemy import JSON, Column, DateTime, Table
+from sqlalchemy.dialects import postgresql
+
+from phalanx.adapters.postgres.database import Row, Transaction
+
+R = TypeVar("R")
+Convert = Callable[[Any], Any]
+
+_encoder = msgspec.json.Encoder()
+
+
+def to_json(value: object) -> str:
+    return _encoder.encode(value).decode()
+
+
+class Columns:
+    """Some columns of a table. In Python, times are seconds since 1970 and JSON is any encodable value."""
+
+    def __init__(self, table: Table, names: Sequence[str]) -> None:
+        key = [column.name for column in table.primary_key]
+        columns = [table.c[name] for name in names]
+        self._json = [place for place, column in enumerate(columns) if isinstance(column.type, JSON)]
+        listed = ", ".join(f'"{name}"' for name in names)
+        arrays = ", ".join(f"${place}::{_wire_type(column)}[]" for place, column in enumerate(columns, 1))
+        given = f"unnest({arrays}) AS given({listed})"
+        self.selected = ", ".join(_read(column) for column in columns)
+        self.insertion = (
+            f"INSERT INTO {table.name} ({listed}) SELECT {', '.join(map(_written, columns))} FROM {given}"
+        )
+        rest = [column for column in columns if column.name not in key]
+        changes = ", ".join(f'"{column.name}" = {_written(column)}' for column in rest)
+        match = " AND ".join(f'{table.name}."{name}" = given."{name}"' for name in key)
+        self._update = f"UPDATE {table.name} SET {changes} FROM {given} WHERE {match}"
+        replaced = ", ".join(f'"{column.name}" = excluded."{column.name}"' for column in rest)
+        self._on_conflict = f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {replaced}"
+        key_arrays = ", ".join(
+            f"${place}::{_wire_type(table.c[name])}[]" for place, name in enumerate(key, 1)
+        )
+        self._delete = (
+            f"DELETE FROM {table.name} WHERE ({', '.join(key)}) IN (SELECT * FROM unnest({key_arrays}))"
+        )
+        self.table = table
+
+    async def delete(self, transaction: Transaction, keys: Sequence[Row]) -> None:
+        if keys:
+            await transaction.run(self._delete, *map(list, zip(*keys, strict=True)))
+
+    async def insert(self, transaction: Transaction, rows: Sequence[Row], ending: str = "") -> None:
+        if rows:
+            await transaction.run(f"{self.insertion} {ending}", *self.arrays(rows))
+
+    async def update(self, transaction: Transaction, rows: Sequence[Row]) -> None:
+        if rows:
+            await transaction.run(self._update, *self.arrays(rows))
+
+    async def upsert(self, transaction: Transaction, rows: Sequence[Row]) -> None:
+        await self.insert(transaction, rows, self._on_conflict)
+
+    def arrays(self, rows: Sequence[Row]) -> list[list[Any]]:
+        arrays = [list(values) for values in zip(*rows, strict=True)]
+        for place in self._json:
+            arrays[place] = [to_json(value) for value in arrays[place]]
+        return arrays
+
+
+class RecordColumns(Columns, Generic[R]):
+    """The columns that hold a dataclass: its leading fields, under their own names unless `renamed`."""
+
+    def __init__(self, table: Table, record: type[R], renamed: Mapping[str, str] | None = None) -> None:
+        column_of = {field.name: field.name for field in dataclasses.fields(record)}  # type: ignore[arg-type]
+        column_of |= renamed or {}
+        self.fields = [field for field, column in column_of.items() if column in table.c]
+        super().__init__(table, [column_of[field] for field in self.fields])
+        hints = get_type_hints(record)
+        self._record = record
+        self._readers = [
+            (place, reader)
+            for place, field in enumerate(self.fields)
+            if (reader := _reader(table.c[column_of[field]], hints[field]))
+        ]
+        self.values: Callable[[R], tuple[Any, ...]] = attrgetter(*self.fields)
+
+    def read(self, row: Row) -> R:
+        values = list(row[: len(self.fields)])
+        for place, reader in self._readers:
+            if values[place] is not None:
+                values[place] = reader(values[place])
+        return self._record(*values)
+
+
+def _reader(column: Column[Any], hint: Any) -> Convert | None:
+    if isinstance(column.type, JSON):
+        decode = msgspec.json.Decoder(hint).decode
+        # Short values repeat, and sharing them is safe because no record's field is changed in place.
+        remembered = lru_cache(maxsize=4096)(decode)
+        return lambda text: remembered(text) if len(text) < 256 else decode(text)
+    for kind in (hint, *get_args(hint)):
+        if isinstance(kind, type) and issubclass(kind, Enum):
+            return {member.value: member for member in kind}.__getitem__
+    return None
+
+
+def _sql_type(column: Column[Any]) -> str:
+    return column.type.compile(postgresql.dialect())  # type: ignore[no-untyped-call]
+
+
+def _wire_type(column: Column[Any]) -> str:
+    if isinstance(column.type, DateTime):
+        return "float8"
+    return "text" if isinstance(column.type, JSON) else _sql_type(column)
+
+
+def _written(column: Column[Any]) -> str:
+    value = f'given."{column.name}"'
+    if isinstance(column.type, DateTime):
+        return f"to_timestamp({value})"
+    return f"{value}::{_sql_type(column)}" if isinstance(column.type, JSON) else value
+
+
+def _read(column: Column[Any]) -> str:
+    name = f'{column.table.name}."{column.name}"'
+    if isinstance(column.type, DateTime):
+        return f"date_part('epoch', {name})"
+    return f"{name}::text" if isinstance(column.type, JSON) else name

@@ -1,0 +1,31 @@
+"""Brings a database to the newest schema."""
+
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import Connection
+
+from phalanx.adapters.postgres.database import Database, quoted
+from phalanx.bundled import bundled
+from phalanx.config.settings import PostgresSettings
+
+
+async def upgrade(settings: PostgresSettings, revision: str = "head") -> None:
+    """All of it commits or none does, and two runs at once take turns."""
+
+    def migrate(connection: Connection) -> None:
+        config = Config(attributes={"connection": connection, "settings": settings})
+        config.set_main_option("script_location", str(bundled("migrations")).replace("%", "%%"))
+        command.upgrade(config, revision)
+
+    database = Database(settings, timeout_seconds=None)
+    try:
+        async with database.transaction() as transaction:
+            await transaction.run("SET LOCAL idle_in_transaction_session_timeout = 0")
+            await transaction.run("SELECT pg_advisory_xact_lock(hashtext('phalanx migration'))")
+            for schema in (settings.table_schema, settings.view_schema):
+                # IF NOT EXISTS would still need the right to create one, which an administrator may withhold.
+                if not await transaction.value("SELECT true FROM pg_namespace WHERE nspname = $1", schema):
+                    await transaction.run(f"CREATE SCHEMA {quoted(schema)}")
+            await transaction.connection.run_sync(migrate)
+    finally:
+        await database.close()

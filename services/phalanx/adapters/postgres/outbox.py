@@ -1,0 +1,95 @@
+"""Messages that commit with the change that they announce, and wait there for a relay."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+from phalanx.adapters.postgres import tables
+from phalanx.adapters.postgres.database import Transaction
+from phalanx.adapters.postgres.mapping import Columns
+from phalanx.model.records import Event
+from phalanx.v1.internal_pb2 import JobsChanged, JobsToBind
+
+EVENT_SHARDS = 4
+WAKE_UP_SHARD = EVENT_SHARDS
+"""Wake-ups have a shard of their own, so that a backlog of events delays no job."""
+_JOBS_PER_MESSAGE = 10_000
+
+_OUTBOX = Columns(tables.outbox, ["shard", "topic", "key", "value"])
+_EVENT_FIELDS = list(Event.__dataclass_fields__)
+_EVENTS = Columns(tables.events, _EVENT_FIELDS)
+_event_row = attrgetter(*_EVENT_FIELDS)
+
+# The shard follows the key, and a job's row lock orders its inserts, so its events leave in order.
+_PUBLISH = f"""
+    WITH stored AS ({_EVENTS.insertion} RETURNING *)
+    INSERT INTO outbox (shard, topic, key, value)
+    SELECT hashtext(name) & {EVENT_SHARDS - 1}, 'events', namespace || '/' || name, convert_to(
+        (SELECT to_json(event) FROM (
+            SELECT id, job_id AS "jobId", namespace, name, run_id AS "runId", seq, attempt, type, state,
+                   reason, message, to_char(at, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS at,
+                   request_id AS "requestId") AS event)::text, 'UTF8')
+    FROM stored ORDER BY id"""
+
+_TAKE = """
+    WITH taken AS (
+        DELETE FROM outbox WHERE (shard, id) IN (
+            SELECT shard, id FROM unnest($1::int[]) AS ours(number),
+            LATERAL (SELECT shard, id FROM outbox WHERE shard = number ORDER BY id LIMIT $2) AS oldest)
+        RETURNING *)
+    SELECT topic, key, value FROM taken ORDER BY id"""
+
+
+@dataclass(frozen=True, slots=True)
+class Letter:
+    topic: str
+    """Without its prefix."""
+    key: str
+    """For a scheduler, the name of its pool."""
+    value: bytes
+
+
+async def post(
+    transaction: Transaction,
+    changed: Mapping[str, Mapping[int, int]],
+    to_bind: Sequence[int],
+    binder_partitions: int,
+    events: Sequence[Event],
+) -> bool:
+    """`changed` has versions by pool and job. Returns whether there was anything to post."""
+    rows: list[tuple[int, str, str, bytes]] = []
+    for pool, versions in changed.items():
+        pairs = list(versions.items())
+        for first in range(0, len(pairs), _JOBS_PER_MESSAGE):
+            message = JobsChanged(versions=dict(pairs[first : first + _JOBS_PER_MESSAGE]))
+            rows.append((WAKE_UP_SHARD, "accepted", pool, message.SerializeToString()))
+    by_key: defaultdict[int, list[int]] = defaultdict(list)
+    for job_id in to_bind:
+        by_key[job_id % binder_partitions].append(job_id)
+    for key, job_ids in by_key.items():
+        rows.append((WAKE_UP_SHARD, "placements", str(key), JobsToBind(job_ids=job_ids).SerializeToString()))
+    await _OUTBOX.insert(transaction, rows)
+    if events:
+        await transaction.run(_PUBLISH, *_EVENTS.arrays([_event_row(event) for event in events]))
+    return bool(rows or events)
+
+
+async def take(
+    transaction: Transaction, shards: Sequence[int], most_per_shard: int
+) -> tuple[list[Letter], bool]:
+    """The oldest letters of those shards that no other relay has, and whether another relay had any.
+
+    They are deleted when the transaction commits, so commit only once Kafka has them.
+    """
+    # Losing this commit in a crash would only send the letters again, so it need not wait for the disk.
+    rows = await transaction.rows(
+        """SELECT number, pg_try_advisory_xact_lock(hashtext(current_schema() || 'outbox'), number),
+                  set_config('synchronous_commit', 'off', true)
+           FROM unnest($1::int[]) AS number
+           WHERE (SELECT min(id) FROM outbox WHERE shard = number) IS NOT NULL""",
+        shards,
+    )
+    ours = [number for number, locked, _ in rows if locked]
+    letters = [Letter(*row) for row in await transaction.rows(_TAKE, ours, most_per_shard)] if ours else []
+    return letters, len(ours) < len(rows)

@@ -1,0 +1,41 @@
+"""What a pool's scheduler asks about nodes and about other pools' jobs."""
+
+from collections.abc import Collection, Sequence
+
+from phalanx.adapters.postgres.database import Transaction
+from phalanx.adapters.postgres.gangs import Gangs
+from phalanx.adapters.postgres.reading import read_jobs
+from phalanx.model.records import JobRecord
+
+
+async def hold_nodes(transaction: Transaction, pool: str, names: Collection[str]) -> dict[str, str]:
+    """The type of each of these nodes that is still in the pool. It stays there until the commit.
+
+    The observer moves a node here before it does in Redis, so a pool that finds a new node in its
+    inventory can already see every placement that the node's old pool will ever make on it.
+    """
+    if not names:
+        return {}
+    rows = await transaction.rows(
+        "SELECT name, node_type FROM nodes WHERE name = ANY($1) AND pool = $2 ORDER BY name FOR SHARE",
+        list(names),
+        pool,
+    )
+    return {name: node_type for name, node_type in rows}
+
+
+async def read_guests(transaction: Transaction, gangs: Gangs, pool: str) -> list[JobRecord]:
+    """The jobs of other pools that have pods on this pool's nodes."""
+    if not await transaction.value("SELECT EXISTS (SELECT FROM pools WHERE name <> $1)", pool):
+        return []
+    ending = """WHERE pool <> $1 AND id IN (
+                    SELECT job_id FROM pods JOIN nodes ON nodes.name = pods.node
+                    WHERE nodes.pool = $1 AND pods.finished_at IS NULL)"""
+    return await read_jobs(transaction, gangs, ending, pool)
+
+
+async def find_strayed(transaction: Transaction, pool: str, queues: Sequence[str], most: int) -> list[int]:
+    """Live jobs of these queues that are still filed under another pool."""
+    others = await transaction.column("SELECT name FROM pools WHERE name <> $1", pool)
+    statement = "SELECT id FROM jobs WHERE live AND pool = ANY($1) AND queue = ANY($2) LIMIT $3"
+    return await transaction.column(statement, others, queues, most) if others else []

@@ -1,0 +1,49 @@
+"""The way in to stored jobs. Every change to one is made inside `Store.editing`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from phalanx.adapters.postgres.database import Database
+from phalanx.adapters.postgres.editing import Edit
+from phalanx.adapters.postgres.epochs import Epoch, require_epoch
+from phalanx.adapters.postgres.gangs import Gangs
+from phalanx.config.settings import Settings
+from phalanx.model.records import Moment
+
+
+class Store:
+    def __init__(self, database: Database, settings: Callable[[], Settings], instance: str) -> None:
+        self.database = database
+        self.instance = instance
+        """Tells this installation's pods from those of any other in the same cluster."""
+        self.gangs = Gangs()
+        self.outbox_filled = asyncio.Event()
+        self._settings = settings
+
+    @asynccontextmanager
+    async def editing(self, epoch: Epoch | None = None, *, quiet_pool: str = "") -> AsyncIterator[Edit]:
+        """One transaction. On leaving, the jobs settle, and are written with their events and messages.
+
+        With `epoch` it raises `Fenced` once another worker has taken over. The scheduler of `quiet_pool`
+        is not told of the changes, because it is the one that makes them.
+        """
+        settings = self._settings()
+        async with self.database.transaction() as transaction:
+            if epoch is None:
+                now = await transaction.value("SELECT date_part('epoch', clock_timestamp())")
+            else:
+                now = await require_epoch(transaction, epoch)
+            at = Moment(
+                now,
+                settings.jobs.backoff_seconds,
+                settings.jobs.max_backoff_seconds,
+                settings.scheduling.repair_seconds,
+                settings.retention.pod_seconds,
+                settings.retention.failed_pod_seconds,
+            )
+            edit = Edit(transaction, self.gangs, at)
+            yield edit
+            has_messages = await edit.write(quiet_pool, settings.kafka.partitions)
+        if has_messages:
+            self.outbox_filled.set()

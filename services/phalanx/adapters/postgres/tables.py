@@ -1,0 +1,240 @@
+"""The tables as the migrations leave them. A test holds the two together."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    DateTime,
+    Double,
+    ForeignKey,
+    Identity,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Numeric,
+    Table,
+    Text,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSON, JSONB, UUID
+
+metadata = MetaData()
+Time = DateTime(timezone=True)
+
+
+def _required(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names]
+
+
+def _key(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, primary_key=True, autoincrement=False) for name in names]
+
+
+def _serial() -> Column[int]:
+    return Column("id", BigInteger, Identity(), primary_key=True)
+
+
+installation = Table("installation", metadata, *_key(UUID, "id"))
+
+gangs = Table("gangs", metadata, *_key(BigInteger, "id"), *_required(JSONB, "spec"))
+
+jobs = Table(
+    "jobs",
+    metadata,
+    _serial(),
+    *_required(Text, "namespace", "name", "run_id", "origin", "owner", "pool", "queue"),
+    *_required(Text, "state", "reason", "message"),
+    *_required(BigInteger, "gang_id", "version", "seq"),
+    *_required(Integer, "priority", "retries", "retries_used", "setbacks", "attempt", "running", "succeeded"),
+    *_optional(BigInteger, "time_limit_seconds", "start_timeout_seconds"),
+    *_required(LargeBinary, "fingerprint"),
+    *_required(JSONB, "labels", "done", "resting", "waiting_for", "obstacle"),
+    *_required(Boolean, "held", "blocked", "vetted", "has_service", "live"),
+    *_required(Time, "submitted_at"),
+    *_optional(Time, "started_at", "finished_at", "not_before", "draining_until", "broken_since"),
+    *_optional(Time, "hold_until", "due_at", "cleanup_at"),
+    Index("jobs_identity", "name", "namespace", "run_id", "origin", unique=True),
+    Index("jobs_by_queue", "queue", "id"),
+    Index("jobs_live", "pool", postgresql_where=text("live")),
+    Index("jobs_native", "id", postgresql_where=text("live AND origin <> ''")),
+    Index("jobs_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
+    Index("jobs_cleanup", "cleanup_at", postgresql_where=text("cleanup_at IS NOT NULL")),
+    Index("jobs_finished", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
+)
+
+templates = Table(
+    "templates",
+    metadata,
+    Column("job_id", BigInteger, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    *_required(JSON, "by_role"),
+    *_required(Text, "framework"),
+)
+
+pods = Table(
+    "pods",
+    metadata,
+    _serial(),
+    Column("job_id", BigInteger, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False),
+    *_required(Integer, "attempt", "index", "claims"),
+    *_required(Text, "role", "state", "name", "node_type", "reason", "message"),
+    *_required(JSONB, "requests"),
+    *_required(Boolean, "stop_sent", "lost"),
+    *_optional(Text, "uid", "node", "stop", "ground", "for_namespace", "for_job"),
+    *_optional(Integer, "exit_code"),
+    *_optional(BigInteger, "for_job_id"),
+    *_optional(Time, "placed_at", "started_at", "finished_at", "busy_until", "doubt_until"),
+    *_optional(Time, "evict_until", "evicted_at", "protected_until"),
+    Index("pods_by_job", "job_id", "finished_at"),
+    Index("pods_open", "node", postgresql_where=text("finished_at IS NULL")),
+    Index("pods_evicted", "evicted_at", postgresql_where=text("evicted_at IS NOT NULL")),
+)
+
+dependencies = Table(
+    "dependencies",
+    metadata,
+    Column("job_id", BigInteger, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    *_key(Text, "name"),
+    *_required(Text, "namespace", "run_id"),
+    *_required(Time, "added_at"),
+    Index("dependencies_on", "name", "namespace", "run_id"),
+    Index("dependencies_added", "added_at"),
+)
+
+waits = Table(
+    "waits",
+    metadata,
+    *_key(BigInteger, "job_id"),
+    *_required(Text, "queue"),
+    *_optional(Integer, "position"),
+    *_optional(Text, "reason", "message"),
+    *_optional(Time, "promised_start", "estimated_start"),
+    Index("waits_in_order", "queue", "position"),
+)
+
+bucket_waits = Table(
+    "bucket_waits",
+    metadata,
+    *_key(Text, "pool", "queue"),
+    *_key(BigInteger, "gang_id"),
+    *_required(Text, "reason", "message"),
+)
+
+surplus_waits = Table(
+    "surplus_waits",
+    metadata,
+    *_key(Text, "pool"),
+    *_key(BigInteger, "job_id"),
+    *_required(Text, "reason", "message"),
+)
+
+queue_resources = Table(
+    "queue_resources",
+    metadata,
+    *_key(Text, "pool", "name", "resource"),
+    *_optional(Text, "parent"),
+    *_required(Double, "weight", "share"),
+    *_required(Numeric, "min", "used", "pending"),
+    *_optional(Numeric, "max"),
+)
+
+cluster_queues = Table("cluster_queues", metadata, *_key(Text, "name"), *_required(JSON, "spec"))
+
+nodes = Table(
+    "nodes",
+    metadata,
+    *_key(Text, "name"),
+    *_optional(Text, "pool"),
+    *_required(Text, "node_type"),
+    *_required(Boolean, "ready", "unschedulable"),
+    *_required(JSONB, "allocatable", "foreign_used"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _serial(),
+    *_optional(BigInteger, "job_id"),
+    *_required(BigInteger, "seq"),
+    *_required(Integer, "attempt"),
+    *_required(Text, "namespace", "name", "run_id", "type", "state", "reason", "message", "request_id"),
+    *_required(Time, "at"),
+    Index("events_by_job", "job_id"),
+    Index("events_by_name", "name"),
+    Index("events_by_time", "at"),
+    Index("events_by_request", "request_id", postgresql_where=text("request_id <> ''")),
+)
+
+rejections = Table(
+    "rejections",
+    metadata,
+    _serial(),
+    *_required(Time, "at"),
+    *_required(Text, "topic", "request_id", "namespace", "name", "reason", "message"),
+    *_required(Integer, "partition"),
+    *_required(BigInteger, "offset"),
+    *_optional(LargeBinary, "payload"),
+    Index("rejections_by_time", "at"),
+)
+
+usage_deltas = Table(
+    "usage_deltas",
+    metadata,
+    _serial(),
+    *_required(Date, "day"),
+    *_required(Text, "pool", "queue", "namespace", "owner", "node_type", "resource"),
+    *_required(Double, "resource_seconds"),
+    Column("summed", Boolean, nullable=False, server_default=text("false")),
+    Index("usage_unsummed", "id", postgresql_where=text("NOT summed")),
+    Index(
+        "usage_sums",
+        *("day", "pool", "queue", "namespace", "owner", "node_type", "resource"),
+        unique=True,
+        postgresql_where=text("summed"),
+    ),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    *_key(Integer, "shard"),
+    _serial(),
+    *_required(Text, "topic", "key"),
+    *_required(LargeBinary, "value"),
+)
+
+bookmarks = Table(
+    "bookmarks",
+    metadata,
+    *_key(Text, "topic"),
+    *_key(Integer, "partition"),
+    *_required(Integer, "incarnation"),
+    *_required(BigInteger, "next_offset"),
+    *_required(LargeBinary, "digest"),
+)
+
+pools = Table(
+    "pools",
+    metadata,
+    *_key(Text, "name"),
+    Column("partition", Integer, nullable=False, unique=True),
+    *_optional(JSON, "memory"),
+)
+
+epochs = Table("epochs", metadata, *_key(Text, "name"), *_required(BigInteger, "epoch"))
+
+workers = Table(
+    "workers",
+    metadata,
+    *_key(Text, "id"),
+    *_required(Text, "service"),
+    *_required(JSONB, "pools"),
+    *_required(Time, "last_seen"),
+)

@@ -1,0 +1,155 @@
+"""The node inventory: written by the observer, read by the schedulers.
+
+A *generation* is one whole write and the changes on top of it, which are numbered. Writer and readers
+both name the generation and number that they expect, so a flush, an old snapshot or a second writer is
+always noticed. The key `fresh` expires unless the observer keeps confirming that it sees the cluster.
+"""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from redis.asyncio import Redis
+from redis.exceptions import RedisError
+
+from phalanx.config.settings import RedisSettings
+from phalanx.model.cluster import Node, Surroundings
+from phalanx.model.errors import Fenced, InvalidInput, Unavailable
+
+_SURROUNDINGS = "/surroundings"
+"""Stored among the nodes, under a name that no node can have."""
+
+# KEYS: meta, entries, changes, fresh. ARGV: epoch, generation, last number, milliseconds, name, value, ...
+_WRITE = """
+local meta = redis.call('HMGET', KEYS[1], 'epoch', 'generation', 'number')
+if (tonumber(meta[1]) or 0) > tonumber(ARGV[1]) and redis.call('EXISTS', KEYS[4]) == 1 then return -1 end
+local number = tonumber(ARGV[3])
+if number == 0 then redis.call('DEL', KEYS[2], KEYS[3])
+elseif meta[2] ~= ARGV[2] or meta[3] ~= ARGV[3] or redis.call('EXISTS', KEYS[2], KEYS[3]) < 2 then
+  return 0
+end
+local news = #ARGV > 4 or redis.call('EXISTS', KEYS[4]) == 0
+if #ARGV > 4 then number = number + 1 end
+for i = 5, #ARGV, 2 do
+  if ARGV[i + 1] == '' then redis.call('HDEL', KEYS[2], ARGV[i])
+  else redis.call('HSET', KEYS[2], ARGV[i], ARGV[i + 1]) end
+  redis.call('ZADD', KEYS[3], number, ARGV[i])
+end
+redis.call('HSET', KEYS[1], 'epoch', ARGV[1], 'generation', ARGV[2], 'number', number)
+redis.call('SET', KEYS[4], 1, 'PX', ARGV[4])
+if news then redis.call('PUBLISH', KEYS[1], '') end
+return number"""
+
+# ARGV: generation, number. Returns generation, number, whole, name, value, ...
+_READ = """
+if redis.call('EXISTS', KEYS[1], KEYS[2], KEYS[3], KEYS[4]) < 4 then return {} end
+local meta = redis.call('HMGET', KEYS[1], 'generation', 'number')
+local whole = meta[1] ~= ARGV[1] or tonumber(meta[2]) < tonumber(ARGV[2])
+local answer = {meta[1], meta[2], whole and 1 or 0}
+for _, name in ipairs(redis.call('ZRANGEBYSCORE', KEYS[3], whole and 0 or '(' .. ARGV[2], '+inf')) do
+  answer[#answer + 1] = name
+  answer[#answer + 1] = redis.call('HGET', KEYS[2], name) or ''
+end
+return answer"""
+
+
+@dataclass(frozen=True, slots=True)
+class NodeEntry:
+    node: Node
+    pool: str | None
+    node_type: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cursor:
+    generation: str = ""
+    number: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    nodes: Mapping[str, NodeEntry | None]
+    """None for a node that is gone."""
+    surroundings: Surroundings | None = None
+    whole: bool = False
+    """All that there is: a node that it does not name is gone."""
+
+
+_decode_entry = msgspec.msgpack.Decoder(NodeEntry).decode
+
+
+class Inventory:
+    def __init__(self, client: Redis, settings: RedisSettings, instance: str) -> None:
+        self._client = client
+        self._fresh_ms = int(settings.stale_seconds * 1000)
+        self._keys = [
+            f"{settings.key_prefix}:{instance}:{key}" for key in ("meta", "entries", "changes", "fresh")
+        ]
+        self._write = client.register_script(_WRITE)
+        self._read = client.register_script(_READ)
+
+    async def ping(self) -> None:
+        with _translating_errors():
+            await self._client.ping()
+
+    async def write(self, epoch: int, cursor: Cursor, changes: Changes) -> Cursor | None:
+        """Also confirms that the inventory is fresh. None means that it was lost: write it whole."""
+        if changes.whole:
+            cursor = Cursor(f"{epoch}-{secrets.token_hex(8)}")
+        values: list[Any] = [epoch, cursor.generation, cursor.number, self._fresh_ms]
+        for name, entry in changes.nodes.items():
+            values += name, b"" if entry is None else msgspec.msgpack.encode(entry)
+        if changes.surroundings is not None:
+            values += _SURROUNDINGS, msgspec.msgpack.encode(changes.surroundings)
+        with _translating_errors():
+            number = await self._write(self._keys, values)
+        if number < 0:
+            raise Fenced("observer")
+        return Cursor(cursor.generation, number) if number else None
+
+    async def read(self, cursor: Cursor) -> tuple[Cursor, Changes] | None:
+        """What changed since the cursor. None while the inventory is missing or stale."""
+        with _translating_errors():
+            answer = await self._read(self._keys, [cursor.generation, cursor.number])
+        if not answer:
+            return None
+        values = {name.decode(): value for name, value in zip(answer[3::2], answer[4::2], strict=True)}
+        encoded = values.pop(_SURROUNDINGS, None)
+        return Cursor(answer[0].decode(), int(answer[1])), Changes(
+            {name: _decode_entry(value) if value else None for name, value in values.items()},
+            msgspec.msgpack.decode(encoded, type=Surroundings) if encoded else None,
+            whole=bool(answer[2]),
+        )
+
+    async def signal_changes(self, changed: asyncio.Event) -> None:
+        """Sets the event after each write, for ever. Readers also poll, so a miss is only a delay."""
+        with _translating_errors():
+            async with self._client.pubsub(ignore_subscribe_messages=True) as listener:
+                await listener.subscribe(self._keys[0])
+                while True:
+                    if await listener.get_message(timeout=2):
+                        changed.set()
+
+
+@asynccontextmanager
+async def open_inventory(settings: RedisSettings, instance: str) -> AsyncIterator[Inventory]:
+    try:
+        client = Redis.from_url(settings.url, socket_timeout=10, socket_connect_timeout=3, retry=None)
+    except ValueError:
+        raise InvalidInput("redis.url", "is not a URL like redis://:password@host:6379/0") from None
+    try:
+        yield Inventory(client, settings, instance)
+    finally:
+        await client.aclose()
+
+
+@contextmanager
+def _translating_errors() -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, OSError, TimeoutError) as error:
+        raise Unavailable("redis", error) from None

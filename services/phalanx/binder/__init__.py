@@ -1,0 +1,1 @@
+"""Makes Kubernetes match the placements, evictions and stops that are committed."""

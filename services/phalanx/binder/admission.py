@@ -1,0 +1,50 @@
+"""Reads the API server's answer to a pod: a refusal's kind, or what admission changed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from phalanx.adapters.kubernetes.client import Object, Refused
+from phalanx.binder.orders import Answer, Result
+from phalanx.formats.pods import pod_shape
+from phalanx.model.commands import Template
+from phalanx.model.records import storable
+from phalanx.model.resources import amounts
+from phalanx.model.shapes import PodShape
+
+# A new namespace lacks these for a moment.
+_PASSING = ('serviceaccount "default" not found', "status unknown for quota")
+_SHORTEST_SECRET = 4
+
+
+def refusal_answer(refusal: Refused, template: Template | None = None) -> Answer:
+    message = refusal.message
+    for value in sorted(_environment_values(template or {}), key=len, reverse=True):
+        message = message.replace(value, "***")
+    message = storable(message)
+    if refusal.status in (409, 429) or any(text in refusal.message for text in _PASSING):
+        return Answer(Result.NOT_SENT, message=message, retry_seconds=refusal.retry_after_seconds)
+    if refusal.status == 403 and "exceeded quota" in refusal.message:
+        return Answer(Result.OVER_QUOTA, message=message)
+    return Answer(Result.REFUSED, message=message, retry_seconds=1)
+
+
+def changed_shape(planned: PodShape, admitted_pod: Object) -> PodShape | None:
+    """The shape to plan with from now on, if the pod grew or gained a node selector."""
+    found = pod_shape(admitted_pod["spec"], pod_name=admitted_pod["metadata"]["name"])
+    requests = dict(planned.requests)
+    for resource, amount in found.requests:
+        requests[resource] = max(amount, requests.get(resource, 0))
+    if amounts(requests) == planned.requests and found.node_selector == planned.node_selector:
+        return None
+    return replace(
+        planned, requests=amounts(requests), node_selector=found.node_selector, tolerations=found.tolerations
+    )
+
+
+def _environment_values(template: Template) -> Iterator[str]:
+    """A webhook may quote any part of a pod, and a message ends up in views and events."""
+    spec = template.get("spec", {})
+    for container in (*spec.get("containers", ()), *spec.get("initContainers", ())):
+        for variable in container.get("env", ()):
+            if isinstance(value := variable.get("value"), str) and len(value) >= _SHORTEST_SECRET:
+                yield value

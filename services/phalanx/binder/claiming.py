@@ -1,0 +1,50 @@
+"""Claims the calls that a job's rows ask for, so that no other binder makes them meanwhile."""
+
+from collections.abc import Mapping
+
+from phalanx.binder.orders import Call
+from phalanx.model import lifecycle, members
+from phalanx.model.records import JobRecord, Moment, PodRecord, PodState
+from phalanx.model.timers import Work, claimable_at, needs_vetting, owed
+
+CLAIM_SECONDS = 5
+"""A binder sends nothing later than this after it began to claim."""
+
+
+def review_evictions(job: JobRecord, askers: Mapping[int, bool], at: Moment) -> None:
+    """Spare the victims whose eviction has become useless, or has been refused for too long.
+
+    `askers` has the jobs that still hold room, and whether Kubernetes would accept their pods.
+    """
+    is_whole = lifecycle.makes_minimum(job, [pod for pod in job.pods if pod.is_member or pod.may_stay])
+    for pod in job.pods:
+        if not pod.may_stay or (pod.busy_until or 0) > at.now:
+            continue
+        if (pod.evict_until or 0) <= at.now:
+            members.spare(pod, at, protected=True)
+        elif pod.for_job_id not in askers and is_whole:
+            members.spare(pod, at, protected=False)
+
+
+def claim(
+    job: JobRecord, askers: Mapping[int, bool], at: Moment, timeout_seconds: float, most: int
+) -> list[Call]:
+    calls: list[Call] = []
+    for pod in job.pods:
+        if len(calls) >= most:
+            break
+        if (work := owed(pod)) is None or claimable_at(pod, work) > at.now:
+            continue
+        if work is Work.EVICT and askers.get(pod.for_job_id or 0) is False:
+            continue
+        calls.append(Call(work, pod, pod.doubt_until))
+        pod.claims += 1
+        pod.busy_until = at.now + CLAIM_SECONDS + timeout_seconds
+        if work is Work.START:
+            pod.doubt_until = pod.busy_until
+    return calls
+
+
+def to_vet(job: JobRecord) -> list[PodRecord]:
+    held = [pod for pod in job.pods if pod.state is PodState.HELD] if needs_vetting(job) else []
+    return list({pod.role: pod for pod in held}.values())

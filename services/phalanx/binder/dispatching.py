@@ -1,0 +1,145 @@
+"""The binder's loop. One transaction records the answers that are in, and claims the next calls."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from itertools import islice
+
+from phalanx.adapters.kubernetes.client import Kubernetes
+from phalanx.adapters.postgres import chores
+from phalanx.adapters.postgres.editing import Edit
+from phalanx.adapters.postgres.reading import read_templates
+from phalanx.adapters.postgres.store import Store
+from phalanx.binder.calling import Caller
+from phalanx.binder.claiming import CLAIM_SECONDS, claim, review_evictions, to_vet
+from phalanx.binder.orders import Order
+from phalanx.binder.recording import record
+from phalanx.model import lifecycle
+from phalanx.model.timers import Work, has_work
+from phalanx.runtime.backoff import wait_for
+from phalanx.runtime.service import Service
+
+_BACKLOG_JOBS = 50_000
+_SWEEP_JOBS = 2000
+_CALLS_PER_SLOT = 6
+"""How far claims run ahead of the calls. Far enough to keep the API server busy, and well within a claim."""
+
+
+class Dispatcher:
+    def __init__(self, service: Service, store: Store, client: Kubernetes) -> None:
+        self.has_room = asyncio.Event()
+        self.has_room.set()
+        self._service = service
+        self._store = store
+        self._caller = Caller(service, client, store.instance)
+        self._most_calls = _CALLS_PER_SLOT * service.settings.kubernetes.concurrency
+        self._backlog: dict[int, None] = {}
+        self._answered: list[Order] = []
+        self._vetting: set[int] = set()
+        self._in_flight = 0
+        self._calls_per_job = 1.0
+        self._woken = asyncio.Event()
+
+    def wake(self, job_ids: Iterable[int]) -> None:
+        self._backlog.update(dict.fromkeys(job_ids))
+        if len(self._backlog) > _BACKLOG_JOBS:
+            self.has_room.clear()
+        self._woken.set()
+
+    async def sweep(self) -> None:
+        """Pick up the jobs whose timers have run out, or whose work no binder has taken or finished."""
+        if len(self._backlog) < _SWEEP_JOBS:
+            self.wake(await chores.due_jobs(self._store.database, _SWEEP_JOBS))
+
+    async def run(self) -> None:
+        """On a stop it claims no more, and returns once the calls under way are answered and recorded."""
+        async with asyncio.TaskGroup() as group:
+
+            async def turn() -> None:
+                for order in await self._exchange():
+                    self._in_flight += order.size
+                    group.create_task(self._carry_out(order))
+
+            while not self._service.stopping.is_set():
+                await wait_for(self._woken, 0.25)
+                self._woken.clear()
+                # While calls are queued anyway, waiting lets one transaction serve many more of them.
+                if (self._answered or self._backlog) and self._in_flight <= self._most_calls / 2:
+                    await self._service.persist(turn)
+        await self._service.persist(self._exchange)
+
+    async def _carry_out(self, order: Order) -> None:
+        await self._caller.carry_out(order)
+        self._in_flight -= order.size
+        self._answered.append(order)
+        self._woken.set()
+
+    async def _exchange(self) -> list[Order]:
+        answered = list(self._answered)
+        room = 0 if self._service.stopping.is_set() else self._most_calls - self._in_flight
+        woken = list(islice(self._backlog, max(1, int(room / self._calls_per_job)) if room else 0))
+        for job_id in woken:
+            del self._backlog[job_id]
+        deadline = time.monotonic() + CLAIM_SECONDS
+        async with self._store.editing() as edit:
+            edit.wakes_binders = not room
+            await edit.lock({*woken, *(order.job.id for order in answered)})
+            for order in answered:
+                if job := edit.jobs.get(order.job.id):
+                    record(job, order, edit.at)
+            vetted = {order.job.id for order in answered if order.vetting}
+            victims = await chores.victims_of(edit.transaction, vetted)
+            orders, unfinished = await self._claim(edit, room, deadline, vetted)
+        del self._answered[: len(answered)]
+        self._vetting = (self._vetting - vetted) | {order.job.id for order in orders if order.vetting}
+        self._backlog = (
+            dict.fromkeys([*victims, *unfinished]) | self._backlog if victims or unfinished else self._backlog
+        )
+        if woken:
+            self._calls_per_job = max(
+                1.0, (self._calls_per_job + sum(order.size for order in orders) / len(woken)) / 2
+            )
+        if len(self._backlog) <= _BACKLOG_JOBS:
+            self.has_room.set()
+        if self._backlog:
+            self._woken.set()
+        return orders
+
+    async def _claim(
+        self, edit: Edit, room: int, deadline: float, vetted: set[int]
+    ) -> tuple[list[Order], list[int]]:
+        """Also returns the jobs whose calls did not all find room."""
+        settings, at = self._service.settings, edit.at
+        asking = {
+            pod.for_job_id
+            for job in edit.jobs.values()
+            for pod in job.pods
+            if pod.may_stay and pod.for_job_id
+        }
+        askers = await chores.holders(edit.transaction, asking)
+        orders: list[Order] = []
+        unfinished: list[int] = []
+        for job in edit.jobs.values():
+            review_evictions(job, askers, at)
+            lifecycle.settle(job, at)
+            calls = claim(job, askers, at, settings.kubernetes.request_timeout_seconds, room)
+            room -= len(calls)
+            may_vet = room > 0 and job.id not in self._vetting and job.id not in vetted
+            order = Order(job, deadline, calls, to_vet(job) if may_vet else [])
+            if order.size:
+                orders.append(order)
+                job.has_service |= (
+                    settings.jobs.headless_service and job.gang.replicas > 1 and not job.gang.native
+                )
+            if room <= 0 and has_work(job, at.now):
+                unfinished.append(job.id)
+        creating = [
+            order
+            for order in orders
+            if not order.job.gang.native
+            and (order.vetting or any(call.work is Work.START for call in order.calls))
+        ]
+        templates = await read_templates(edit.transaction, [order.job.id for order in creating])
+        for order in creating:
+            order.templates = templates[order.job.id]
+        return orders, unfinished

@@ -1,0 +1,59 @@
+"""The binder service. Messages only wake it: what it does comes from the rows that it claims."""
+
+import time
+
+from phalanx.adapters.backbone import run_on_backbone
+from phalanx.adapters.kafka.consuming import Partition, joining
+from phalanx.adapters.kafka.topics import Topic
+from phalanx.adapters.kubernetes.client import connect
+from phalanx.adapters.postgres.store import Store
+from phalanx.binder.cleaning import remove_leftovers
+from phalanx.binder.dispatching import Dispatcher
+from phalanx.runtime import metrics
+from phalanx.runtime.service import Service, run_beside
+from phalanx.v1.internal_pb2 import JobsToBind
+
+_COMMIT_SECONDS = 2
+_SWEEP_SECONDS = 0.5
+_CLEAN_SECONDS = 2
+
+
+async def serve(service: Service) -> None:
+    async def main(store: Store) -> None:
+        if service.settings.adoption.shadow:
+            await service.stopping.wait()
+            return
+        async with connect(service.settings.kubernetes) as client:
+            dispatcher = Dispatcher(service, store, client)
+            await run_beside(
+                dispatcher.run(),
+                [
+                    service.persist(lambda: _listen(service, dispatcher)),
+                    service.every(_SWEEP_SECONDS, dispatcher.sweep),
+                    service.every(_CLEAN_SECONDS, lambda: remove_leftovers(store.database, client)),
+                    service.probing("kubernetes", client.ping),
+                ],
+            )
+
+    await run_on_backbone(service, main)
+
+
+async def _listen(service: Service, dispatcher: Dispatcher) -> None:
+    """A wake-up that is lost with this process costs only a delay, since `sweep` finds overdue work."""
+    kafka = service.settings.kafka
+    service.wait_on("group", "joining the consumer group")
+    async with joining(kafka, "binder", [Topic.PLACEMENTS.named(kafka)]) as membership:
+        service.wait_on("group", None)
+        offsets: dict[Partition, int] = {}
+        uncommitted_since: float | None = None
+        while True:
+            await dispatcher.has_room.wait()
+            for partition, records in (await membership.poll(1)).items():
+                for record in records:
+                    dispatcher.wake(JobsToBind.FromString(record.value or b"").job_ids)
+                offsets[partition] = records[-1].offset + 1
+                uncommitted_since = uncommitted_since or time.monotonic()
+            metrics.CONSUMER_LAG.labels(service.name).set(membership.lag(offsets))
+            if uncommitted_since and time.monotonic() - uncommitted_since > _COMMIT_SECONDS:
+                await membership.commit(offsets)
+                uncommitted_since = None

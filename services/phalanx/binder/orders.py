@@ -1,0 +1,60 @@
+"""What a binder has claimed, and what came of it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from phalanx.adapters.postgres.reading import Templates
+from phalanx.model.records import JobRecord, PodRecord
+from phalanx.model.shapes import PodShape
+from phalanx.model.timers import Work
+
+
+class Result(StrEnum):
+    DONE = "done"
+    NOT_SENT = "notSent"
+    """Or turned away for now. Either way it had no effect."""
+    UNKNOWN = "unknown"
+    REFUSED = "refused"
+    OVER_QUOTA = "overQuota"
+    ABSENT = "absent"
+    """Our pod is not there."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    result: Result
+    uid: str = ""
+    message: str = ""
+    retry_seconds: float = 0
+    admitted: PodShape | None = None
+    """The role's shape as admission left it, where that makes the plan wrong."""
+
+
+NOT_SENT = Answer(Result.NOT_SENT)
+
+
+@dataclass(slots=True)
+class Call:
+    work: Work
+    pod: PodRecord
+    earlier_doubt: float | None
+    """The pod's `doubt_until` before this claim."""
+    answer: Answer = NOT_SENT
+
+
+@dataclass(slots=True)
+class Order:
+    """One job's claimed calls. The records are as they stood at the claim."""
+
+    job: JobRecord
+    deadline: float
+    """On the monotonic clock. Nothing is sent after it."""
+    calls: list[Call]
+    vetting: list[PodRecord] = field(default_factory=list)
+    """A pod of each role that room is held for, to be tried in a dry run before anything is evicted."""
+    verdicts: list[tuple[PodRecord, Answer]] = field(default_factory=list)
+    templates: Templates | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.calls) + len(self.vetting)

@@ -1,0 +1,97 @@
+"""Applies what came of an order to its job, which may have changed since the claim."""
+
+from dataclasses import replace
+
+from phalanx.binder.orders import Answer, Call, Order, Result
+from phalanx.model import lifecycle, members
+from phalanx.model.records import JobRecord, JobState, Moment, PodRecord, PodState, Reason
+from phalanx.model.shapes import PodShape
+from phalanx.model.timers import Work
+
+
+def record(job: JobRecord, order: Order, at: Moment) -> None:
+    pods = {pod.id: pod for pod in job.pods}
+    calls = [(pods[call.pod.id], call) for call in order.calls if call.pod.id in pods]
+    # Every claim is closed before any refusal stops the gang, so that unsent pods are known to be so.
+    current = [(pod, call) for pod, call in calls if _close_claim(job, pod, call, at)]
+    for pod, call in current:
+        if call.work is Work.START and pod.is_member and pod in job.pods:
+            _follow_start(job, pod, call.answer, at)
+    if order.vetting and job.hold_until is not None:
+        _follow_vetting(job, order, at)
+
+
+def _close_claim(job: JobRecord, pod: PodRecord, call: Call, at: Moment) -> bool:
+    """Returns whether this is the answer to the pod's latest claim."""
+    answer = call.answer
+    if answer.result is Result.DONE and call.work in (Work.START, Work.LOOK):
+        members.arrived(pod, answer.uid)
+    elif answer.result is Result.DONE and call.pod.stop is pod.stop:
+        members.stop_accepted(job, pod, at)
+    if pod.claims != call.pod.claims:
+        return False
+    pod.busy_until = at.now + answer.retry_seconds if answer.retry_seconds else None
+    if pod.state is PodState.PLACED:
+        if call.work is Work.START and answer.result is not Result.UNKNOWN:
+            pod.doubt_until = call.earlier_doubt
+        elif call.work is Work.LOOK and answer.result is Result.ABSENT:
+            pod.doubt_until = None
+        if pod.stop is not None and pod.doubt_until is None:
+            lifecycle.unplace(job, pod)
+    return True
+
+
+def _follow_start(job: JobRecord, pod: PodRecord, answer: Answer, at: Moment) -> None:
+    if answer.admitted is not None:
+        _replan(job, pod, answer.admitted, at)
+    elif pod.state is not PodState.PLACED:
+        return
+    elif answer.result is Result.ABSENT:
+        members.lose(job, pod, at, answer.message)
+    elif answer.result in (Result.REFUSED, Result.OVER_QUOTA):
+        _refuse(job, pod, answer, at)
+    elif answer.message:
+        pod.reason, pod.message = "ApiError", answer.message
+
+
+def _follow_vetting(job: JobRecord, order: Order, at: Moment) -> None:
+    for tried, answer in order.verdicts:
+        pod = next((pod for pod in job.pods if pod.id == tried.id and pod.state is PodState.HELD), None)
+        if pod is not None and answer.admitted is not None:
+            _replan(job, pod, answer.admitted, at)
+        elif pod is not None and answer.result in (Result.REFUSED, Result.OVER_QUOTA):
+            _refuse(job, pod, answer, at)
+    job.vetted = len(order.verdicts) == len(order.vetting) and all(
+        answer.result is Result.DONE for _, answer in order.verdicts
+    )
+
+
+def _refuse(job: JobRecord, pod: PodRecord, answer: Answer, at: Moment) -> None:
+    over_quota = answer.result is Result.OVER_QUOTA
+    reason = Reason.RESOURCE_QUOTA if over_quota else Reason.POD_REFUSED
+    message = f"Kubernetes refused pod {pod.name}: {answer.message}"
+    if not (over_quota or job.gang.native):
+        members.refused(pod, at, answer.message)
+        lifecycle.finish(job, at, JobState.FAILED, reason, message)
+        return
+    others = [other for other in job.members if other is not pod]
+    is_surplus = bool(others) and lifecycle.makes_minimum(job, others)
+    if job.gang.native or job.state is JobState.RUNNING or is_surplus:
+        lifecycle.member_lost(job, pod, at, reason, message)
+        lifecycle.rest(job, pod, at)
+        lifecycle.stop_pod(job, pod, reason, message)
+    else:
+        lifecycle.requeue(job, at, reason, message, backoff=True)
+
+
+def _replan(job: JobRecord, pod: PodRecord, admitted: PodShape, at: Moment) -> None:
+    """Admission made the pod larger or pickier than we planned for, so its node may be the wrong one."""
+    roles = tuple(replace(role, shape=admitted) if role.name == pod.role else role for role in job.gang.roles)
+    job.gang = replace(job.gang, roles=roles)
+    pod.requests = admitted.requests
+    message = f"admission changed what pod {pod.name} asks for, so it is placed anew"
+    if job.state is JobState.RUNNING:
+        lifecycle.member_lost(job, pod, at, Reason.REPLANNED, message)
+        lifecycle.stop_pod(job, pod, Reason.REPLANNED, message)
+    else:
+        lifecycle.requeue(job, at, Reason.REPLANNED, message)

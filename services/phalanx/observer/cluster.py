@@ -1,0 +1,148 @@
+"""The observer's picture of nodes and pods, and what of it has yet to be passed on."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+from phalanx.adapters.kubernetes.client import Kubernetes, Object
+from phalanx.adapters.kubernetes.watching import Changed, Interrupted, Listed, watch
+from phalanx.formats.nodes import node_of
+from phalanx.formats.sightings import seconds_of
+from phalanx.model.cluster import ForeignPod, Node
+from phalanx.observer.pods import SeenPod, seen_pod
+from phalanx.runtime import metrics
+from phalanx.runtime.service import Service
+
+T = TypeVar("T")
+Watch = Coroutine[Any, Any, None]
+
+_MOST_UNRECORDED = 20_000
+
+
+class Cluster:
+    def __init__(self, service: Service, client: Kubernetes, instance: str) -> None:
+        self.nodes: dict[str, Node] = {}
+        self.not_ready_since: dict[str, float] = {}
+        self.pods: dict[str, SeenPod] = {}
+        """By UID."""
+        self.foreign: defaultdict[str, dict[str, ForeignPod]] = defaultdict(dict)
+        """By node and UID: the live pods that no row accounts for."""
+        self.orphans: dict[str, SeenPod] = {}
+        """By UID: pods that we created and that no row wants."""
+        self.behind: dict[str, str] = {}
+        """Why each watch that is not up to date is not."""
+        self.unrecorded: list[SeenPod] = []
+        """Sightings of our pods, in order, that Postgres does not have yet."""
+        self.changed_nodes: set[str] = set()
+        self.has_been_recorded = False
+        """Whether Postgres has had every pod of the first list."""
+        self.sighted = asyncio.Event()
+        self.recorded = asyncio.Event()
+        self.inventory_changed = asyncio.Event()
+        self.needs_reconciling = asyncio.Event()
+        self.orphaned = asyncio.Event()
+        self._service = service
+        self._client = client
+        self._instance = instance
+
+    def watches(self) -> list[Watch]:
+        return [
+            self.follow("/api/v1/nodes", _node, self._take_nodes),
+            self.follow("/api/v1/pods", partial(seen_pod, instance=self._instance), self._take_pods),
+        ]
+
+    def follow(
+        self, path: str, parse: Callable[[Object], T], take: Callable[[Listed[T] | Changed[T]], None]
+    ) -> Watch:
+        """A watch that the inventory depends on: it is not confirmed as fresh while this one is behind."""
+        self.behind[path] = f"listing {path}"
+
+        async def run() -> None:
+            async for update in watch(self._client, path, parse):
+                if isinstance(update, Interrupted):
+                    self.behind[path] = update.cause
+                    continue
+                take(update)
+                if self.behind.pop(path, None):
+                    self.inventory_changed.set()
+                    self.sighted.set()
+                while len(self.unrecorded) > _MOST_UNRECORDED:
+                    self.recorded.clear()
+                    await self.recorded.wait()
+
+        return run()
+
+    def count_as_foreign(self, node: str, uid: str, footprint: ForeignPod | None) -> None:
+        """With None, stop counting it."""
+        if self.foreign.get(node, {}).get(uid) == footprint:
+            return
+        if footprint is not None:
+            self.foreign[node][uid] = footprint
+        elif self.foreign[node].pop(uid) and not self.foreign[node]:
+            del self.foreign[node]
+        self.changed_nodes.add(node)
+        self.inventory_changed.set()
+
+    def _take_nodes(self, update: Listed[tuple[Node, float]] | Changed[tuple[Node, float]]) -> None:
+        if isinstance(update, Listed):
+            listed = {node.name for node, _ in update.items}
+            changes = [((node, 0.0), True) for name, node in self.nodes.items() if name not in listed]
+            changes += [(item, False) for item in update.items]
+        else:
+            changes = update.items
+        for (node, since), deleted in changes:
+            if deleted or node.ready:
+                self.not_ready_since.pop(node.name, None)
+            else:
+                self.not_ready_since.setdefault(node.name, since)
+            if deleted:
+                self.nodes.pop(node.name, None)
+            elif self.nodes.get(node.name) == node:
+                continue
+            else:
+                self.nodes[node.name] = node
+            self.changed_nodes.add(node.name)
+            self.inventory_changed.set()
+
+    def _take_pods(self, update: Listed[SeenPod] | Changed[SeenPod]) -> None:
+        if isinstance(update, Listed):
+            listed = {pod.sighting.uid for pod in update.items}
+            changes = [(pod, True) for uid, pod in self.pods.items() if uid not in listed]
+            # The order of a list says nothing, and a job's message names the first pod that failed.
+            changes += [
+                (pod, False) for pod in sorted(update.items, key=lambda pod: pod.sighting.finished_at or 0)
+            ]
+            self.needs_reconciling.set()
+        else:
+            changes = update.items
+        metrics.POD_EVENTS.inc(len(changes))
+        for pod, deleted in changes:
+            self._take_pod(replace(pod, sighting=replace(pod.sighting, gone=True)) if deleted else pod)
+
+    def _take_pod(self, pod: SeenPod) -> None:
+        seen = pod.sighting
+        known = self.pods.get(seen.uid)
+        if known is not None and known.placed is not None and pod.placed is None:
+            # Someone has taken our label off it, and it is ours all the same.
+            pod = replace(pod, placed=known.placed, footprint=None)
+        if seen.gone:
+            self.pods.pop(seen.uid, None)
+            self.orphans.pop(seen.uid, None)
+        else:
+            self.pods[seen.uid] = pod
+        if seen.node is not None and (pod.placed is None or seen.ended):
+            self.count_as_foreign(seen.node, seen.uid, None if seen.ended else pod.footprint)
+        if pod.placed is not None and (known is None or known.sighting != seen):
+            self.unrecorded.append(pod)
+            self.sighted.set()
+
+
+def _node(raw: Object) -> tuple[Node, float]:
+    """The node, and since when it has been as ready as it is."""
+    conditions = (raw.get("status") or {}).get("conditions") or ()
+    changed = next((each.get("lastTransitionTime") for each in conditions if each["type"] == "Ready"), None)
+    return node_of(raw), seconds_of(changed) or time.time()

@@ -1,0 +1,72 @@
+"""The observer service. One worker is active, and the others stand by."""
+
+from collections.abc import Sequence
+
+from phalanx.adapters.backbone import run_on_backbone
+from phalanx.adapters.kafka.consuming import Record
+from phalanx.adapters.kafka.leading import Leader
+from phalanx.adapters.kafka.topics import Topic
+from phalanx.adapters.kubernetes.client import Kubernetes, connect
+from phalanx.adapters.postgres.epochs import take_over
+from phalanx.adapters.postgres.store import Store
+from phalanx.adapters.redis.inventory import Inventory, open_inventory
+from phalanx.observer.cluster import Cluster
+from phalanx.observer.outcomes import Outcomes
+from phalanx.observer.publishing import Publisher
+from phalanx.observer.reconciling import Reconciler
+from phalanx.observer.surroundings import SurroundingsWatch
+from phalanx.runtime.service import Service, run_beside
+
+
+class Observer:
+    def __init__(self, service: Service, store: Store, client: Kubernetes, inventory: Inventory) -> None:
+        self._service = service
+        self._store = store
+        self._client = client
+        self._inventory = inventory
+
+    def deliver(self, records: Sequence[Record]) -> None:
+        """Its topic is there to choose the active observer, and carries nothing."""
+
+    async def run(self) -> None:
+        try:
+            await self._service.persist(self._observe)
+        finally:
+            self._service.wait_on("cluster", None)
+
+    async def _observe(self) -> None:
+        service, store, client = self._service, self._store, self._client
+        service.wait_on("cluster", "taking over")
+        epoch = await take_over(store.database, "observer")
+        cluster = Cluster(service, client, store.instance)
+        surroundings = SurroundingsWatch(cluster)
+        outcomes = Outcomes(store, epoch, cluster)
+        reconciler = Reconciler(service, store, client, epoch, cluster)
+        publisher = Publisher(service, store, self._inventory, epoch, cluster, surroundings)
+        loops = [outcomes.run, reconciler.run, reconciler.remove_orphans, publisher.run]
+        with service.active_for([pool.name for pool in service.settings.pools]):
+            await run_beside(
+                service.stopping.wait(),
+                [*cluster.watches(), *surroundings.watches(), *map(service.persist, loops)],
+            )
+
+
+async def serve(service: Service) -> None:
+    async def duties() -> dict[int, str]:
+        return {0: "observer"}
+
+    async def main(store: Store) -> None:
+        settings = service.settings
+        async with (
+            connect(settings.kubernetes) as client,
+            open_inventory(settings.redis, store.instance) as inventory,
+        ):
+            leader = Leader(
+                service, Topic.OBSERVER, duties, lambda _: Observer(service, store, client, inventory)
+            )
+            await run_beside(
+                service.persist(leader.run),
+                [service.probing("redis", inventory.ping), service.probing("kubernetes", client.ping)],
+            )
+
+    await run_on_backbone(service, main)

@@ -1,0 +1,106 @@
+"""Writes the nodes to Postgres and then to Redis, and keeps confirming that they are current."""
+
+import asyncio
+from collections import Counter
+from dataclasses import replace
+
+from phalanx.adapters.postgres.epochs import Epoch, require_epoch
+from phalanx.adapters.postgres.observing import NodeRow, node_row, write_nodes
+from phalanx.adapters.postgres.store import Store
+from phalanx.adapters.redis.inventory import Changes, Cursor, Inventory, NodeEntry
+from phalanx.config.settings import PoolSettings
+from phalanx.observer.cluster import Cluster
+from phalanx.observer.surroundings import SurroundingsWatch
+from phalanx.runtime import metrics
+from phalanx.runtime.backoff import wait_for
+from phalanx.runtime.service import Service
+
+_CONFIRM_SECONDS = 1
+_LINGER_SECONDS = 0.02
+_MOST_REMOVALS = 10_000
+"""Redis remembers each removed node until the next whole write."""
+
+
+class Publisher:
+    def __init__(
+        self,
+        service: Service,
+        store: Store,
+        inventory: Inventory,
+        epoch: Epoch,
+        cluster: Cluster,
+        surroundings: SurroundingsWatch,
+    ) -> None:
+        self._service = service
+        self._store = store
+        self._inventory = inventory
+        self._epoch = epoch
+        self._cluster = cluster
+        self._surroundings = surroundings
+        self._rows: dict[str, NodeRow] = {}
+        self._removals = 0
+
+    async def run(self) -> None:
+        """Begins with a whole write, so a restart after an outage mends whatever that cost."""
+        cluster, service = self._cluster, self._service
+        cursor: Cursor | None = None
+        pools = service.settings.pools
+        while True:
+            cluster.inventory_changed.clear()
+            problem = next(iter(cluster.behind.values()), None) or service.waiting.get("kubernetes")
+            service.wait_on(
+                "cluster", problem or (None if cluster.has_been_recorded else "recording its pods")
+            )
+            if not problem and cluster.has_been_recorded:
+                if pools != service.settings.pools or self._removals > _MOST_REMOVALS:
+                    cursor, pools = None, service.settings.pools
+                cursor = await self._publish(cursor, pools)
+                if cursor is None:
+                    continue
+            await wait_for(
+                cluster.inventory_changed, min(_CONFIRM_SECONDS, service.settings.redis.stale_seconds / 3)
+            )
+            await asyncio.sleep(_LINGER_SECONDS)
+
+    async def _publish(self, cursor: Cursor | None, pools: tuple[PoolSettings, ...]) -> Cursor | None:
+        cluster, whole = self._cluster, cursor is None
+        names, cluster.changed_nodes = set(cluster.nodes) if whole else cluster.changed_nodes, set()
+        entries = {
+            name: self._entry(name, pools) for name in names if name in cluster.nodes or name in self._rows
+        }
+        surroundings = self._surroundings.current() if whole or self._surroundings.outdated else None
+        self._surroundings.outdated = False
+        if whole:
+            self._rows, self._removals = {}, 0
+        rows = [node_row(entry.node, entry.pool, entry.node_type) for entry in entries.values() if entry]
+        changed = [row for row in rows if self._rows.get(row.name) != row]
+        removed = [name for name, entry in entries.items() if entry is None]
+        async with self._store.database.transaction() as transaction:
+            await require_epoch(transaction, self._epoch)
+            if whole or changed or removed:
+                await write_nodes(transaction, changed, removed, whole=whole)
+        self._remember(changed, removed, pools)
+        if whole or removed:
+            cluster.needs_reconciling.set()
+        return await self._inventory.write(
+            self._epoch.number, cursor or Cursor(), Changes(entries, surroundings, whole)
+        )
+
+    def _entry(self, name: str, pools: tuple[PoolSettings, ...]) -> NodeEntry | None:
+        if (node := self._cluster.nodes.get(name)) is None:
+            return None
+        labels = dict(node.labels)
+        pool = next((pool.name for pool in pools if pool.node_selector.items() <= labels.items()), None)
+        foreign = tuple(self._cluster.foreign.get(name, {}).values())
+        node_type = labels.get(self._service.settings.kubernetes.node_type_label, "")
+        return NodeEntry(replace(node, foreign_pods=foreign), pool, node_type)
+
+    def _remember(self, changed: list[NodeRow], removed: list[str], pools: tuple[PoolSettings, ...]) -> None:
+        self._rows |= {row.name: row for row in changed}
+        for name in removed:
+            del self._rows[name]
+        self._removals += len(removed)
+        if changed or removed:
+            counts = Counter(row.pool for row in self._rows.values())
+            for pool in pools:
+                metrics.NODES.labels(pool.name).set(counts[pool.name])

@@ -1,0 +1,124 @@
+"""Finds what no watch event tells: pods that vanished unseen, pods on lost nodes, and orphans."""
+
+import asyncio
+import time
+
+import structlog
+
+from phalanx.adapters.kubernetes.client import Kubernetes, Refused
+from phalanx.adapters.kubernetes.pods import delete_pod, pods_path
+from phalanx.adapters.postgres.epochs import Epoch
+from phalanx.adapters.postgres.observing import OpenPod, open_pods
+from phalanx.adapters.postgres.store import Store
+from phalanx.model import members
+from phalanx.model.members import Phase, Sighting
+from phalanx.model.records import Stop
+from phalanx.observer.cluster import Cluster
+from phalanx.observer.pods import footprint_of
+from phalanx.runtime.backoff import wait_for
+from phalanx.runtime.service import Service
+
+log = structlog.get_logger(__name__)
+
+_EVERY_SECONDS = 20
+_GAP_SECONDS = 0.5
+_BATCH = 1000
+
+
+class Reconciler:
+    def __init__(
+        self, service: Service, store: Store, client: Kubernetes, epoch: Epoch, cluster: Cluster
+    ) -> None:
+        self._service = service
+        self._store = store
+        self._client = client
+        self._epoch = epoch
+        self._cluster = cluster
+
+    async def run(self) -> None:
+        cluster = self._cluster
+        reconciled_at = 0.0
+        while True:
+            await asyncio.sleep(_GAP_SECONDS)
+            now, patience = time.time(), self._service.settings.kubernetes.node_lost_seconds
+            lost_at = [since + patience for since in cluster.not_ready_since.values()]
+            is_due = now - reconciled_at > _EVERY_SECONDS or any(reconciled_at < at <= now for at in lost_at)
+            if (
+                (is_due or cluster.needs_reconciling.is_set())
+                and cluster.has_been_recorded
+                and not cluster.behind
+            ):
+                cluster.needs_reconciling.clear()
+                await self._reconcile(now - patience)
+                reconciled_at = now
+
+    async def remove_orphans(self) -> None:
+        """An orphan counts on its node until it is gone. It is ours by our installation's id and its name."""
+        cluster = self._cluster
+        while True:
+            await wait_for(cluster.orphaned, _EVERY_SECONDS)
+            cluster.orphaned.clear()
+            for uid, pod in list(cluster.orphans.items()):
+                found = await self._client.find(pods_path(pod.namespace, pod.name))
+                if found is None or found["metadata"]["uid"] != uid or uid not in cluster.pods:
+                    continue
+                if pod.sighting.node is not None and not cluster.pods[uid].sighting.ended:
+                    cluster.count_as_foreign(pod.sighting.node, uid, footprint_of(found))
+                if (
+                    "deletionTimestamp" not in found["metadata"]
+                    and not self._service.settings.adoption.shadow
+                ):
+                    log.warning("removing an orphan pod", namespace=pod.namespace, name=pod.name)
+                    try:
+                        await delete_pod(self._client, pod.namespace, pod.name, uid)
+                    except Refused as refusal:
+                        log.warning("cannot remove an orphan pod", name=pod.name, cause=str(refusal))
+
+    async def _reconcile(self, lost_before: float) -> None:
+        cluster = self._cluster
+        rows = await open_pods(self._store.database)
+        expected = {pod.sighting.uid for pod in cluster.unrecorded}
+        unseen = [row for row in rows if row.uid and row.uid not in cluster.pods and row.uid not in expected]
+        # The watch may only be late, so a pod is lost when a fresh read cannot find it either.
+        vanished = [row for row in unseen if await self._is_gone(row)]
+        if vanished:
+            await asyncio.sleep(_GAP_SECONDS)
+            expected = cluster.pods.keys() | {pod.sighting.uid for pod in cluster.unrecorded}
+            vanished = [row for row in vanished if row.uid not in expected]
+        stranded = [
+            row
+            for row in rows
+            if row.node is not None
+            and (
+                row.node not in cluster.nodes
+                or cluster.not_ready_since.get(row.node, float("inf")) <= lost_before
+            )
+        ]
+        for first in range(0, max(len(vanished), len(stranded)), _BATCH):
+            await self._record(vanished[first : first + _BATCH], stranded[first : first + _BATCH])
+
+    async def _is_gone(self, row: OpenPod) -> bool:
+        found = await self._client.find(pods_path(row.namespace, row.name))
+        return found is None or found["metadata"]["uid"] != row.uid
+
+    async def _record(self, vanished: list[OpenPod], stranded: list[OpenPod]) -> None:
+        async with self._store.editing(self._epoch) as edit:
+            jobs = await edit.lock({row.job_id for row in vanished + stranded})
+            pods = {pod.id: pod for job in jobs for pod in job.pods}
+            for row in vanished:
+                if row.id in pods and row.uid is not None:
+                    gone = Sighting(row.uid, row.node, Phase.PENDING, gone=True)
+                    members.observe(edit.jobs[row.job_id], pods[row.id], gone, edit.at)
+            for row in stranded:
+                if (
+                    (pod := pods.get(row.id)) is None
+                    or pod.node != row.node
+                    or pod not in edit.jobs[row.job_id].pods
+                ):
+                    continue
+                if row.node in self._cluster.nodes:
+                    members.lose(edit.jobs[row.job_id], pod, edit.at, f"its node {row.node} is not ready")
+                else:
+                    members.lose(
+                        edit.jobs[row.job_id], pod, edit.at, f"its node {row.node} is gone", Stop.FORCE
+                    )

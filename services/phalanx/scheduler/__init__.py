@@ -1,0 +1,1 @@
+"""Keeps a pool in memory, calls the engine, and commits its plans."""

@@ -1,0 +1,213 @@
+"""Keeps the engine's picture of one pool equal to Postgres and the inventory, change by change."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+
+import msgspec
+
+from phalanx.adapters.postgres import answers, placing
+from phalanx.adapters.postgres.epochs import Epoch
+from phalanx.adapters.postgres.reading import UNTOUCHED, read_jobs, read_untouched
+from phalanx.adapters.postgres.store import Store
+from phalanx.adapters.queue_directory import QueueDirectory
+from phalanx.adapters.redis.inventory import Changes, Cursor, Inventory
+from phalanx.config.queue_sources import pool_of
+from phalanx.config.settings import Settings
+from phalanx.engine import Pool, PoolMemory
+from phalanx.model.cluster import ForeignPod, Node
+from phalanx.model.errors import Unavailable
+from phalanx.model.jobs import Gang
+from phalanx.model.progress import engine_view
+from phalanx.model.queues import Queue, QueueTree
+from phalanx.model.records import JobRecord
+from phalanx.model.selectors import labels
+
+_BATCH = 5000
+_GUESTS_SECONDS = 1
+_STRAYS_SECONDS = 10
+
+
+class Mirror:
+    def __init__(
+        self, store: Store, inventory: Inventory, directory: QueueDirectory, pool: str, epoch: Epoch
+    ) -> None:
+        self.pool = pool
+        self.settings = Settings()
+        self.queues: list[Queue] = []
+        self.engine = Pool(self.settings.scheduling, QueueTree())
+        self.versions: dict[int, int] = {}
+        """Of each job, as the engine knows it."""
+        self.gangs_of_started: dict[int, Gang] = {}
+        self.nodes: dict[str, Node] = {}
+        self.inventory_problem: str | None = "waiting for the inventory"
+        self.on_put: Callable[[int], None] = lambda job_id: None
+        self._store = store
+        self._inventory = inventory
+        self._directory = directory
+        self._epoch = epoch
+        self._configured: tuple[Settings, QueueTree] | None = None
+        self._cursor = Cursor()
+        self._guests: Mapping[str, tuple[ForeignPod, ...]] = {}
+        self._guests_due = self._strays_due = 0.0
+
+    async def load(self) -> None:
+        await self._follow_config()
+        async with self._store.database.transaction(snapshot=True) as transaction:
+            gangs, ours = self._store.gangs, "live AND pool = $1"
+            for job in await read_jobs(
+                transaction, gangs, f"WHERE NOT {UNTOUCHED} AND {ours} ORDER BY id", self.pool
+            ):
+                self.put(job)
+            async for batch in read_untouched(transaction, gangs, ours, self.pool):
+                for waiting in batch:
+                    self.engine.put(waiting)
+                    self.versions[waiting.id] = 1
+            if memory := await answers.read_memory(transaction, self.pool):
+                self.engine.recall(msgspec.json.decode(memory, type=PoolMemory))
+
+    async def catch_up(self, announced: Mapping[int, int]) -> bool:
+        """`announced` has the versions that messages told of. Returns whether anything changed."""
+        changed = await self._follow_config()
+        changed |= await self._follow_inventory()
+        outdated = [job_id for job_id, version in announced.items() if version > self.versions.get(job_id, 0)]
+        for first in range(0, len(outdated), _BATCH):
+            await self._fetch(outdated[first : first + _BATCH])
+        if self._strays_due <= time.monotonic():
+            changed |= await self._bring_home()
+        if self._guests_due <= time.monotonic():
+            changed |= await self._follow_guests()
+        return changed or bool(outdated)
+
+    def put(self, job: JobRecord) -> None:
+        if job.live and job.pool == self.pool:
+            self.engine.put(*engine_view(job))
+            self.versions[job.id] = job.version
+            if job.started_at is not None:
+                self.gangs_of_started[job.id] = job.gang
+            self.on_put(job.id)
+            return
+        self.forget(job.id)
+        if job.live:
+            self._guests_due = 0
+
+    def forget(self, job_id: int) -> None:
+        self.engine.remove(job_id)
+        self.versions.pop(job_id, None)
+        self.gangs_of_started.pop(job_id, None)
+
+    async def _fetch(self, job_ids: list[int]) -> None:
+        async with self._store.database.transaction(snapshot=True) as transaction:
+            jobs = await read_jobs(transaction, self._store.gangs, "WHERE id = ANY($1) ORDER BY id", job_ids)
+        if any(job.pool == self.pool and job.queue not in self._tree() for job in jobs):
+            await self._follow_config(max_age_seconds=0)
+        for job in jobs:
+            self.put(job)
+        for job_id in set(job_ids).difference(job.id for job in jobs):
+            self.forget(job_id)
+
+    def _tree(self) -> QueueTree:
+        assert self._configured is not None
+        return self._configured[1]
+
+    async def _follow_config(self, max_age_seconds: float = 1) -> bool:
+        if (current := await self._directory.current(max_age_seconds)) is self._configured:
+            return False
+        self._configured = self.settings, tree = current
+        self.queues = [
+            queue for queue in tree.queues.values() if pool_of(queue.name, tree, self.settings) == self.pool
+        ]
+        self.engine.configure(self.settings.scheduling, QueueTree(self.queues))
+        self._strays_due = 0
+        return True
+
+    async def _bring_home(self) -> bool:
+        """Take over the jobs of a queue that the config has moved to this pool."""
+        async with self._store.editing(self._epoch, quiet_pool=self.pool) as edit:
+            names = [queue.name for queue in self.queues]
+            jobs = await edit.lock(await placing.find_strayed(edit.transaction, self.pool, names, _BATCH))
+            for job in jobs:
+                job.pool = self.pool
+        for job in jobs:
+            self.put(job)
+        self._strays_due = 0 if jobs else time.monotonic() + _STRAYS_SECONDS
+        self._guests_due = 0 if jobs else self._guests_due
+        return bool(jobs)
+
+    async def _follow_inventory(self) -> bool:
+        try:
+            found = await self._inventory.read(self._cursor)
+        except Unavailable as outage:
+            self.inventory_problem = str(outage)
+            return False
+        self.inventory_problem = (
+            None if found else "the inventory is missing or stale; is an observer running?"
+        )
+        if not found:
+            return False
+        self._cursor, changes = found
+        self._apply(changes)
+        if changes.whole:
+            await self._reread_native()
+        return changes.whole or bool(changes.nodes) or changes.surroundings is not None
+
+    def _apply(self, changes: Changes) -> None:
+        ours = {
+            name: entry.node for name, entry in changes.nodes.items() if entry and entry.pool == self.pool
+        }
+        for name in (
+            self.nodes.keys() if changes.whole else self.nodes.keys() & changes.nodes.keys()
+        ) - ours.keys():
+            del self.nodes[name]
+            self.engine.remove_node(name)
+        if not ours.keys() <= self.nodes.keys():
+            self._guests_due = 0
+        fresh = [name for name, node in ours.items() if self.nodes.get(name) != node]
+        self.nodes |= ours
+        self._put_nodes(fresh)
+        if changes.surroundings is not None:
+            self.engine.set_surroundings(changes.surroundings)
+
+    async def _reread_native(self) -> None:
+        """A new inventory leaves out the pods that its observer adopted, whose messages may lag behind it."""
+        async with self._store.database.transaction(snapshot=True) as transaction:
+            ending = "WHERE live AND origin <> '' AND pool = $1 ORDER BY id"
+            for job in await read_jobs(transaction, self._store.gangs, ending, self.pool):
+                self.put(job)
+        self._guests_due = 0
+
+    async def _follow_guests(self) -> bool:
+        """Pods of another pool's jobs, as on a relabelled node, take room here as foreign pods do."""
+        began = time.monotonic()
+        async with self._store.database.transaction(snapshot=True) as transaction:
+            jobs = await placing.read_guests(transaction, self._store.gangs, self.pool)
+        guests: defaultdict[str, tuple[ForeignPod, ...]] = defaultdict(tuple)
+        for job in sorted(jobs, key=lambda job: job.id):
+            spec, progress = engine_view(job)
+            for pod in progress.pods:
+                role = job.gang.role(pod.role)
+                shape, known_as = role.shape, labels(spec.pod_labels(role))
+                guests[pod.node] += (
+                    ForeignPod(
+                        shape.requests, job.namespace, known_as, shape.anti_affinity, shape.host_ports
+                    ),
+                )
+        changed = [
+            name
+            for name in self.nodes.keys() & {*guests, *self._guests}
+            if guests[name] != self._guests.get(name, ())
+        ]
+        self._guests = dict(guests)
+        self._put_nodes(changed)
+        self._guests_due = time.monotonic() + max(
+            _GUESTS_SECONDS * (1 if jobs else 5), 20 * (time.monotonic() - began)
+        )
+        return bool(changed)
+
+    def _put_nodes(self, names: Iterable[str]) -> None:
+        for name in sorted(names):
+            node = self.nodes[name]
+            if guests := self._guests.get(name):
+                node = replace(node, foreign_pods=node.foreign_pods + guests)
+            self.engine.put_node(node)

@@ -1,0 +1,83 @@
+"""The sandbox's cluster, as its administrator. What a test makes through this is removed after it."""
+
+import asyncio
+import secrets
+
+from phalanx.adapters.kubernetes.client import MERGE_PATCH, Refused
+from tests.rig.waiting import until
+
+GPU = "nvidia.com/gpu"
+
+
+class Cluster:
+    def __init__(self, client):
+        self.client = client
+        self.namespaces = []
+        self._cluster_wide = []
+
+    async def create(self, path, body):
+        created = await self.client.request("POST", path, body)
+        if "namespace" not in created["metadata"]:
+            self._cluster_wide.append(f"{path}/{created['metadata']['name']}")
+        return created
+
+    async def patch(self, path, body):
+        return await self.client.request("PATCH", path, body, content_type=MERGE_PATCH)
+
+    async def delete(self, path, **options):
+        try:
+            await self.client.request("DELETE", path, options)
+        except Refused as refusal:
+            if refusal.status != 404:
+                raise
+
+    async def add_namespace(self, name=None):
+        """A namespace with a given name may be left from an earlier test, and is then empty of pods."""
+        name = name or f"test-{secrets.token_hex(4)}"
+        if not await self.client.find(f"/api/v1/namespaces/{name}"):
+            await self.client.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
+        await until(lambda: self.client.find(f"/api/v1/namespaces/{name}/serviceaccounts/default"))
+        self.namespaces.append(name)
+        return name
+
+    async def add_node(self, name, *, labels=None, spec=None, gpus=0, **allocatable):
+        room = {"pods": "110"} | {key: str(value) for key, value in allocatable.items()}
+        room |= {GPU: str(gpus)} if gpus else {}
+        node = {
+            "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name} | (labels or {})},
+            "spec": spec or {},
+            "status": {
+                "allocatable": room,
+                "capacity": room,
+                "conditions": [{"type": "Ready", "status": "True"}],
+            },
+        }
+        await self.create("/api/v1/nodes", node)
+
+    async def add_pod(self, namespace, name, requests, *, metadata=None, **spec):
+        container = {"name": "main", "image": "busybox", "resources": {"limits": requests}}
+        pod = {"metadata": {"name": name} | (metadata or {}), "spec": {"containers": [container]} | spec}
+        return await self.create(f"/api/v1/namespaces/{namespace}/pods", pod)
+
+    async def pods(self, namespace, job=None):
+        params = {"labelSelector": f"phalanx/job={job}"} if job else None
+        return (await self.client.request("GET", f"/api/v1/namespaces/{namespace}/pods", params=params))[
+            "items"
+        ]
+
+    async def clear(self):
+        for namespace in self.namespaces:
+            await self.client.request(
+                "DELETE", f"/apis/batch/v1/namespaces/{namespace}/jobs", {"propagationPolicy": "Background"}
+            )
+        await until(self._clear_pods)
+        await asyncio.gather(*map(self.delete, self._cluster_wide))
+
+    async def _clear_pods(self):
+        left = []
+        for namespace in self.namespaces:
+            await self.client.request(
+                "DELETE", f"/api/v1/namespaces/{namespace}/pods", {"gracePeriodSeconds": 0}
+            )
+            left += await self.pods(namespace)
+        return not left

@@ -1,6 +1,6 @@
 """What each queue uses, and what follows from it: its share, its guarantee and its caps."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
@@ -13,7 +13,14 @@ Use = defaultdict[str, int]
 class Account:
     """A queue, with all below it."""
 
-    def __init__(self, queue: Queue, least: Mapping[str, int], parent: "Account | None", number: int) -> None:
+    def __init__(
+        self,
+        queue: Queue,
+        least: Mapping[str, int],
+        parent: "Account | None",
+        number: int,
+        ranking: "list[Account]",
+    ) -> None:
         self.name = queue.name
         self.number = number
         self.min = least
@@ -34,11 +41,39 @@ class Account:
         """The part of `leaving` that should have gone by now."""
         self.pinned: Use = defaultdict(int)
         """By jobs that are not preemptible."""
-        self.priorities: Counter[int] = Counter()
-        """In a leaf: how many active preemptible pods have each priority."""
+        self.priorities: dict[int, Use] = {}
+        """In a leaf: by active preemptible pods, for each priority that has some."""
+        self.units: dict[Amounts, int] = {}
+        """In a leaf: how many running jobs have a smallest unit of each size."""
         self.cached_share: float | None = None
+        self.cached_level: float | None = None
+        self.cached_smallest: dict[str, int] | None = None
+        self.ranking: list[Account] = ranking
+        """This queue and its siblings by level, highest first. Empty when it must be worked out anew."""
         # Whole numbers, so that equal shares are equal floats.
         self.weight_ratio = Fraction(str(queue.weight)).as_integer_ratio()
+
+    def forget_share(self) -> None:
+        for account in self.path:
+            account.cached_share = account.cached_level = None
+            account.ranking.clear()
+
+    def count_unit(self, size: Amounts, step: int) -> None:
+        count = self.units[size] = self.units.get(size, 0) + step
+        if not count:
+            del self.units[size]
+        if count == (step > 0):
+            self.forget_share()
+            for account in self.path:
+                account.cached_smallest = None
+
+    def smallest(self) -> Mapping[str, int]:
+        """What any one eviction from here frees at least. Empty if nothing here can be reclaimed."""
+        if self.cached_smallest is None:
+            sizes = [*map(dict, self.units), *filter(None, (child.smallest() for child in self.children))]
+            named = sizes[0] if sizes and self.reclaimable else {}
+            self.cached_smallest = {name: min(size.get(name, 0) for size in sizes) for name in named}
+        return self.cached_smallest
 
     def guarantees(self, requests: Amounts, change: Mapping[str, int] | None = None) -> bool:
         """Whether a unit is guaranteed here. It is added to the use, unless `change` says how use changes."""
@@ -94,9 +129,7 @@ class Accounts:
             if tree.is_leaf(name):
                 account.takes_jobs = True
                 self.leaves[name] = account
-        self._promised = {
-            resource for account in self.all for resource, least in account.min.items() if least
-        }
+        self.promises = {resource for account in self.all for resource, least in account.min.items() if least}
 
     def leaf(self, name: str) -> Account:
         """Where a job is charged. A queue that is missing or no leaf gets a stand-in with no guarantee."""
@@ -120,7 +153,22 @@ class Accounts:
 
     def forget_shares(self) -> None:
         for account in self.all:
-            account.cached_share = None
+            account.cached_share = account.cached_level = None
+            account.ranking.clear()
+
+    def level(self, account: Account) -> float:
+        """The highest share that the queue could have after losing a unit, or -1 if it has none to lose."""
+        if account.cached_level is None:
+            loss = {resource: -amount for resource, amount in account.smallest().items()}
+            account.cached_level = self.share_with(account, loss) if loss else -1
+        return account.cached_level
+
+    def by_level(self, parent: Account | None) -> list[Account]:
+        siblings = parent.children if parent else self.top
+        ranking = siblings[0].ranking
+        if not ranking:
+            ranking += sorted(siblings, key=self.level, reverse=True)
+        return ranking
 
     def unpromised(self, resource: str) -> int:
         """The part of the pool that is guaranteed to nobody."""
@@ -130,7 +178,7 @@ class Accounts:
         """How far pinned jobs would reach beyond their queues' mins, where this unit adds to that."""
         beyond = {}
         for resource, amount in requests:
-            if resource in self._promised:
+            if resource in self.promises:
                 before, after = (
                     sum(_spill(account, resource, leaf, added, alone) for account in self.top)
                     for added in (0, amount)
@@ -145,9 +193,11 @@ class Accounts:
         return {resource: amount for resource, amount in beyond.items() if amount > self.unpromised(resource)}
 
     def _open(self, queue: Queue, least: Mapping[str, int], parent: Account | None) -> Account:
-        account = Account(queue, least, parent, len(self.all))
+        siblings = parent.children if parent else self.top
+        account = Account(queue, least, parent, len(self.all), siblings[0].ranking if siblings else [])
         self.all.append(account)
-        (parent.children if parent else self.top).append(account)
+        siblings.append(account)
+        account.ranking.clear()
         return account
 
 

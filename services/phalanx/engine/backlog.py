@@ -32,7 +32,18 @@ BucketKey = tuple[str, Demand, int, int | None]
 class Bucket:
     """Rows in rank order, cut into blocks. Each block knows its shortest limit once somebody has asked."""
 
-    __slots__ = ("_blocks", "_firsts", "_shortest", "asks", "demand", "key", "queue", "size", "standing")
+    __slots__ = (
+        "_blocks",
+        "_firsts",
+        "_shortest",
+        "asks",
+        "demand",
+        "entry",
+        "key",
+        "queue",
+        "size",
+        "standing",
+    )
 
     def __init__(self, key: BucketKey, standing: Standing) -> None:
         self.key = key
@@ -42,6 +53,8 @@ class Bucket:
         self.asks = bool(self.demand.asks) and standing in (Standing.READY, Standing.COOLING)
         """Whether its units take their turn in the order."""
         self.size = 0
+        self.entry = -1
+        """Its place in the roster."""
         self._blocks: list[list[Row]] = [[]]
         self._firsts: list[Rank] = []
         """Where each block but the first begins."""
@@ -113,6 +126,10 @@ class Backlog:
         self.buckets: dict[BucketKey, Bucket] = {}
         self.fronts: dict[str, list[Row]] = {}
         """By queue: the first row of each bucket that asks, in rank order."""
+        self.moved: dict[Bucket, None] = {}
+        """The buckets whose first row changed since the roster last looked."""
+        self.abandoned: list[int] = []
+        """The roster's entries of buckets that have gone since then."""
 
     def add(self, job: Job, demand: Demand, standing: Standing, limit: float, *, alone: bool = False) -> None:
         """`alone` gives the job a bucket of its own, for a unit whose fate says nothing about others."""
@@ -132,7 +149,7 @@ class Backlog:
         old = bucket.front if bucket.size else None
         bucket.add(row)
         if bucket.asks and bucket.front is row:
-            self._move_front(job.queue, old, row)
+            self._move_front(bucket, old, row)
 
     def discard(self, job_id: int) -> None:
         row = self.rows.pop(job_id, None)
@@ -144,13 +161,18 @@ class Backlog:
         if not bucket.size:
             del self.buckets[bucket.key]
         if bucket.asks and was_front:
-            self._move_front(bucket.queue, row, bucket.front if bucket.size else None)
+            self._move_front(bucket, row, bucket.front if bucket.size else None)
 
-    def _move_front(self, queue: str, old: Row | None, new: Row | None) -> None:
-        fronts = self.fronts.setdefault(queue, [])
+    def _move_front(self, bucket: Bucket, old: Row | None, new: Row | None) -> None:
+        fronts = self.fronts.setdefault(bucket.queue, [])
         if old:
             del fronts[bisect_left(fronts, old[:4])]
         if new:
             insort(fronts, new)
-        elif not fronts:
-            del self.fronts[queue]
+            self.moved[bucket] = None
+            return
+        self.moved.pop(bucket, None)
+        if bucket.entry >= 0:
+            self.abandoned.append(bucket.entry)
+        if not fronts:
+            del self.fronts[bucket.queue]

@@ -3,9 +3,11 @@
 It is brought up to date only when it is read, so a cycle that just starts pods pays nothing for it.
 """
 
+from collections.abc import Sequence
 from math import inf
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phalanx.engine.demand import Kind
 from phalanx.engine.memory import Loans
@@ -34,6 +36,7 @@ class Census:
         self.entries: dict[Run, list[int]] = {}
         self.stale: dict[Run, None] = {}
         self._vacant: list[int] = []
+        self._by_queue: tuple[Ints, NDArray[np.integer]] | None = None
 
     def drop(self, run: Run) -> None:
         self.stale.pop(run, None)
@@ -63,9 +66,25 @@ class Census:
                 facts += self._facts_of(run, pods)
                 run_numbers += [number if entry < len(run.active) else -1 for entry in range(len(pods))]
         self.stale.clear()
+        self._by_queue = None
         if entries:
             self._write(np.array(entries), facts, list(kinds), kind_numbers, np.array(run_numbers) + 1)
         return self
+
+    def in_queues(self, numbers: Sequence[int]) -> Ints:
+        """The entries of these leaves' pods."""
+        if self._by_queue is None:
+            queues = self.facts[QUEUE].astype(
+                np.int16 if self.facts[QUEUE].max(initial=0) < 2**15 else np.int64
+            )
+            order = queues.argsort(kind="stable")
+            self._by_queue = order, queues[order]
+        order, queues = self._by_queue
+        wanted = np.array(numbers, queues.dtype)
+        spans = zip(
+            queues.searchsorted(wanted).tolist(), queues.searchsorted(wanted, "right").tolist(), strict=True
+        )
+        return np.concatenate([order[:0], *(order[start:end] for start, end in spans)])
 
     def pod(self, entry: int) -> Pod:
         pod = self.pods[entry]
@@ -74,9 +93,9 @@ class Census:
 
     def give_back(self, room: Ints, entries: Ints, sign: int = 1) -> None:
         """Add the requests of these pods to the room of their nodes."""
-        nodes = self.facts[NODE, entries].astype(np.int64)
+        nodes = self.facts[NODE].take(entries).astype(np.int64)
         for row in range(room.shape[0]):
-            np.add.at(room[row], nodes, sign * self.requests[row, entries])
+            np.add.at(room[row], nodes, sign * self.requests[row].take(entries))
 
     def _write(
         self, at: Ints, facts: list[tuple[float, ...]], kinds: list[Kind], kind_numbers: list[int], jobs: Ints
@@ -144,4 +163,4 @@ class Census:
 
 
 _VACANT = np.zeros((_FACTS, 1))
-_VACANT[ENDS_AT] = inf
+_VACANT[ENDS_AT], _VACANT[QUEUE] = inf, -1

@@ -32,7 +32,7 @@ class Take:
     option: Option
     pods: tuple[Pod, ...]
     ground: Ground
-    requests: Counter[str]
+    requests: dict[str, int]
     disruptions: Counter[Budget]
 
     @property
@@ -97,11 +97,12 @@ class Clearing:
             have[pod.role.name] -= 1
             if pod.protected or not run.spec.is_whole(have):
                 return None
-        ground = self._grounds.against(run, pods, last, self._changes)
+        requests = requests_of(pods)
+        ground = self._grounds.against(run, requests, last, self._changes)
         disruptions = self._disruptions_by(run, pods)
         if ground is None or disruptions is None:
             return None
-        take = Take(option, tuple(pods), ground, requests_of(pods), disruptions)
+        take = Take(option, tuple(pods), ground, requests, disruptions)
         self.retake(take)
         return take
 

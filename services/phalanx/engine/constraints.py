@@ -66,7 +66,7 @@ class Tally:
             emptiest = 0 if self.eligible is None else self.counts[self.eligible].min()
             fine = self.counts + self.counts_itself - emptiest <= self.max_skew
         fine[0] = self.sense is Sense.APART
-        return fine[self.domains]
+        return fine.take(self.domains)
 
 
 @dataclass(slots=True, eq=False)

@@ -31,6 +31,7 @@ def run_cycle(state: State, now: float, max_decisions: float) -> Plan:
     half_life = state.policy.fair_share.half_life_seconds
     if half_life:
         state.past_use.advance(now, half_life)
+    state.ceilings.tidy(len(state.backlog.buckets))
     timers.end_cooldowns(state, now)
     timers.watch_leaving_pods(state, now)
     settle_holds(state, actions, now)
@@ -144,6 +145,7 @@ class Pass:
         if evicted:
             return None
         self._refused = True
+        self._sieve.note_refusal()
         if head:
             heads.add(head)
             state.head_since.setdefault(unit.job.id, self._now)
@@ -160,6 +162,7 @@ class Pass:
         if heads.all:
             heads.note_start(unit, ask, admission, heads.binding(unit, ask))
         self._actions.start(unit, ask, admission)
+        self._sieve.note_start()
         if self._refused:
             alone = len(state.accounts.leaves) == 1 and not unit.account.capped
             self._unsettled |= not alone or bool(admission.lenders or self._constrained_turns)
@@ -217,7 +220,7 @@ class Pass:
         if any(is_constrained(state, unit.job, ask) for ask in unit.asks):
             turns = self._constrained_turns[unit.bucket] = self._constrained_turns.get(unit.bucket, 0) + 1
             has_room = any(
-                all(state.ceiling(kind) >= count for kind, count in ask.parts) for ask in unit.asks
+                all(state.ceilings.of(kind) >= count for kind, count in ask.parts) for ask in unit.asks
             )
             if turns < _CONSTRAINED_TURNS and has_room:
                 return inf

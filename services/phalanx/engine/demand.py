@@ -63,6 +63,9 @@ class Spec:
         self.topology = gang.topology if gang.topology != Topology() else None
         self.repels = any(kind.shape.anti_affinity for kind in kinds.values())
         self.requests = self.requests_of([(role, role.replicas) for role in gang.roles])
+        shapes = [dict(kind.shape.requests) for kind in dict.fromkeys(kinds.values())] or [{}]
+        self.least_requests = amounts({name: min(each.get(name, 0) for each in shapes) for name in shapes[0]})
+        """What every one of its pods requests at least."""
         self._demands: dict[object, Demand] = {}
         self.fresh = self.minimum({}, {role.name: role.replicas for role in gang.roles}, running=False)
 

@@ -98,14 +98,10 @@ def fits(
 
 def fit_now(state: State, unit: Unit, ask: Ask) -> list[int] | None:
     ceilings = state.ceilings
-    if any(ceilings.get(kind, count) < count for kind, count in ask.parts):
-        return None
-    placed = fit(state, unit, ask, state.nodes.free())
-    if placed is None:
-        for kind, _ in ask.parts:
-            ceilings.pop(kind, None)
-            state.ceiling(kind)
-    return placed
+    for kind, count in ask.parts:
+        if (most := ceilings.known(kind)) is not None and most < count:
+            return None
+    return fit(state, unit, ask, state.nodes.free())
 
 
 def fits_empty_pool(state: State, unit: Unit, ask: Ask) -> bool:

@@ -1,6 +1,5 @@
 """Who may evict whom."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
@@ -11,15 +10,15 @@ from phalanx.engine import census as fact
 from phalanx.engine.accounts import Account
 from phalanx.engine.demand import Ask
 from phalanx.engine.fit import Unit
-from phalanx.engine.nodes import Floats, Mask
+from phalanx.engine.nodes import Floats, Ints, Mask
 from phalanx.engine.runs import Pod, Run
 from phalanx.engine.state import State
 from phalanx.model.plans import Ground
 from phalanx.model.resources import PODS
 
-Changes = Mapping[Account, Counter[str]]
+Changes = Mapping[Account, Mapping[str, int]]
 """How the victims chosen so far change each queue's use."""
-_NO_CHANGE: Counter[str] = Counter()
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,14 +28,43 @@ class Claim:
     ground: Ground
     branch: Account
     share: float
-    """Of the asker's own branch, with its unit counted."""
+    """Of the asker's own branch, with its unit counted. Zero on `guarantee`."""
+    slack: Mapping[str, float]
+    """The branch keeps that share if it loses at most this much of any one of these resources."""
 
 
-def may_outrank(state: State, leaf: Account, priority: int) -> bool:
-    return state.policy.preemption.enabled and any(lower < priority for lower in leaf.priorities)
+@dataclass(frozen=True, slots=True)
+class Candidates:
+    """Census entries that might be evicted: as surplus, with their whole job, or both."""
+
+    entries: Ints
+    surplus: Mask
+    whole: Mask
 
 
-def claims(state: State, leaf: Account, ask: Ask, *, cooling: bool) -> Iterator[Claim]:
+def highest_levels(state: State) -> dict[Account, float]:
+    """For each queue with a sibling that might give: the highest share that such a sibling could keep."""
+    levels, accounts = {}, state.accounts
+    for parent in [None, *(account for account in accounts.all if account.children)]:
+        if len(parent.children if parent else accounts.top) > 1:
+            first, second, *others = accounts.by_level(parent)
+            levels |= dict.fromkeys([second, *others], accounts.level(first)) | {
+                first: accounts.level(second)
+            }
+    return {account: level for account, level in levels.items() if level >= 0}
+
+
+def fair_limits(state: State, account: Account, share: float) -> dict[str, float]:
+    """How much more of each resource the queue may use before its share passes this one."""
+    scale = share * account.weight * (1 + _ROUNDING)
+    return {
+        resource: account.min.get(resource, 0) + scale * total - account.used[resource]
+        for resource, total in state.nodes.totals.items()
+        if total and resource != PODS
+    }
+
+
+def _claims(state: State, leaf: Account, ask: Ask, *, cooling: bool) -> Iterator[Claim]:
     reclaim, accounts = state.policy.reclaim, state.accounts
     for own in leaf.path if reclaim.enabled else ():
         rivals = own.parent.children if own.parent else accounts.top
@@ -48,9 +76,12 @@ def claims(state: State, leaf: Account, ask: Ask, *, cooling: bool) -> Iterator[
             ground, share = Ground.FAIR_SHARE, accounts.share_with(own, dict(ask.requests))
         else:
             continue
-        for rival in rivals:
-            if rival is not own and accounts.share(rival) >= share and rival.used[PODS]:
-                yield Claim(ground, rival, share)
+        for rival in accounts.by_level(own.parent):
+            if accounts.level(rival) < share:
+                break
+            if rival is not own:
+                limits = fair_limits(state, rival, share * (1 - 2 * _ROUNDING)) if share else {PODS: -inf}
+                yield Claim(ground, rival, share, {name: -left for name, left in limits.items() if left <= 0})
 
 
 class Grounds:
@@ -59,137 +90,134 @@ class Grounds:
     def __init__(self, state: State, unit: Unit, ask: Ask, now: float, *, calls_in_loans: bool) -> None:
         self._state = state
         self._unit = unit
-        job = unit.job
+        job, preemption = unit.job, state.policy.preemption
         cooling = job.id in state.cooling_since
-        self._shielded_after = now - (state.policy.preemption.min_runtime_seconds or -inf)
-        self.outranks = (
-            not cooling and job.gang.may_preempt and may_outrank(state, unit.account, job.priority)
-        )
-        self.loans = state.loans.by_head.get(job.id, {}) if calls_in_loans and not cooling else {}
-        self.claims = list(claims(state, unit.account, ask, cooling=cooling))
+        self._shielded_after = now - preemption.min_runtime_seconds if preemption.min_runtime_seconds else inf
+        may_outrank = preemption.enabled and job.gang.may_preempt and not cooling
+        self._outranked = [
+            use for lower, use in unit.account.priorities.items() if may_outrank and lower < job.priority
+        ]
+        self._loans = state.loans.by_head.get(job.id, {}) if calls_in_loans and not cooling else {}
+        self._claims = list(_claims(state, unit.account, ask, cooling=cooling))
         self._by_leaf: dict[Account, Claim] = {}
 
     @property
     def reach_beyond_loans(self) -> bool:
-        return bool(self.outranks or self.claims)
+        return bool(self._outranked or self._claims)
 
     def could_free(self, ask: Ask) -> bool:
         """A quick test by totals, which most hopeless units fail."""
-        if not (self.loans or self.reach_beyond_loans) or any(
+        if not (self._loans or self.reach_beyond_loans) or any(
             kind.shape.unsupported for kind, _ in ask.parts
         ):
             return False
-        return all(amount <= self._state.idle(name) + self._most_freed(name) for name, amount in ask.requests)
+        if self._loans:
+            return True
+        for resource, amount in ask.requests:
+            most = self._state.idle(resource) + sum(use[resource] for use in self._outranked)
+            for claim in self._claims:
+                only_this = len(claim.slack) == 1 and resource in claim.slack
+                most += claim.slack[resource] if only_this else claim.branch.used[resource]
+            if amount > most:
+                return False
+        return True
 
-    def _most_freed(self, resource: str) -> float:
-        """An upper bound on how much of the resource these grounds can free."""
-        if self.loans:
-            return inf
-        most: float = self._unit.account.used[resource] if self.outranks else 0
-        for claim in self.claims:
-            slack = self._slack(claim)
-            most += slack[resource] if slack.keys() == {resource} else claim.branch.used[resource]
-        return most
+    def candidates(self) -> Candidates:
+        """A superset of the victims that `against` will allow, found in vector steps."""
+        state, own, census = self._state, self._unit.account, self._state.census.refresh()
+        slack, safe, on_guarantee = self._reach()
+        lent = [entry for job_id in self._loans for entry in census.entries[state.runs[job_id]]]
+        entries = census.in_queues(
+            [*(leaf.number for leaf in self._by_leaf), *[own.number] * bool(self._outranked)]
+        )
+        if lent:
+            entries = np.union1d(entries, lent)
+        queue, priority, started_at, spare, minimum = (
+            census.facts[row].take(entries)
+            for row in (fact.QUEUE, fact.PRIORITY, fact.STARTED_AT, fact.SPARE, fact.MINIMUM)
+        )
+        queue, seasoned = queue.astype(np.int64), started_at <= self._shielded_after
+        surplus = whole = (
+            (queue == own.number) & (priority < self._unit.job.priority) & seasoned & bool(self._outranked)
+        )
+        if lent:
+            surplus = whole = whole | np.isin(entries, lent)
+        if self._claims:
+            requests, slack = census.requests.take(entries, axis=1), slack.take(queue, axis=1)
+            exposed = (seasoned | on_guarantee[queue]) & ~(safe.take(queue, axis=1) & (requests > 0)).any(
+                axis=0
+            )
+            surplus = surplus | (exposed & (requests <= slack).any(axis=0))
+            whole = whole | (exposed & (census.job_requests.take(entries, axis=1) <= slack).any(axis=0))
+        surplus = surplus & (spare > 0)
+        whole = whole & ((minimum > 0) if state.policy.preemption.whole_gangs else (minimum == 1))
+        kept = surplus | whole
+        return Candidates(entries[kept], surplus[kept], whole[kept])
 
-    def candidates(self) -> tuple[Mask, Mask]:
-        """The census entries that might go as surplus, and those that might go with their whole job."""
-        state, census = self._state, self._state.census.refresh()
-        facts = census.facts
-        queue = facts[fact.QUEUE].astype(np.int64)
-        seasoned = facts[fact.STARTED_AT] <= self._shielded_after
-        surplus = np.zeros(len(queue), np.bool_)
-        if self.outranks:
-            surplus = (queue == self._unit.account.number) & (facts[fact.PRIORITY] < self._unit.job.priority)
-            surplus &= seasoned
-        for job_id in self.loans:
-            surplus[census.entries[state.runs[job_id]]] = True
-        whole = surplus.copy()
-        if self.claims:
-            slack, safe, guaranteed = self._reach()
-            near = ((slack > -inf).any(axis=0)[queue] & (seasoned | guaranteed[queue])).nonzero()[0]
-            slack, safe = slack[:, queue[near]], safe[:, queue[near]]
-            for mask, sizes in ((surplus, census.requests[:, near]), (whole, census.job_requests[:, near])):
-                mask[near] |= (sizes <= slack).any(axis=0) & ~(safe & (census.requests[:, near] > 0)).any(
-                    axis=0
-                )
-        largest = inf if state.policy.preemption.whole_gangs else 1
-        whole &= (facts[fact.MINIMUM] > 0) & (facts[fact.MINIMUM] <= largest)
-        return surplus & (facts[fact.SPARE] > 0), whole
-
-    def against(self, run: Run, pods: Sequence[Pod], unit: Sequence[Pod], changes: Changes) -> Ground | None:
-        """The ground for evicting `pods`, of which `unit` goes last: a surplus pod, or the job's minimum."""
+    def against(
+        self, run: Run, freed: Mapping[str, int], unit: Sequence[Pod], changes: Changes
+    ) -> Ground | None:
+        """The ground for taking this much from a job, of which `unit` goes last: a surplus pod, or its minimum."""
         asker = self._unit
         if run.job.id == asker.job.id:
             return None
-        lent = self.loans.get(run.job.id)
+        lent = self._loans.get(run.job.id)
         is_loan = lent is not None and any(pod.slot in lent for pod in unit)
         seasoned = (run.started_at or 0) <= self._shielded_after
         if run.account is asker.account:
             if is_loan:
                 return Ground.BACKFILL
-            return (
-                Ground.PRIORITY
-                if self.outranks and seasoned and run.job.priority < asker.job.priority
-                else None
-            )
+            outranks = self._outranked and seasoned and run.job.priority < asker.job.priority
+            return Ground.PRIORITY if outranks else None
         claim = self._by_leaf.get(run.account)
         if not (claim or is_loan):
             return None
-        freed, last = requests_of(pods), requests_of(unit)
         for account in run.account.below_fork(asker.account):
-            change = changes.get(account, _NO_CHANGE)
-            before = {resource: change[resource] - freed[resource] + last[resource] for resource in last}
-            if account.guarantees(tuple(last.items()), before):
+            if account.min and _is_guaranteed(account, requests_of(unit), freed, changes.get(account, {})):
                 return None
         if is_loan or claim is None:
             return Ground.BACKFILL
         if claim.ground is Ground.FAIR_SHARE:
-            change = changes.get(claim.branch, _NO_CHANGE)
-            after = {
-                resource: change[resource] - freed[resource] for resource in change.keys() | freed.keys()
-            }
+            change = changes.get(claim.branch, {})
+            after = {name: change.get(name, 0) - freed.get(name, 0) for name in (*change, *freed)}
             if not seasoned or self._state.accounts.share_with(claim.branch, after) < claim.share:
                 return None
         return claim.ground
 
-    def _slack(self, claim: Claim) -> dict[str, float]:
-        """The branch keeps the asker's share if it loses at most this much of any one of these resources."""
-        if not claim.share:
-            return {}
-        branch, slack = claim.branch, {}
-        for resource, total in self._state.nodes.totals.items():
-            keeps = branch.min.get(resource, 0) + claim.share * branch.weight * total * (1 - 1e-9)
-            if total and resource != PODS and branch.used[resource] >= keeps:
-                slack[resource] = branch.used[resource] - keeps
-        return slack
-
     def _reach(self) -> tuple[Floats, Mask, Mask]:
-        """By resource and leaf: the slack, and whether asking for it makes a unit safe. By leaf: on guarantee."""
+        """By resource and leaf: the slack, and whether asking for it is safe. By leaf: on `guarantee`."""
         rows = self._state.nodes.resources
         shape = (len(rows), len(self._state.accounts.all))
-        slack, safe, guaranteed = (
+        slack, safe, on_guarantee = (
             np.full(shape, -inf),
             np.zeros(shape, np.bool_),
             np.zeros(shape[1], np.bool_),
         )
-        for claim in self.claims:
-            allowance = self._slack(claim) if claim.share else {PODS: inf}
+        for claim in self._claims:
             for leaf, covered in _reclaimable_leaves(claim.branch, ()):
                 self._by_leaf[leaf] = claim
-                guaranteed[leaf.number] = claim.ground is Ground.GUARANTEE
-                for resource, amount in allowance.items():
+                on_guarantee[leaf.number] = claim.ground is Ground.GUARANTEE
+                for resource, amount in claim.slack.items():
                     slack[rows[resource], leaf.number] = amount
                 for resource in rows.keys() & covered:
                     safe[rows[resource], leaf.number] = True
-        return slack, safe, guaranteed
+        return slack, safe, on_guarantee
 
 
-def requests_of(pods: Sequence[Pod]) -> Counter[str]:
-    total: Counter[str] = Counter()
+def requests_of(pods: Sequence[Pod]) -> dict[str, int]:
+    total: dict[str, int] = {}
     for pod in pods:
         for resource, amount in pod.kind.shape.requests:
-            total[resource] += amount
+            total[resource] = total.get(resource, 0) + amount
     return total
+
+
+def _is_guaranteed(
+    account: Account, unit: Mapping[str, int], freed: Mapping[str, int], change: Mapping[str, int]
+) -> bool:
+    """When its turn comes: after the earlier victims and its job's surplus. Room only held counts against nobody."""
+    before = {name: change.get(name, 0) - freed[name] + unit[name] - account.held[name] for name in unit}
+    return account.guarantees(tuple(unit.items()), before)
 
 
 def _reclaimable_leaves(

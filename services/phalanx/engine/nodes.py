@@ -17,18 +17,21 @@ Request = tuple[tuple[int, int], ...]
 
 # Amounts are cut off here so that sums stay inside int64. A request that was cut fits no node.
 _LARGEST = 2**56
-_MOST_SLOTS = 2**31
+MOST_SLOTS = 2**31
 _LONGEST_LOG = 100_000
 
 
 def slots(room: Ints, request: Request) -> Ints:
     """How many pods of this request each node has room for."""
-    count = np.full(room.shape[1], _MOST_SLOTS) if not request else None
+    count = None
     for row, amount in request:
         fitting = room[row] if amount == 1 else room[row] // amount
-        count = fitting if count is None else np.minimum(count, fitting)
-    assert count is not None
-    return np.minimum(np.maximum(count, 0), _MOST_SLOTS)
+        count = np.minimum(MOST_SLOTS if count is None else count, fitting)
+    if count is None:
+        return np.full(room.shape[1], MOST_SLOTS)
+    np.maximum(count, 0, out=count)
+    fitted: Ints = count
+    return fitted
 
 
 def charge(room: Ints, request: Request, nodes: Iterable[int], sign: int = 1) -> None:
@@ -61,6 +64,10 @@ class Nodes:
         """What the usable nodes offer together."""
         self.changed: list[int] = []
         """The columns whose labels, taints, state or size changed, oldest first."""
+        self.touched: set[int] = set()
+        """The columns whose room changed since the ceilings last looked."""
+        self.freed = False
+        """Whether any of them may have gained room."""
         self.era = 0
         """Rises when `changed` starts afresh, which voids all that was derived from it."""
         self._vacant: list[int] = []
@@ -118,6 +125,8 @@ class Nodes:
         for request in foreign:
             charge(self.empty, request, (column,))
         self.physical[:, column] += self.empty[:, column]
+        self.touched.add(column)
+        self.freed = True
         if _outline(old) != _outline(node):
             self.labels[column] = dict(node.labels) if node else {}
             self.changed.append(column)

@@ -38,7 +38,7 @@ def pack(state: State, parts: Sequence[Part], room: Ints, allowed: Mask | None) 
     for attempt, order in enumerate(islice(permutations(scarcest_first), _GREEDY_ORDERS)):
         if placed := _greedy(state, parts, order, room, allowed):
             return placed
-        if not attempt and not _totals_suffice(parts, room, sum(room_for) > 0):
+        if not attempt and not _totals_suffice(parts, room, np.any(room_for, axis=0)):
             return None
     return _Search(parts, scarcest_first, room, room_for).run()
 

@@ -7,7 +7,8 @@ import numpy as np
 from phalanx.engine import census as fact
 from phalanx.engine.census import Census
 from phalanx.engine.clearing import Option
-from phalanx.engine.nodes import Ints, Mask
+from phalanx.engine.grounds import Candidates
+from phalanx.engine.nodes import Ints
 
 _CHUNK = 128
 
@@ -18,11 +19,13 @@ class Preference:
     Ties go to the job with fewer pods, then the later submit time, then the higher index.
     """
 
-    def __init__(self, census: Census, surplus: Mask, whole: Mask, now: float) -> None:
+    def __init__(self, census: Census, candidates: Candidates, now: float) -> None:
         self._census = census
-        entries = np.concatenate([surplus.nonzero()[0], whole.nonzero()[0]])
-        is_whole = np.arange(len(entries)) >= np.count_nonzero(surplus)
-        facts = census.facts[:, entries]
+        entries = np.concatenate(
+            [candidates.entries[candidates.surplus], candidates.entries[candidates.whole]]
+        )
+        is_whole = np.arange(len(entries)) >= np.count_nonzero(candidates.surplus)
+        facts = census.facts.take(entries, axis=1)
         pods = np.where(is_whole, facts[fact.JOB_PODS], 1)
         work = pods * now - np.where(is_whole, facts[fact.JOB_SINCE], facts[fact.SINCE])
         is_loan = np.where(is_whole, facts[fact.JOB_LOAN], facts[fact.LOAN])

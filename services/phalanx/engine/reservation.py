@@ -157,7 +157,7 @@ class Reservation:
         """The part of this room that the head can best do without."""
         state, promise = self._state, self.promise
         if promise is None:
-            return room * ~self.wanted_nodes()
+            return np.where(self.wanted_nodes(), 0, room)
         if promise.pinned is not None:
             return np.minimum(room, promise.room - promise.pinned)
         if is_plain(state, self.unit, promise.ask) and len(ask.parts) == 1:
@@ -205,10 +205,10 @@ class Reservation:
         """Room only grows with time, except where an earlier reservation begins, so bisect between those."""
         state, seconds = self._state, self.unit.seconds
         others: list[tuple[float, float, Ints]] = []
-        allowed = np.ones(state.nodes.width, np.bool_) if self._earlier else None
+        allowed: Mask | None = None
         for other in self._earlier:
             if (promise := other.promise) is None:
-                allowed = ~other.wanted_nodes() & allowed
+                allowed = ~other.wanted_nodes() & (True if allowed is None else allowed)
                 continue
             if promise.pinned is None:
                 promise.pinned = other._footprint(promise, state.nodes.free())

@@ -7,6 +7,7 @@ from math import inf
 from phalanx.engine.accounts import Account
 from phalanx.engine.demand import Demand, Kind, Spec
 from phalanx.model.jobs import Job, PlacedPod, Presence, Progress, Role, Slot
+from phalanx.model.resources import Amounts
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +44,7 @@ class Run:
         "hold_until",
         "job",
         "leaving",
+        "smallest_unit",
         "snapshot",
         "spec",
         "startable",
@@ -63,6 +65,7 @@ class Run:
         self.hold_until: float | None = None
         self.blocked = False
         self.snapshot: Progress | None = None
+        self.smallest_unit: tuple[Account, Amounts] | None = None
         self.have: dict[str, int] = {}
         """By role: the pods that are active or done."""
         self.startable = {name: role.replicas for name, role in spec.roles.items()}
@@ -71,6 +74,18 @@ class Run:
 
     def pods(self) -> list[Pod]:
         return [*self.active.values(), *self.held.values(), *self.leaving]
+
+    def file_smallest_unit(self) -> None:
+        """Tell its queue the least that evicting from this job could free."""
+        spec, filed = self.spec, None
+        if self.active and spec.gang.preemptible:
+            rigid = len(self.active) == spec.replicas == spec.fewest_pods and not self.done
+            filed = self.account, spec.requests if rigid else spec.least_requests
+        if filed != self.smallest_unit:
+            for each, step in ((self.smallest_unit, -1), (filed, 1)):
+                if each:
+                    each[0].count_unit(each[1], step)
+            self.smallest_unit = filed
 
     def recount(self) -> None:
         roles = self.spec.roles

@@ -1,32 +1,121 @@
-"""Spares a pass the buckets whose turn could change nothing. It never changes a decision."""
+"""Spares a pass the buckets whose turn could change nothing, by testing all of them in a few vector steps.
 
-from collections.abc import Sequence
-from itertools import islice
+Every test errs on the side of giving a turn, so the sieve refuses no unit that could start or evict.
+"""
+
+from collections.abc import Mapping, Sequence
+from math import inf
+
+import numpy as np
 
 from phalanx.engine.accounts import Account
 from phalanx.engine.backfill import Heads
 from phalanx.engine.backlog import Row
+from phalanx.engine.grounds import fair_limits, highest_levels
+from phalanx.engine.nodes import Floats, Mask
 from phalanx.engine.state import State
-from phalanx.model.resources import PODS
 
 
 class Sieve:
+    """For one pass. It lets everything through while the pool has a reservation to give."""
+
     def __init__(self, state: State, heads: Heads) -> None:
         self._state = state
         self._heads = heads
+        self._may_evict: Mask | None = None
+        self._hopeful = b""
+        self._over_cap = b""
+        self._hopeful_leaves: list[int] = []
+        self._outdated = False
+
+    def note_start(self) -> None:
+        self._outdated = True
+
+    def note_refusal(self) -> None:
+        """Testing again pays only once a start has made the last answers too generous."""
+        if self._outdated:
+            self._hopeful = b""
 
     def __call__(self, leaf: Account, rows: Sequence[Row], start: int) -> Row | None:
-        state = self._state
         if start == len(rows):
             return None
-        others_run = sum(account.used[PODS] for account in state.accounts.top) > leaf.used[PODS]
-        if self._heads.vacant or leaf.capped or others_run:
+        if self._heads.vacant:
             return rows[start]
-        lowest = min(leaf.priorities, default=None)
-        for row in islice(rows, start, None):
-            if (lowest is not None and -row[0] > lowest) or not row[5].gang.preemptible:
-                return row
-            for ask in row[6].demand.asks:
-                if all(state.ceiling(kind) >= count for kind, count in ask.parts):
-                    return row
+        if not self._hopeful:
+            self._test()
+        hopeful, over_cap = self._hopeful, self._over_cap
+        may_lead = bool(leaf.capped) and any(cap not in self._heads.of_cap for cap in leaf.capped)
+        if may_lead or self._outdated or self._hopeful_leaves[leaf.number]:
+            for index in range(start, len(rows)):
+                entry = rows[index][6].entry
+                if hopeful[entry] or (may_lead and over_cap[entry]):
+                    return rows[index]
         return None
+
+    def _test(self) -> None:
+        """A bucket that is newer than the test has the entry -1, which is always hopeful."""
+        state = self._state
+        table, renumbered = state.roster, state.roster.refresh(state.accounts)
+        hopeful = (state.ceilings.counts()[table.kinds] >= table.counts).all(axis=0)
+        over_cap = np.zeros(len(hopeful), np.bool_)
+        if capped := [leaf for leaf in state.accounts.leaves.values() if leaf.capped]:
+            over_cap = ~self._within({leaf: _headroom(leaf) for leaf in capped}, inf)
+            hopeful &= ~over_cap
+        if self._may_evict is None or len(self._may_evict) != len(hopeful):
+            self._may_evict = self._test_eviction()
+        else:
+            self._may_evict[renumbered] = True
+        hopeful |= self._may_evict | table.unusual
+        hopeful &= table.live
+        self._hopeful, self._over_cap = hopeful.tobytes() + b"\1", over_cap.tobytes() + b"\1"
+        self._hopeful_leaves = np.bincount(table.leaves[hopeful], minlength=len(state.accounts.all)).tolist()
+        self._outdated = False
+
+    def _test_eviction(self) -> Mask:
+        state, table = self._state, self._state.roster
+        leaves = [state.accounts.leaf(name) for name in state.backlog.fronts]
+        lowest = np.full(len(state.accounts.all), inf)
+        for leaf in leaves if state.policy.preemption.enabled else ():
+            lowest[leaf.number] = min(leaf.priorities, default=inf)
+        may_evict: Mask = table.priorities > lowest[table.leaves]
+        levels = highest_levels(state) if state.policy.reclaim.enabled else {}
+        for depth in range(max((len(leaf.path) for leaf in leaves), default=0) if levels else 0):
+            forks = {
+                leaf: leaf.path[depth]
+                for leaf in leaves
+                if depth < len(leaf.path) and leaf.path[depth] in levels
+            }
+            if state.policy.reclaim.fair_share:
+                may_evict |= self._within(
+                    {leaf: fair_limits(state, own, levels[own]) for leaf, own in forks.items()}, -1
+                )
+            if left := {leaf: _left_of_min(own) for leaf, own in forks.items() if own.min}:
+                unnamed = self._within(
+                    {leaf: dict.fromkeys(amounts, 0) for leaf, amounts in left.items()}, inf
+                )
+                may_evict |= self._within(left, -1) & ~unnamed
+        return may_evict
+
+    def _within(self, limits: Mapping[Account, Mapping[str, float]], otherwise: float) -> Mask:
+        """Whether each bucket asks for no more than its leaf's limits. `otherwise` limits the other leaves."""
+        state, rows = self._state, self._state.nodes.resources
+        most: Floats = np.full((len(rows), len(state.accounts.all)), otherwise, np.float64)
+        most[:, [leaf.number for leaf in limits]] = inf
+        for leaf, amounts in limits.items():
+            for resource, amount in amounts.items():
+                if resource in rows:
+                    most[rows[resource], leaf.number] = max(0, amount)
+        within: Mask = (state.roster.requests <= most.take(state.roster.leaves, axis=1)).all(axis=0)
+        return within
+
+
+def _headroom(leaf: Account) -> dict[str, float]:
+    left: dict[str, float] = {}
+    for queue in leaf.capped:
+        for resource in queue.max:
+            left[resource] = min(left.get(resource, inf), queue.headroom(resource))
+    return left
+
+
+def _left_of_min(account: Account) -> dict[str, float]:
+    return {resource: least - account.used[resource] for resource, least in account.min.items()}

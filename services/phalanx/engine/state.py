@@ -1,5 +1,6 @@
 """A pool's state, and the few changes from which all others are made. Each keeps every index in step."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from math import inf
@@ -8,11 +9,13 @@ import numpy as np
 
 from phalanx.engine.accounts import Accounts
 from phalanx.engine.backlog import Backlog, Standing
+from phalanx.engine.ceilings import Ceilings
 from phalanx.engine.census import Census
 from phalanx.engine.demand import Ask, Catalog, Kind
 from phalanx.engine.memory import Loans, PastUse
 from phalanx.engine.neighbours import Neighbours
-from phalanx.engine.nodes import Nodes, charge, slots
+from phalanx.engine.nodes import Nodes, charge
+from phalanx.engine.roster import Roster
 from phalanx.engine.runs import Pod, Run
 from phalanx.engine.sites import Site, Sites
 from phalanx.model.cluster import Budget, Claim, Surroundings
@@ -54,19 +57,12 @@ class State:
         self.feasible: dict[Ask, bool] = {}
         """Whether an ask fits with all our pods gone. Cleared when a node changes."""
         self._sites = Sites(self.nodes)
-        self.ceilings: dict[Kind, int] = {}
-        """At most so many pods of a kind fit now. Cleared when room is freed."""
+        self.ceilings = Ceilings(self.nodes, self._sites)
+        self.roster = Roster(self.nodes, self.backlog, self.ceilings)
         self._idle: dict[str, float] = {}
 
     def site(self, kind: Kind) -> Site:
         return self._sites.of(kind.site_key, kind.shape)
-
-    def ceiling(self, kind: Kind) -> int:
-        count = self.ceilings.get(kind)
-        if count is None:
-            room = slots(self.nodes.free(), kind.request)
-            count = self.ceilings[kind] = int(room.dot(self.site(kind).usable))
-        return count
 
     def idle(self, resource: str) -> float:
         """At most so much of the resource is free once leaving pods have gone."""
@@ -75,9 +71,11 @@ class State:
             self._idle = dict(zip(self.nodes.resources, totals.tolist(), strict=True))
         return self._idle.get(resource, 0)
 
-    def room_was_freed(self) -> None:
-        self.ceilings.clear()
+    def node_changed(self) -> None:
+        self.accounts.forget_shares()
+        self.feasible.clear()
         self._idle.clear()
+        self.changed = True
 
     def job(self, job_id: int) -> Job | None:
         if row := self.backlog.rows.get(job_id):
@@ -131,8 +129,8 @@ class State:
                 charge(nodes.leaving, kind.request, columns, -sign)
                 nodes.leaving_pods += count
             _book_queues(run, kind, presence, overdue, count)
-            if sign < 0:
-                self.ceilings.clear()
+            nodes.touched.update(columns)
+        nodes.freed |= sign < 0 or nodes.held_pods > 0
         self._idle.clear()
 
     def enlist(self, job: Job) -> None:
@@ -149,6 +147,7 @@ class State:
         self.changed = True
         self.census.stale[run] = None
         self.neighbours.note(run)
+        run.file_smallest_unit()
         for index, belongs in (
             (self.holding, run.held),
             (self.broken, broken),
@@ -201,11 +200,12 @@ def _book_queues(run: Run, kind: Kind, presence: Presence, overdue: bool, count:
         if not job.gang.preemptible:
             uses.append(leaf.pinned)
         elif presence is Presence.ACTIVE:
-            leaf.priorities[job.priority] += count
-            if not leaf.priorities[job.priority]:
-                leaf.priorities.pop(job.priority)
-        for account in leaf.path:
-            account.cached_share = None
+            if job.priority not in leaf.priorities:
+                leaf.priorities[job.priority] = defaultdict(int)
+            uses.append(leaf.priorities[job.priority])
+        leaf.forget_share()
     for resource, amount in kind.shape.requests:
         for use in uses:
             use[resource] += amount * count
+    if count < 0 and job.priority in leaf.priorities and not any(leaf.priorities[job.priority].values()):
+        del leaf.priorities[job.priority]

@@ -86,6 +86,7 @@ def _forget_run(state: State, run: Run) -> None:
     for index in (state.runs, state.holding, state.broken, state.terminating):
         index.pop(run.job.id, None)
     state.loans.keep_only(run.job.id, set())
+    run.file_smallest_unit()
     state.census.drop(run)
     state.neighbours.forget(run)
 
@@ -94,10 +95,7 @@ def put_node(state: State, name: str, node: Node | None) -> None:
     if state.nodes.get(name) != node:
         state.neighbours.note_node(state.nodes.column(name), node)
         state.nodes.put(name, node)
-        state.accounts.forget_shares()
-        state.room_was_freed()
-        state.feasible.clear()
-        state.changed = True
+        state.node_changed()
 
 
 def set_surroundings(state: State, surroundings: Surroundings) -> None:
@@ -125,6 +123,7 @@ def configure(state: State, policy: Policy, queues: QueueTree) -> None:
             state.book(run, pods, -1)
             run.account = state.accounts.leaf(run.job.queue)
             state.book(run, pods, 1)
+            run.file_smallest_unit()
             state.census.stale[run] = None
 
 

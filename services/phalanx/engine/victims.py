@@ -32,19 +32,18 @@ def find_eviction(
     state: State, unit: Unit, ask: Ask, grounds: Grounds, now: float, allowed: Mask | None = None
 ) -> Eviction | None:
     """None also if the pods that already terminate free enough, since free room is used first."""
-    surplus, whole = grounds.candidates()
-    candidates = (surplus | whole).nonzero()[0]
-    if not len(candidates):
+    candidates = grounds.candidates()
+    if not len(candidates.entries):
         return None
     cleared = state.nodes.later()
-    state.census.give_back(cleared, candidates)
+    state.census.give_back(cleared, candidates.entries)
     at_best = {kind: capacity(state, kind, cleared, allowed) for kind, _ in ask.parts}
     if any(at_best[kind].sum() < count for kind, count in ask.parts):
         return None
     clearing = Clearing(state, unit, ask, grounds, allowed)
     if clearing.fits():
         return None
-    search = _Search(clearing, Preference(state.census, surplus, whole, now), at_best)
+    search = _Search(clearing, Preference(state.census, candidates, now), at_best)
     if unit.spec.topology and unit.spec.topology.required:
         found = search.in_cheapest_domain(domains_for(state, unit, ask, cleared, allowed))
     else:
@@ -225,7 +224,7 @@ class _Search:
         pods = sorted(
             whole.run.active.values(), key=lambda pod: (pod.node not in used, -pod.since, -pod.index)
         )
-        new = [take for pod in pods if (take := clearing.take(Option(whole.option.rank, pod, whole=False)))]
+        new = [spare for pod in pods if (spare := clearing.take(Option(whole.option.rank, pod, whole=False)))]
         if clearing.fits():
             self._put_back(new[::-1], clearing.fits)
             return

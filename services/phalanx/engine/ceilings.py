@@ -1,0 +1,103 @@
+"""How many pods of each kind the free room holds, kept current by looking only at the nodes that changed."""
+
+import numpy as np
+
+from phalanx.engine.demand import Kind
+from phalanx.engine.nodes import MOST_SLOTS, Ints, Mask, Nodes, slots
+from phalanx.engine.sites import Sites
+
+_MOST_KINDS = 500
+_MOST_CELLS = 2_000_000
+
+
+class Ceilings:
+    """Exact for a pod that only needs room, and an upper bound for any other."""
+
+    def __init__(self, nodes: Nodes, sites: Sites) -> None:
+        self._nodes = nodes
+        self._sites = sites
+        self.era = 0
+        """Rises when the kinds are numbered anew."""
+        self._reset()
+
+    def of(self, kind: Kind) -> int:
+        number = self.number(kind)
+        self._follow()
+        return int(self._counts[number])
+
+    def known(self, kind: Kind) -> int | None:
+        """An upper bound, if one is at hand without any work."""
+        number = self._numbers.get(kind)
+        return None if number is None or self._nodes.freed else int(self._counts[number])
+
+    def counts(self) -> Ints:
+        """By the kinds' numbers."""
+        self._follow()
+        return self._counts
+
+    def tidy(self, buckets: int) -> None:
+        """Forget all kinds once most are of jobs that have left. Numbers stay valid between two calls."""
+        if len(self._kinds) > _MOST_KINDS + 4 * buckets:
+            self._reset()
+
+    def number(self, kind: Kind) -> int:
+        number = self._numbers.get(kind)
+        if number is None:
+            self._follow()
+            number = self._numbers[kind] = len(self._kinds)
+            self._kinds.append(kind)
+            if number == len(self._counts):
+                self._counts = np.pad(self._counts, (0, number + 1))
+                self._requests = np.pad(self._requests, ((0, 0), (0, number + 1)))
+                self._usable = np.pad(self._usable, ((0, 0), (0, number + 1)))
+            self._count(number, kind)
+        return number
+
+    def _reset(self) -> None:
+        self.era += 1
+        self._numbers: dict[Kind, int] = {}
+        self._kinds: list[Kind] = []
+        self._counts: Ints = np.zeros(0, np.int64)
+        self._start_over()
+
+    def _start_over(self) -> None:
+        nodes = self._nodes
+        self._seen = nodes.free().copy()
+        self._outlines = nodes.era, len(nodes.changed)
+        self._requests: Ints = np.zeros((self._seen.shape[0], len(self._counts)), np.int64)
+        self._usable: Mask = np.zeros((nodes.width, len(self._counts)), np.bool_)
+        nodes.touched.clear()
+        nodes.freed = False
+        for number, kind in enumerate(self._kinds):
+            self._count(number, kind)
+
+    def _count(self, number: int, kind: Kind) -> None:
+        usable = self._usable[:, number] = self._sites.of(kind.site_key, kind.shape).usable
+        for row, amount in kind.request:
+            self._requests[row, number] = amount
+        self._counts[number] = slots(self._seen, kind.request).dot(usable)
+
+    def _follow(self) -> None:
+        nodes = self._nodes
+        if self._seen.shape != nodes.physical.shape or self._outlines != (nodes.era, len(nodes.changed)):
+            self._start_over()
+        elif len(self._kinds) < 4 and nodes.touched:
+            self._seen = nodes.free().copy()
+            for number, kind in enumerate(self._kinds):
+                self._counts[number] = slots(self._seen, kind.request).dot(self._usable[:, number])
+        elif len(nodes.touched) * len(self._counts) > _MOST_CELLS:
+            self._start_over()
+        elif nodes.touched:
+            columns = np.fromiter(nodes.touched, np.int64, len(nodes.touched))
+            now = nodes.free().take(columns, axis=1)
+            room = np.maximum(np.hstack([now, self._seen.take(columns, axis=1)]), 0)[:, :, None]
+            wanted = self._requests[:, None, :]
+            fitting = np.where(wanted > 0, room // np.maximum(wanted, 1), MOST_SLOTS).min(
+                axis=0, initial=MOST_SLOTS
+            )
+            self._counts += ((fitting[: len(columns)] - fitting[len(columns) :]) * self._usable[columns]).sum(
+                axis=0
+            )
+            self._seen[:, columns] = now
+        nodes.touched.clear()
+        nodes.freed = False

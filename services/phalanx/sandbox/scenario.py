@@ -56,7 +56,7 @@ def _foreign_pod(name: str, entry: Object) -> Object:
         "spec": {"containers": [{"resources": {"requests": asked}}]},
     }
     template: Object = entry.get("template") or short_form
-    spec = (template.get("spec") or {}) | {"nodeName": str(entry["node"])}
+    spec: Object = (template.get("spec") or {}) | {"nodeName": str(entry["node"])}
     for key, prefix in (("containers", "main"), ("initContainers", "init")):
         spec[key] = [_container(f"{prefix}-{i}", each) for i, each in enumerate(spec.get(key) or ())]
     metadata = {"namespace": "default"} | (template.get("metadata") or {}) | {"name": name}

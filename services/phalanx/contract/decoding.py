@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from phalanx.config.settings import Limits
 from phalanx.contract.fields import CancelFields, CommandFields, read_fields
-from phalanx.contract.names import check_labels
 from phalanx.contract.rejections import Refusal, rejection
 from phalanx.contract.submits import DEFAULT_NAMESPACE, job_key, priority_of, short_text, submit_of
 from phalanx.contract.values import plain
 from phalanx.contract.wire import read_message
+from phalanx.formats.names import check_labels
 from phalanx.model.commands import Action, Cancel, Command, Hold, Rejection, Reprioritize, Unhold
 from phalanx.model.errors import InvalidInput
 

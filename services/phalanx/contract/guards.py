@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from phalanx.config.settings import Allowances, IntakeTopic, QueueRules, Settings
-from phalanx.contract.names import quoted
 from phalanx.contract.rejections import Refusal
 from phalanx.formats.records import closest
+from phalanx.formats.text import quoted
 from phalanx.model.commands import Submit
 from phalanx.model.errors import InvalidInput
 from phalanx.model.queues import QueueTree

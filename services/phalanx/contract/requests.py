@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from phalanx.contract.names import label_key, quoted
 from phalanx.contract.rejections import Refusal
+from phalanx.formats.names import label_key
 from phalanx.formats.records import closest, refuse_unknown_keys
+from phalanx.formats.text import quoted
 from phalanx.model.errors import InvalidInput
 from phalanx.model.quantities import format_quantity, is_bytes, thousandths
 from phalanx.model.resources import CPU, MAX_AMOUNT, PODS

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 
 from phalanx.contract.fields import Object, RoleFields, whole_number
-from phalanx.contract.names import check_labels, dns_label
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.requests import checked_quantities, needs_limit
 from phalanx.contract.templates import check_variable_name, checked_template
+from phalanx.formats.names import check_labels, dns_label
 from phalanx.formats.pods import pod_shape
 from phalanx.formats.typed import one_of
 from phalanx.model.commands import Template

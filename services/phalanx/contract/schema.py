@@ -10,9 +10,9 @@ import sys
 import msgspec
 
 from phalanx.contract.fields import Object, SubmitFields
-from phalanx.contract.names import DNS_LABEL, RUN_ID
 from phalanx.contract.roles import SHORT_FORM
 from phalanx.contract.submits import MAX_TEXT, PREEMPTION_POLICIES, PYTORCH
+from phalanx.formats.names import DNS_LABEL, RUN_ID
 from phalanx.model.jobs import OnFailure
 
 _MESSAGE = re.compile(r"^// (.*)\nmessage (\w+) \{\n((?s:.*?))^\}", re.MULTILINE)

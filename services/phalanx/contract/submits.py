@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from phalanx.config.settings import Limits
-from phalanx.contract import names
 from phalanx.contract.fields import KeyFields, Object, SubmitFields, TopologyFields, read_fields, whole_number
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.requests import check_resource_count
 from phalanx.contract.roles import ParsedRole, parse_role
 from phalanx.contract.values import plain
+from phalanx.formats import names
 from phalanx.formats.typed import child, one_of
 from phalanx.model.commands import JobKey, Submit
 from phalanx.model.errors import InvalidInput

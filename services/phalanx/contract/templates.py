@@ -6,9 +6,9 @@ Fields that Phalanx does not read pass through, for the API server to judge.
 from collections.abc import Collection
 from typing import Any
 
-from phalanx.contract import names
 from phalanx.contract.fields import Object
 from phalanx.contract.requests import checked_quantities, checked_resources
+from phalanx.formats import names
 from phalanx.formats.pods import Quantities
 from phalanx.formats.records import closest, refuse_unknown_keys
 from phalanx.formats.typed import Part, one_of, typed

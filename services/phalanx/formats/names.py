@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from phalanx.formats.text import quoted
 from phalanx.model.errors import InvalidInput
 
 DNS_LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
@@ -46,7 +47,3 @@ def check_labels(labels: Mapping[str, str], field: str) -> None:
         label_key(key, field)
         if value and not _is_word(value):
             raise InvalidInput(f"{field}.{key}", f"{quoted(value)} is not a label value; write {_WORD_RULE}")
-
-
-def quoted(text: str) -> str:
-    return f'"{text}"' if len(text) <= 80 else f'"{text[:80]}…"'

@@ -59,6 +59,15 @@ class Cluster:
         pod = {"metadata": {"name": name} | (metadata or {}), "spec": {"containers": [container]} | spec}
         return await self.create(f"/api/v1/namespaces/{namespace}/pods", pod)
 
+    async def refuses_pods(self, namespace):
+        """Whether an admission rule that was just created is in force yet."""
+        pod = {"metadata": {"name": "probe"}, "spec": {"containers": [{"name": "main", "image": "busybox"}]}}
+        try:
+            await self.client.request("POST", f"/api/v1/namespaces/{namespace}/pods", pod, {"dryRun": "All"})
+        except Refused:
+            return True
+        return False
+
     async def pods(self, namespace, job=None):
         params = {"labelSelector": f"phalanx/job={job}"} if job else None
         return (await self.client.request("GET", f"/api/v1/namespaces/{namespace}/pods", params=params))[

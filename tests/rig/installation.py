@@ -75,7 +75,7 @@ class Installation:
         self._pool = await asyncpg.create_pool(
             self.sandbox.postgres, min_size=0, max_size=4, server_settings={"search_path": self.prefix}
         )
-        self._producer = AIOKafkaProducer(bootstrap_servers=self.sandbox.kafka, enable_idempotence=True)
+        self._producer = AIOKafkaProducer(bootstrap_servers=self.sandbox.kafka, acks="all")
         await self._producer.start()
 
     async def start(self, *names, ready=True):

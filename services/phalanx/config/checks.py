@@ -2,24 +2,32 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from phalanx.config.names import (
-    DNS_LABEL,
-    DNS_NAME,
-    QUALIFIED_NAME,
-    SQL_NAME,
-    TOPIC_NAME,
-    Form,
-    check_labels,
-    one_of,
-)
 from phalanx.config.settings import KafkaSettings, PostgresSettings, Settings
+from phalanx.formats.names import check_labels, dns_label, dns_name, label_key
 from phalanx.formats.records import below, camel_case, check_range, suggestion
+from phalanx.formats.text import quoted
 from phalanx.model.errors import InvalidInput
 from phalanx.model.policy import Policy
+
+
+@dataclass(frozen=True, slots=True)
+class _Form:
+    pattern: str
+    advice: str
+
+    def __call__(self, text: str, field: str) -> None:
+        if not re.fullmatch(self.pattern, text):
+            raise InvalidInput(field, f"{quoted(text)} is not valid; write {self.advice}")
+
+
+def _one_of(*choices: str) -> _Form:
+    return _Form("|".join(choices), f"one of {', '.join(choices)}")
+
 
 _MOST = 2**31 - 1
 _ANY_NUMBER = (0, _MOST)
@@ -41,25 +49,33 @@ _RANGES: Mapping[str, tuple[float, float]] = {
     "health.port": (0, 65_535),
     "web.port": (0, 65_535),
 }
-_HOST = Form(r"[A-Za-z0-9._:%-]+", "a host name or an IP address")
-_FORMS: Mapping[str, Form] = {
-    "kafka.topicPrefix": TOPIC_NAME,
-    "kafka.securityProtocol": one_of("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-    "kafka.saslMechanism": one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
-    "kafka.intakeTopics.name": TOPIC_NAME,
-    "kafka.intakeTopics.namespaces": DNS_LABEL,
-    "postgres.viewSchema": SQL_NAME,
-    "postgres.tableSchema": SQL_NAME,
-    "postgres.readerRole": SQL_NAME,
-    "redis.keyPrefix": Form(r"[A-Za-z0-9._:-]{1,200}", "up to 200 of A-Z, a-z, 0-9, -, _, : and ."),
-    "kubernetes.nodeTypeLabel": QUALIFIED_NAME,
-    "scheduling.schedulerNames": DNS_NAME,
-    "pools.name": DNS_LABEL,
-    "jobs.namespaces": DNS_LABEL,
-    "adoption.namespaces": DNS_LABEL,
+# These names reach SQL and Kafka as they are written.
+_SQL_NAME = _Form(
+    r"(?!pg_|information_schema$)[a-z_][a-z0-9_]{0,62}",
+    "up to 63 of a-z, 0-9 and _, not starting with a digit or pg_",
+)
+_TOPIC_NAME = _Form(
+    r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", "up to 200 of A-Z, a-z, 0-9, -, _ and ., first a letter or digit"
+)
+_HOST = _Form(r"[A-Za-z0-9._:%-]+", "a host name or an IP address")
+_FORMS: Mapping[str, Callable[[str, str], object]] = {
+    "kafka.topicPrefix": _TOPIC_NAME,
+    "kafka.securityProtocol": _one_of("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
+    "kafka.saslMechanism": _one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+    "kafka.intakeTopics.name": _TOPIC_NAME,
+    "kafka.intakeTopics.namespaces": dns_label,
+    "postgres.viewSchema": _SQL_NAME,
+    "postgres.tableSchema": _SQL_NAME,
+    "postgres.readerRole": _SQL_NAME,
+    "redis.keyPrefix": _Form(r"[A-Za-z0-9._:-]{1,200}", "up to 200 of A-Z, a-z, 0-9, -, _, : and ."),
+    "kubernetes.nodeTypeLabel": label_key,
+    "scheduling.schedulerNames": dns_name,
+    "pools.name": dns_label,
+    "jobs.namespaces": dns_label,
+    "adoption.namespaces": dns_label,
     "health.host": _HOST,
     "web.host": _HOST,
-    "logLevel": one_of("debug", "info", "warning", "error"),
+    "logLevel": _one_of("debug", "info", "warning", "error"),
 }
 _BROKER = r"\s*(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?\s*"
 _OWN_TOPICS = ("accepted", "placements", "events")
@@ -101,7 +117,7 @@ def _check_values(value: Any, field: str) -> None:
     elif isinstance(value, int | float):
         check_range(value, *_RANGES.get(key, _ANY_NUMBER), field)
     elif isinstance(value, str) and key in _FORMS:
-        _FORMS[key].check(value, field)
+        _FORMS[key](value, field)
 
 
 def _check_kafka(kafka: KafkaSettings, settings: Settings) -> None:

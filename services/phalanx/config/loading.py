@@ -33,6 +33,11 @@ def config_path(path: Path | None, environ: Mapping[str, str] = os.environ) -> P
     return path
 
 
+def names_servers(environ: Mapping[str, str] = os.environ) -> bool:
+    """Whether variables say where Kafka or Postgres is, so that no config file is needed."""
+    return any(name.startswith((f"{_PREFIX}KAFKA__", f"{_PREFIX}POSTGRES__")) for name in environ)
+
+
 def load_settings(path: Path | None, environ: Mapping[str, str] = os.environ) -> Settings:
     """Raises InvalidInput, which names the file and the key, or the variable."""
     path = config_path(path, environ)

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from phalanx.config.names import DNS_LABEL, DNS_NAME, QUALIFIED_NAME, QUEUE_NAME
 from phalanx.config.settings import Allowances, QueueRules
+from phalanx.formats.names import dns_label, dns_name, label_key, queue_name
 from phalanx.formats.records import build, check_range, overlay, suggestion
 from phalanx.model.errors import InvalidInput
 from phalanx.model.quantities import parse_quantity
@@ -49,12 +49,12 @@ def parse_queues(document: Any, pools: Collection[str]) -> tuple[QueueTree, dict
 
 def parse_resources(quantities: Mapping[str, str], field: str) -> dict[str, int]:
     for name in quantities:
-        QUALIFIED_NAME.check(name, field)
+        label_key(name, field)
     return {name: parse_quantity(name, text, f"{field}.{name}") for name, text in quantities.items()}
 
 
 def _queue(entry: QueueEntry, field: str, pools: Collection[str]) -> Queue:
-    QUEUE_NAME.check(entry.name, f"{field}.name")
+    queue_name(entry.name, f"{field}.name")
     if entry.pool is not None and entry.pool not in pools:
         cause = f'queue "{entry.name}" is in "{entry.pool}", which is not a pool'
         raise InvalidInput(f"{field}.pool", f"{cause}; {suggestion(entry.pool, pools)}")
@@ -73,12 +73,12 @@ def _check_rules(entry: QueueEntry, inherited: QueueRules, field: str) -> None:
     if entry.namespaces == ():
         raise InvalidInput(f"{field}.namespaces", "is empty; list namespaces, or remove the key to allow all")
     for i, namespace in enumerate(entry.namespaces or ()):
-        DNS_LABEL.check(namespace, f"{field}.namespaces[{i}]")
+        dns_label(namespace, f"{field}.namespaces[{i}]")
         if inherited.namespaces is not None and namespace not in inherited.namespaces:
             cause = f'queue "{entry.name}" lists "{namespace}", which its parent does not allow'
             raise InvalidInput(f"{field}.namespaces[{i}]", cause)
     for i, account in enumerate(entry.allow.service_accounts):
-        DNS_NAME.check(account, f"{field}.allow.serviceAccounts[{i}]")
+        dns_name(account, f"{field}.allow.serviceAccounts[{i}]")
     for key, value, least in (
         ("maxPriority", entry.max_priority, -_INT32 - 1),
         ("maxTimeLimitSeconds", entry.max_time_limit_seconds, 1),

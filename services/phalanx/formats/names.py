@@ -11,6 +11,7 @@ RUN_ID = "[A-Za-z0-9][-A-Za-z0-9_.:+]{0,127}"
 _WORD = "[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 
 _is_dns_label = re.compile(DNS_LABEL).fullmatch
+_is_dns_name = re.compile(rf"(?=.{{1,253}}$){DNS_LABEL}(?:\.{DNS_LABEL})*").fullmatch
 _is_run_id = re.compile(RUN_ID).fullmatch
 _is_word = re.compile(_WORD).fullmatch
 _is_key = re.compile(rf"(?:(?=[^/]{{1,253}}/){DNS_LABEL}(?:\.{DNS_LABEL})*/)?{_WORD}").fullmatch
@@ -23,6 +24,20 @@ def dns_label(name: str, field: str) -> str:
     if not _is_dns_label(name):
         rule = "up to 63 lowercase letters, digits and '-', with a letter or digit at each end"
         raise InvalidInput(field, f"{quoted(name)} is not a valid name; write {rule}")
+    return name
+
+
+def dns_name(name: str, field: str) -> str:
+    if not _is_dns_name(name):
+        rule = "lowercase letters, digits, '-' and '.', with a letter or digit at each end"
+        raise InvalidInput(field, f"{quoted(name)} is not a valid name; write {rule}")
+    return name
+
+
+def queue_name(name: str, field: str) -> str:
+    """Native pods name their queue in a label, so it follows the rule for a label's value."""
+    if not _is_word(name):
+        raise InvalidInput(field, f"{quoted(name)} is not a valid name; write {_WORD_RULE}")
     return name
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from phalanx.config.checks import check_policy
-from phalanx.config.names import DNS_NAME, LABEL_VALUE, QUALIFIED_NAME, check_labels, one_of
 from phalanx.config.queues import parse_queues, parse_resources
 from phalanx.formats.constraints import EFFECTS
 from phalanx.formats.documents import read_document
+from phalanx.formats.names import check_labels, dns_name
 from phalanx.formats.pods import foreign_pod
 from phalanx.formats.records import build, check_range, inside, suggestion
+from phalanx.formats.typed import one_of
 from phalanx.model.cluster import ForeignPod, Node
 from phalanx.model.errors import InvalidInput
 from phalanx.model.policy import Policy
@@ -23,8 +24,6 @@ from phalanx.model.shapes import Taint
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 PODS_PER_NODE = 110
 MOST_NODES = 200_000
-
-_EFFECT = one_of(*filter(None, EFFECTS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,13 +101,12 @@ def _nodes(groups: tuple[_NodeGroup, ...]) -> dict[str, Node]:
 
 
 def _check_group(group: _NodeGroup, most_nodes: int) -> None:
-    DNS_NAME.check(group.name, "name")
+    dns_name(group.name, "name")
     check_range(1 if group.count is None else group.count, 1, most_nodes, "count")
     check_labels(group.labels, "labels")
     for i, taint in enumerate(group.taints):
-        QUALIFIED_NAME.check(taint.key, f"taints[{i}].key")
-        LABEL_VALUE.check(taint.value, f"taints[{i}].value")
-        _EFFECT.check(taint.effect, f"taints[{i}].effect")
+        check_labels({taint.key: taint.value}, f"taints[{i}]")
+        one_of(taint.effect, EFFECTS, f"taints[{i}].effect")
 
 
 def _foreign_pod(pod: _ForeignPod) -> ForeignPod:

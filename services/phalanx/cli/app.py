@@ -5,6 +5,7 @@ import sys
 import typer
 
 from phalanx.cli.demo import demo
+from phalanx.cli.replay import replay
 from phalanx.cli.sandbox import app as sandbox
 from phalanx.cli.serving import db, run
 from phalanx.cli.simulate import simulate
@@ -21,6 +22,7 @@ def phalanx() -> None:
 app.command()(run)
 app.add_typer(db, name="db")
 app.command()(simulate)
+app.command()(replay)
 app.add_typer(sandbox, name="sandbox")
 app.command()(demo)
 

@@ -1,0 +1,93 @@
+"""A user's side of Phalanx: commands go to Kafka, and their answers are read from the views."""
+
+import asyncio
+import json
+import time
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from phalanx.adapters.kafka.producing import Message, Producer
+from phalanx.adapters.kafka.topics import Topic
+from phalanx.adapters.postgres.views import Row, Views
+from phalanx.config.settings import Settings
+from phalanx.contract.decoding import decode_command
+from phalanx.model.commands import Rejection
+from phalanx.model.errors import InvalidInput, Unavailable
+
+Command = Mapping[str, Any]
+"""A `phalanx.v1.Command` in its JSON form."""
+
+_ANSWER_SECONDS = 60
+_NO_INTAKE_SECONDS = 5
+_MESSAGES_PER_SEND = 2000
+
+
+def encode(command: Command, request_id: str, settings: Settings, topic: str | None = None) -> Message:
+    """Raises `InvalidInput` for all that intake could reject without knowing the queues and the jobs."""
+    value = json.dumps({**command, "requestId": request_id}, separators=(",", ":")).encode()
+    decoded = decode_command(value, settings.limits)
+    if isinstance(decoded, Rejection):
+        raise InvalidInput("", decoded.message, decoded.reason)
+    key = decoded.action.key
+    return Message(topic or Topic.JOBS.named(settings.kafka), f"{key.namespace}/{key.name}".encode(), value)
+
+
+class Commander:
+    def __init__(self, settings: Settings, views: Views, producer: Producer, topic: str | None) -> None:
+        self._settings = settings
+        self._views = views
+        self._producer = producer
+        self._topic = topic
+
+    async def ask(self, commands: Sequence[Command]) -> list[Row]:
+        """The `accepted`, `duplicate` or `rejected` event of each. Sends none unless all are valid."""
+        request_ids = [uuid.uuid4().hex for _ in commands]
+        messages = [
+            encode(command, request_id, self._settings, self._topic)
+            for command, request_id in zip(commands, request_ids, strict=True)
+        ]
+        # Better to fail before a command is out than to leave its fate unknown.
+        await self._views.now()
+        await self._send(messages)
+        answers = await self._answers(set(request_ids))
+        return [answers[request_id] for request_id in request_ids]
+
+    async def tell(self, commands: Sequence[Command], request_id: str) -> None:
+        """Returns once Kafka has them."""
+        await self._send([encode(command, request_id, self._settings, self._topic) for command in commands])
+
+    async def _send(self, messages: Sequence[Message]) -> None:
+        for first in range(0, len(messages), _MESSAGES_PER_SEND):
+            await self._producer.send(messages[first : first + _MESSAGES_PER_SEND])
+
+    async def _answers(self, request_ids: set[str]) -> dict[str, Row]:
+        answers: dict[str, Row] = {}
+        heard_at = time.monotonic()
+        while True:
+            if found := await self._views.answers(list(request_ids - answers.keys())):
+                answers |= {event["request_id"]: event for event in found}
+                heard_at = time.monotonic()
+            if len(answers) == len(request_ids):
+                return answers
+            silence = time.monotonic() - heard_at
+            if silence > _ANSWER_SECONDS or (silence > _NO_INTAKE_SECONDS and not await self._intake_runs()):
+                cause = (
+                    f"no answer in {silence:.0f} s; Kafka has the command, and intake will handle it later"
+                )
+                raise Unavailable("intake", cause)
+            await asyncio.sleep(min(0.02 + silence / 4, 0.5))
+
+    async def _intake_runs(self) -> bool:
+        return any(worker["service"] == "intake" for worker in await self._views.workers())
+
+
+@asynccontextmanager
+async def commanding(settings: Settings, views: Views, topic: str | None = None) -> AsyncIterator[Commander]:
+    """Connects to Kafka only when there is something to send."""
+    producer = Producer(settings.kafka)
+    try:
+        yield Commander(settings, views, producer, topic)
+    finally:
+        await producer.close()

@@ -1,0 +1,95 @@
+"""Read-only connections that see the views alone, so the reader role is enough.
+
+This is asyncpg without SQLAlchemy, which would double the time that a command takes to start.
+"""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import asyncpg
+
+from phalanx.config.settings import PostgresSettings
+from phalanx.model.errors import InvalidInput, Unavailable
+
+Row = dict[str, Any]
+"""A row of a view, under the view's own column names."""
+
+_CONNECT_SECONDS = 5
+_CONNECTIONS = 4
+_CLIENT_TROUBLE = (OSError, TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
+
+class TooSlow(Unavailable):
+    """Postgres stopped a query at its time limit."""
+
+
+class Reader:
+    def __init__(self, pool: asyncpg.Pool, settings: PostgresSettings, timeout_seconds: float) -> None:
+        self._pool = pool
+        self._settings = settings
+        self._timeout_seconds = timeout_seconds
+
+    async def rows(self, statement: str, *values: object) -> list[Row]:
+        """Values always travel as parameters. Raises `Unavailable`."""
+        seconds, settings = self._timeout_seconds, self._settings
+        try:
+            async with self._pool.acquire(timeout=seconds + _CONNECT_SECONDS) as connection:
+                return [dict(row) for row in await connection.fetch(statement, *values)]
+        except asyncpg.QueryCanceledError:
+            raise TooSlow("postgres", f"a query took more than {seconds:g} s") from None
+        except (
+            asyncpg.UndefinedTableError,
+            asyncpg.UndefinedColumnError,
+            asyncpg.InsufficientPrivilegeError,
+        ):
+            cause = (
+                f'this login sees no views in the schema "{settings.view_schema}"; '
+                f"it needs the role {settings.reader_role}, and the database needs `phalanx db upgrade`"
+            )
+            raise Unavailable("postgres", cause) from None
+        except asyncpg.DataError as error:
+            raise InvalidInput("", f"a value cannot be looked up: {error}") from None
+        except ValueError:
+            raise InvalidInput(
+                "postgres.url", "is not a URL like postgresql://user:password@host/db"
+            ) from None
+        except (asyncpg.PostgresError, *_CLIENT_TROUBLE) as error:
+            raise Unavailable("postgres", error) from None
+
+
+@asynccontextmanager
+async def reading(settings: PostgresSettings, timeout_seconds: float) -> AsyncIterator[Reader]:
+    """Connects on first use, and again after an outage."""
+    pool = await asyncpg.create_pool(
+        settings.url.replace("postgresql+asyncpg:", "postgresql:", 1),
+        min_size=0,
+        max_size=_CONNECTIONS,
+        timeout=_CONNECT_SECONDS,
+        command_timeout=timeout_seconds + _CONNECT_SECONDS,
+        init=_decode_json,
+        reset=_keep_as_it_is,
+        server_settings={
+            "application_name": "phalanx-reader",
+            "search_path": '"' + settings.view_schema.replace('"', '""') + '"',
+            "timezone": "UTC",
+            "default_transaction_read_only": "on",
+            "statement_timeout": str(int(timeout_seconds * 1000)),
+            # A filter that is null drops out of the plan only when the plan is made for its values.
+            "plan_cache_mode": "force_custom_plan",
+            "jit": "off",
+        },
+    )
+    try:
+        yield Reader(pool, settings, timeout_seconds)
+    finally:
+        pool.terminate()
+
+
+async def _decode_json(connection: asyncpg.Connection) -> None:
+    await connection.set_type_codec("jsonb", schema="pg_catalog", encoder=json.dumps, decoder=json.loads)
+
+
+async def _keep_as_it_is(_: asyncpg.Connection) -> None:
+    """No query here changes its session, so a connection needs no reset between them."""

@@ -64,6 +64,8 @@ CREATE TABLE jobs (
     PRIMARY KEY (id)
 );
 CREATE INDEX jobs_by_queue ON jobs (queue, id);
+CREATE INDEX jobs_by_state ON jobs (state, id)
+    WHERE state <> 'pending';
 CREATE INDEX jobs_cleanup ON jobs (cleanup_at)
     WHERE cleanup_at IS NOT NULL;
 CREATE INDEX jobs_due ON jobs (due_at)
@@ -121,6 +123,8 @@ CREATE TABLE pods (
 CREATE INDEX pods_by_job ON pods (job_id, finished_at);
 CREATE INDEX pods_evicted ON pods (evicted_at)
     WHERE evicted_at IS NOT NULL;
+CREATE INDEX pods_finished ON pods (finished_at)
+    WHERE finished_at IS NOT NULL;
 CREATE INDEX pods_open ON pods (node)
     WHERE finished_at IS NULL;
 

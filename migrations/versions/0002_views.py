@@ -44,6 +44,13 @@ def in_units(amount: str) -> str:
     return f"trim_scale(coalesce({amount}, 0) / CASE r.resource WHEN 'cpu' THEN 1000 ELSE 1 END)"
 
 
+def requests(pairs: str, times: str = "1") -> str:
+    """An object of amounts by resource. `pairs` is a FROM list in which `e` is a resource and its amount."""
+    return f"""(SELECT coalesce(jsonb_object_agg(r.resource, {in_units("r.amount")}), '{{}}') FROM (
+                    SELECT e->>0 AS resource, sum((e->>1)::numeric * {times}) AS amount
+                    FROM {pairs} WHERE e->>0 <> 'pods' GROUP BY 1) AS r)"""
+
+
 VIEWS: dict[str, tuple[str, str, list[Column]]] = {
     "jobs": (
         "Every job that retention has not pruned",
@@ -78,6 +85,14 @@ VIEWS: dict[str, tuple[str, str, list[Column]]] = {
                 "(SELECT sum((r->>'replicas')::int)::int FROM jsonb_array_elements(g.spec->'roles') r)",
                 "Its pods, over all roles",
             ),
+            (
+                "requests",
+                requests(
+                    "jsonb_array_elements(g.spec->'roles') o, jsonb_array_elements(o->'shape'->'requests') e",
+                    "(o->>'replicas')::int",
+                ),
+                f"What all its pods ask for together, by resource, {UNITS}",
+            ),
             ("running", "j.running", "Its pods that run now"),
             ("succeeded", "j.succeeded", "Its pods that have succeeded"),
             ("time_limit_seconds", "j.time_limit_seconds", "Counted from started_at; null for none"),
@@ -93,6 +108,7 @@ VIEWS: dict[str, tuple[str, str, list[Column]]] = {
             *(JOB_ID, NAMESPACE),
             ("job", "j.name", "The job's name"),
             RUN_ID,
+            ("queue", "j.queue", "The job's queue"),
             ("role", "split_part(p.role, '/', 1)", "The pod's role"),
             ("index", "p.index", "From 0 within the role"),
             ("attempt", "p.attempt", "The job's attempt that it belongs to"),
@@ -104,6 +120,7 @@ VIEWS: dict[str, tuple[str, str, list[Column]]] = {
                                 WHEN 'placed' THEN 'starting' ELSE p.state END""",
                 "As for jobs; cancelled means that Phalanx stopped or evicted it",
             ),
+            ("requests", requests("jsonb_array_elements(p.requests) e"), f"By resource, {UNITS}"),
             ("exit_code", "p.exit_code", "Of its first container that failed, else 0; null until it ends"),
             ("reason", "p.reason", "A code for why, from Phalanx or Kubernetes, or empty"),
             ("message", "p.message", "Why, in a sentence"),

@@ -63,6 +63,7 @@ jobs = Table(
     *_optional(Time, "hold_until", "due_at", "cleanup_at"),
     Index("jobs_identity", "name", "namespace", "run_id", "origin", unique=True),
     Index("jobs_by_queue", "queue", "id"),
+    Index("jobs_by_state", "state", "id", postgresql_where=text("state <> 'pending'")),
     Index("jobs_live", "pool", postgresql_where=text("live")),
     Index("jobs_native", "id", postgresql_where=text("live AND origin <> ''")),
     Index("jobs_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
@@ -94,6 +95,7 @@ pods = Table(
     *_optional(Time, "evict_until", "evicted_at", "protected_until"),
     Index("pods_by_job", "job_id", "finished_at"),
     Index("pods_open", "node", postgresql_where=text("finished_at IS NULL")),
+    Index("pods_finished", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
     Index("pods_evicted", "evicted_at", postgresql_where=text("evicted_at IS NOT NULL")),
 )
 

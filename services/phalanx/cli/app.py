@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from phalanx.cli.crds import crds
 from phalanx.cli.demo import demo
 from phalanx.cli.replay import replay
 from phalanx.cli.sandbox import app as sandbox
@@ -25,6 +26,7 @@ app.command()(simulate)
 app.command()(replay)
 app.add_typer(sandbox, name="sandbox")
 app.command()(demo)
+app.command()(crds)
 
 
 def main() -> None:

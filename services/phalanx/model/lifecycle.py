@@ -98,7 +98,7 @@ def pod_failed(job: JobRecord, pod: PodRecord, at: Moment, message: str) -> None
 def member_lost(job: JobRecord, pod: PodRecord, at: Moment, reason: str, message: str) -> None:
     """One event stands for all losses until the next replacements may start."""
     job.reason, job.message = reason, message
-    if job.not_before is None:
+    if job.not_before is None and not any(event.type == "podLost" for event in job.events):
         announce(job, at, "podLost")
     if not job.gang.native:
         rest(job, pod, at)
@@ -184,7 +184,9 @@ def _advance(job: JobRecord, at: Moment) -> None:
 def _follow_members(job: JobRecord, at: Moment) -> None:
     present = [pod for pod in job.pods if pod.is_member or pod.may_stay]
     if not present:
-        if job.reason:
+        if _awaits_its_controller(job):
+            job.broken_since = None
+        elif job.reason:
             requeue(job, at, job.reason, job.message)
         else:
             _enter(job, at, JobState.PENDING, Reason.QUEUED, "its other pods wait for room", "requeued")
@@ -206,6 +208,12 @@ def _follow_members(job: JobRecord, at: Moment) -> None:
             _enter(job, at, JobState.RUNNING, "", "")
         elif job.state is JobState.STARTING and (stuck := next((p for p in present if p.reason), None)):
             job.reason, job.message = stuck.reason, _waiting_text(stuck)
+
+
+def _awaits_its_controller(job: JobRecord) -> bool:
+    """A native job with no pod to place has nothing to queue for: it is about to get one, or to end."""
+    has_unplaced = any(pod.state in (PodState.WAITING, PodState.HELD) for pod in job.pods)
+    return job.gang.native and not has_unplaced and job.reason != Reason.EVICTED
 
 
 def _fail_slow_starters(job: JobRecord, at: Moment) -> None:

@@ -44,6 +44,10 @@ def _presence(pod: PodRecord) -> Presence:
 def _absent(job: JobRecord) -> frozenset[Slot]:
     if not job.gang.native:
         return job.resting.union(pod.slot for pod in job.pods if pod.may_stay)
-    existing = {pod.slot for pod in job.pods if pod.finished_at is None and pod.stop is None}
+    existing = {
+        pod.slot
+        for pod in job.pods
+        if pod.finished_at is None and pod.stop is None and not (pod.state is PodState.WAITING and pod.reason)
+    }
     slots = {(role.name, index) for role in job.gang.roles for index in range(role.replicas)}
     return job.resting.union(slots - existing - job.done)

@@ -23,7 +23,7 @@ class JobState(StrEnum):
 
 class PodState(StrEnum):
     WAITING = "waiting"
-    """A native pod that exists and has no node."""
+    """A native pod that exists and has no node. While it has a `reason`, it is given none."""
     HELD = "held"
     PLACED = "placed"
     """It has a node in the plan, and the binder has yet to create or bind it."""

@@ -3,7 +3,7 @@
 It is brought up to date only when it is read, so a cycle that just starts pods pays nothing for it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import inf
 
 import numpy as np
@@ -13,11 +13,11 @@ from phalanx.engine.demand import Kind
 from phalanx.engine.memory import Loans
 from phalanx.engine.nodes import Floats, Ints, Nodes
 from phalanx.engine.runs import Pod, Run
-from phalanx.model.jobs import Presence
+from phalanx.model.jobs import Presence, Slot
 
-_FACTS = 14
-NODE, QUEUE, ENDS_AT, SINCE, INDEX, SPARE, LOAN = range(7)
-PRIORITY, SUBMITTED_AT, STARTED_AT, JOB_PODS, JOB_SINCE, MINIMUM, JOB_LOAN = range(7, _FACTS)
+_FACTS = 15
+NODE, ENDS_AT, ACTIVE, SINCE, INDEX, SPARE, LOAN = range(7)
+QUEUE, PRIORITY, SUBMITTED_AT, STARTED_AT, JOB_PODS, JOB_SINCE, MINIMUM, JOB_LOAN = range(7, _FACTS)
 """The rows of `Census.facts`.
 
 SPARE is 1 for a pod that may be evicted as surplus. MINIMUM is the size of the job's minimum if the job
@@ -45,30 +45,13 @@ class Census:
     def refresh(self) -> "Census":
         if len(self._nodes.resources) != self.requests.shape[0]:
             self._grow(0)
-        if not self.stale:
-            return self
-        entries: list[int] = []
-        facts: list[tuple[float, ...]] = []
-        kinds: dict[Kind, int] = {}
-        kind_numbers: list[int] = []
-        run_numbers: list[int] = []
-        for number, run in enumerate(self.stale):
-            self._vacate(run)
-            if pods := run.pods():
-                if len(self._vacant) < len(pods):
-                    self._grow(len(pods) + len(self.pods) // 2)
-                taken = self.entries[run] = self._vacant[-len(pods) :]
-                del self._vacant[-len(pods) :]
-                for entry, pod in zip(taken, pods, strict=True):
-                    self.pods[entry] = pod
-                    kind_numbers.append(kinds.setdefault(pod.kind, len(kinds)))
-                entries += taken
-                facts += self._facts_of(run, pods)
-                run_numbers += [number if entry < len(run.active) else -1 for entry in range(len(pods))]
-        self.stale.clear()
-        self._by_queue = None
-        if entries:
-            self._write(np.array(entries), facts, list(kinds), kind_numbers, np.array(run_numbers) + 1)
+        if self.stale:
+            for run in self.stale:
+                self._vacate(run)
+            runs = [run for run in self.stale if run.active or run.held or run.leaving]
+            self.stale.clear()
+            if runs:
+                self._write(runs)
         return self
 
     def in_queues(self, numbers: Sequence[int]) -> Ints:
@@ -78,7 +61,7 @@ class Census:
                 np.int16 if self.facts[QUEUE].max(initial=0) < 2**15 else np.int64
             )
             order = queues.argsort(kind="stable")
-            self._by_queue = order, queues[order]
+            self._by_queue = order, queues.take(order)
         order, queues = self._by_queue
         wanted = np.array(numbers, queues.dtype)
         spans = zip(
@@ -97,52 +80,79 @@ class Census:
         for row in range(room.shape[0]):
             np.add.at(room[row], nodes, sign * self.requests[row].take(entries))
 
-    def _write(
-        self, at: Ints, facts: list[tuple[float, ...]], kinds: list[Kind], kind_numbers: list[int], jobs: Ints
-    ) -> None:
+    def _write(self, runs: Sequence[Run]) -> None:
+        pods: list[Pod] = []
+        of_pods: list[float] = []
+        of_jobs: list[float] = []
+        ends = []
+        for run in runs:
+            self._describe(run, pods, of_pods, of_jobs)
+            ends.append(len(pods))
+        if len(self._vacant) < len(pods):
+            self._grow(len(pods) + len(self.pods) // 4)
+        taken = self._vacant[-len(pods) :]
+        del self._vacant[-len(pods) :]
+        for entry, pod in zip(taken, pods, strict=True):
+            self.pods[entry] = pod
+        for run, start, end in zip(runs, [0, *ends], ends, strict=False):
+            self.entries[run] = taken[start:end]
+        at = np.array(taken)
+        jobs = np.array(ends).searchsorted(np.arange(len(pods)), "right")
+        facts = np.array(of_pods).reshape(len(pods), -1).T
+        self.facts[:QUEUE, at] = facts
+        self.facts[QUEUE:, at] = np.array(of_jobs).reshape(len(runs), -1)[jobs].T
+        self.facts[MINIMUM, at] *= facts[ACTIVE]
+        self.requests[:, at] = requests = self._requests_of(pods)
+        for row, amounts in enumerate(requests):
+            self.job_requests[row, at] = np.bincount(jobs, amounts * facts[ACTIVE])[jobs]
+        self._by_queue = None
+
+    def _requests_of(self, pods: Sequence[Pod]) -> Ints:
+        kinds: dict[Kind, int] = {}
+        numbers = [kinds.setdefault(pod.kind, len(kinds)) for pod in pods]
         by_kind = np.zeros((self.requests.shape[0], len(kinds)), np.int64)
         for number, kind in enumerate(kinds):
             for row, amount in kind.request:
                 by_kind[row, number] = amount
-        requests = by_kind[:, kind_numbers]
-        self.facts[:, at] = np.array(facts).T
-        self.requests[:, at] = requests
-        for row, amounts in enumerate(requests):
-            self.job_requests[row, at] = np.bincount(jobs, amounts)[jobs]
+        return by_kind.take(numbers, axis=1)
 
-    def _facts_of(self, run: Run, pods: list[Pod]) -> list[tuple[float, ...]]:
-        job, active = run.job, run.active.values()
-        queue, ends_at = run.account.number, run.ends_at
-        preemptible = job.gang.preemptible
-        core = run.minimum_pods()
-        spare = {
-            name: preemptible and run.can_spare([pod])
-            for name, pod in (
-                {pod.role.name: pod for pod in active} if len(core) < len(active) else {}
-            ).items()
-        }
-        whole = core and preemptible and not any(pod.protected for pod in active)
-        lent = set().union(*self._loans.by_job.get(job.id, {}).values())
-        of_job = (
-            job.priority,
-            job.submitted_at,
-            run.started_at or 0,
-            len(active),
-            sum(pod.since for pod in active),
-            run.spec.fewest_pods if whole else 0,
+    def _describe(self, run: Run, pods: list[Pod], of_pods: list[float], of_jobs: list[float]) -> None:
+        """Append the run's pods and their facts, in the order of the rows."""
+        job, active, ends_at = run.job, run.active.values(), run.ends_at
+        whole = job.gang.preemptible
+        core = (
+            active if len(run.active) + len(run.done) <= run.spec.gang.min_available else run.minimum_pods()
+        )
+        spare: Collection[str] = ()
+        if whole and len(core) < len(active):
+            spare = {
+                name for name, pod in {pod.role.name: pod for pod in active}.items() if run.can_spare([pod])
+            }
+        loans = self._loans.by_job.get(job.id)
+        lent: Collection[Slot] = set().union(*loans.values()) if loans else ()
+        since = 0.0
+        for slot, pod in run.active.items():
+            since += pod.since
+            whole &= not pod.protected
+            of_pods += (
+                pod.node,
+                ends_at,
+                1,
+                pod.since,
+                slot[1],
+                slot[0] in spare and not pod.protected,
+                slot in lent,
+            )
+        pods += active
+        for pod in (*run.held.values(), *run.leaving) if run.held or run.leaving else ():
+            gone_at = inf if pod.overdue or pod.gone_at is None else pod.gone_at
+            of_pods += pod.node, ends_at if pod.presence is Presence.HELD else gone_at, 0, 0, 0, 0, 0
+            pods.append(pod)
+        of_jobs += run.account.number, job.priority, job.submitted_at, run.started_at or 0, len(active), since
+        of_jobs += (
+            run.spec.fewest_pods if whole and core else 0,
             bool(lent) and any(pod.slot in lent for pod in core),
         )
-        facts: list[tuple[float, ...]] = []
-        for pod in pods:
-            if pod.presence is Presence.ACTIVE:
-                is_spare = not pod.protected and spare.get(pod.role.name, False)
-                is_loan = bool(lent) and pod.slot in lent
-                facts.append((pod.node, queue, ends_at, pod.since, pod.index, is_spare, is_loan, *of_job))
-            else:
-                gone_at = inf if pod.overdue or pod.gone_at is None else pod.gone_at
-                until = ends_at if pod.presence is Presence.HELD else gone_at
-                facts.append((pod.node, queue, until, *[0] * (_FACTS - 3)))
-        return facts
 
     def _vacate(self, run: Run) -> None:
         """A vacant entry never ends and is no victim."""

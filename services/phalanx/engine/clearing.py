@@ -49,7 +49,7 @@ class Clearing:
         self.takes: dict[Take, None] = {}
         self.gone: set[Pod] = set()
         self._grounds = grounds
-        self._plain = is_plain(state, unit, ask)
+        self.is_plain = is_plain(state, unit, ask)
         self._changes: defaultdict[Account, Counter[str]] = defaultdict(Counter)
         self._lost: defaultdict[Run, Counter[str]] = defaultdict(Counter)
         self._whole: dict[Run, Take] = {}
@@ -80,7 +80,7 @@ class Clearing:
             return False
         if self.unit.account.capped and self.caps_hit():
             return False
-        return self._plain or fits(self.state, self.unit, self.ask, self.room, self.present, self.allowed)
+        return self.is_plain or fits(self.state, self.unit, self.ask, self.room, self.present, self.allowed)
 
     def take(self, option: Option) -> Take | None:
         """Evict on the scratch state, if a ground, the job's minimum and the disruption budgets allow it."""
@@ -119,6 +119,14 @@ class Clearing:
         if take.option.whole:
             del self._whole[take.run]
         self._shift(take, -1)
+
+    def could_do_without(self, take: Take, kind: Kind, node: int, count: int) -> bool:
+        """Whether the node would still have room for so many pods of this kind."""
+        room = self.room[:, node].tolist()
+        for pod in take.pods:
+            for row, amount in pod.kind.request if pod.node == node else ():
+                room[row] -= amount
+        return all(room[row] >= amount * count for row, amount in kind.request)
 
     def goes_whole(self, run: Run) -> Take | None:
         return self._whole.get(run)

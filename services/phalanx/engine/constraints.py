@@ -16,8 +16,9 @@ from phalanx.engine.neighbours import Group, Traits, narrowed, selector_of, term
 from phalanx.engine.nodes import Ints, Mask
 from phalanx.engine.runs import Pod
 from phalanx.engine.state import State
+from phalanx.engine.volumes import reaches_volumes
 from phalanx.model.jobs import Job, Presence, Role
-from phalanx.model.shapes import HostPort, PodShape, PodTerm, Spread
+from phalanx.model.shapes import HostPort, PodTerm, Spread
 
 Present = Callable[[Pod], bool]
 """Which of our pods exist at the moment in question."""
@@ -103,14 +104,6 @@ class Member:
 VOLUME = "volumes"
 
 
-def claim_problem(state: State, job: Job, shape: PodShape) -> str | None:
-    for name in shape.claims:
-        claim = state.claims.get((job.namespace, name))
-        if claim is None or claim.problem:
-            return f'the PersistentVolumeClaim "{name}" {claim.problem if claim else "does not exist"}'
-    return None
-
-
 def is_constrained(state: State, job: Job, ask: Ask) -> bool:
     """Whether any constraint bears on these pods: their own, or another pod's anti-affinity."""
     if ask.social or not state.neighbours.repelling:
@@ -161,19 +154,13 @@ class Constraints:
             *(self._spread(own, kind, spread) for spread in shape.spread),
         ]
         return Member(
-            kind, count, own, self._state.site(kind).usable & self._reaches_volumes(shape), tallies, []
+            kind,
+            count,
+            own,
+            self._state.site(kind).usable & reaches_volumes(self._state, self._job, shape),
+            tallies,
+            [],
         )
-
-    def _reaches_volumes(self, shape: PodShape) -> Mask:
-        nodes = self._state.nodes
-        if claim_problem(self._state, self._job, shape):
-            return np.zeros(nodes.width, np.bool_)
-        reaches = np.ones(nodes.width, np.bool_)
-        for name in shape.claims:
-            for terms in self._state.claims[self._job.namespace, name].node_terms:
-                for column, (node, labels) in enumerate(zip(nodes.names, nodes.labels, strict=True)):
-                    reaches[column] &= any(term.matches(node, labels) for term in terms)
-        return reaches
 
     def _ports(self, own: Traits) -> Iterator[Tally]:
         for port in own.host_ports:

@@ -21,6 +21,8 @@ from phalanx.engine.victims import find_eviction
 from phalanx.model.plans import Plan
 from phalanx.model.policy import BackfillMode, BackfillOrder
 
+_IDLE_CHORE = 1000
+"""A cycle with nothing to decide takes so many changed jobs off the hands of the next search for victims."""
 _CONSTRAINED_TURNS = 64
 """How many jobs of one bucket get a turn in a pass when their labels or namespaces may tell them apart."""
 
@@ -39,10 +41,18 @@ def run_cycle(state: State, now: float, max_decisions: float) -> Plan:
     def must_stop() -> bool:
         return actions.stopped_pods or actions.count >= max_decisions
 
-    while not must_stop() and Pass(state, actions, now, must_stop).run():
-        pass
+    thorough = False
+    while not must_stop():
+        sweep = Pass(state, actions, now, must_stop, thorough=thorough)
+        sweep.run()
+        thorough = not sweep.unsettled
+        if not (sweep.unsettled or sweep.trusted_old_failure):
+            break
     if not must_stop():
+        state.fruitless.clear()
         timers.release_unrepaired(state, actions, now)
+    if not actions.count and len(state.census.stale) > _IDLE_CHORE:
+        state.census.refresh()
     if half_life:
         state.past_use.current = {
             name: state.accounts.share(queue) for name, queue in state.accounts.named.items()
@@ -52,7 +62,11 @@ def run_cycle(state: State, now: float, max_decisions: float) -> Plan:
 
 
 class Pass:
-    def __init__(self, state: State, actions: Actions, now: float, must_stop: Callable[[], bool]) -> None:
+    def __init__(
+        self, state: State, actions: Actions, now: float, must_stop: Callable[[], bool], *, thorough: bool
+    ) -> None:
+        self._thorough = thorough
+        self.trusted_old_failure = False
         self._state = state
         self._actions = actions
         self._now = now
@@ -60,11 +74,11 @@ class Pass:
         self._heads = Heads(state, now)
         self._sieve = Sieve(state, self._heads)
         self._refused = False
-        self._unsettled = False
+        self.unsettled = False
+        """Whether a unit started after one was refused, which may alter that refusal."""
         self._constrained_turns: dict[object, int] = {}
 
-    def run(self) -> bool:
-        """Whether another pass is due: a unit started after one was refused, which may alter that refusal."""
+    def run(self) -> None:
         state = self._state
         shortest = state.policy.backfill.order is BackfillOrder.SHORTEST
         self._walk(heads_only=shortest)
@@ -75,7 +89,6 @@ class Pass:
         if not self._must_stop():
             state.heads = list(self._heads.all)
             state.pinned_heads = [unit.job.id for unit in self._heads.pinned.values()]
-        return self._unsettled
 
     def _walk(self, *, heads_only: bool) -> None:
         """With `heads_only`, units behind a head start nothing and only become heads themselves."""
@@ -141,7 +154,7 @@ class Pass:
         head = heads.candidate(unit, fits_now=fits_now)
         if head:
             self._watch_loans(head)
-        evicted = False if fits_now or not (may_start or head) else self._evict(unit, asks, head)
+        evicted = False if fits_now or not (may_start or head) else self._try_eviction(unit, asks, head)
         if evicted:
             return None
         self._refused = True
@@ -165,7 +178,20 @@ class Pass:
         self._sieve.note_start()
         if self._refused:
             alone = len(state.accounts.leaves) == 1 and not unit.account.capped
-            self._unsettled |= not alone or bool(admission.lenders or self._constrained_turns)
+            self.unsettled |= not alone or bool(admission.lenders or self._constrained_turns)
+
+    def _try_eviction(self, unit: Unit, asks: Sequence[Ask], head: Reservation | None) -> bool | None:
+        """Behind the heads, a search that failed is repeated only once the others have stopped evicting."""
+        state = self._state
+        if not head and (failure := state.fruitless.get(unit.job.id)):
+            moves, outcome = failure
+            if moves == state.moves or not self._thorough:
+                self.trusted_old_failure |= moves != state.moves
+                return outcome
+        outcome = self._evict(unit, asks, head)
+        if not outcome:
+            state.fruitless[unit.job.id] = state.moves, outcome
+        return outcome
 
     def _evict(self, unit: Unit, asks: Sequence[Ask], head: Reservation | None) -> bool | None:
         """None if it has victims, but a reservation forbids it to run in their place."""

@@ -26,7 +26,7 @@ class Kind:
         self.site_key = site_key(shape)
         self.social = bool(
             shape.affinity or shape.anti_affinity or shape.spread or shape.host_ports or shape.claims
-        )
+        ) or bool(shape.storage_classes)
         """Whether other pods decide where it may run, beyond the room that they take."""
 
 

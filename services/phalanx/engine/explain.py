@@ -5,13 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from phalanx.engine.backfill import Heads
-from phalanx.engine.constraints import Constraints, Present, claim_problem, is_constrained
+from phalanx.engine.constraints import Constraints, Present, is_constrained
 from phalanx.engine.demand import Ask, Kind
 from phalanx.engine.fit import Unit, could_ever_run, everyone, fit_now, fits, fits_empty_pool, nobody, staying
 from phalanx.engine.nodes import Ints, slots
 from phalanx.engine.packing import capacity, pack
 from phalanx.engine.runs import Run
 from phalanx.engine.state import State
+from phalanx.engine.volumes import claim_problem
 from phalanx.model.plans import Wait, WaitReason
 from phalanx.model.quantities import format_quantity
 from phalanx.model.resources import PODS

@@ -51,6 +51,10 @@ class State:
         self.heads: list[int] = []
         """The jobs that held a reservation when the last cycle ended, in order."""
         self.pinned_heads: list[int] = []
+        self.moves = 0
+        """Counts the changes to pods and nodes."""
+        self.fruitless: dict[int, tuple[int, bool | None]] = {}
+        """By job, since the pool last came to rest: `moves` at a failed search for victims, and its outcome."""
         self.stirred = False
         """Whether a job arrived or a pod finished since the last cycle."""
         self.changed = True
@@ -75,6 +79,7 @@ class State:
         self.accounts.forget_shares()
         self.feasible.clear()
         self._idle.clear()
+        self.moves += 1
         self.changed = True
 
     def job(self, job_id: int) -> Job | None:
@@ -132,6 +137,7 @@ class State:
             nodes.touched.update(columns)
         nodes.freed |= sign < 0 or nodes.held_pods > 0
         self._idle.clear()
+        self.moves += 1
 
     def enlist(self, job: Job) -> None:
         """Queue the minimum of a job that has made no progress."""
@@ -144,6 +150,7 @@ class State:
         """Bring the indexes up to date with a run that changed, and queue its next unit."""
         job, broken = run.job, run.is_broken
         run.snapshot = None
+        self.fruitless.pop(job.id, None)
         self.changed = True
         self.census.stale[run] = None
         self.neighbours.note(run)

@@ -17,7 +17,8 @@ def put_job(state: State, job: Job, progress: Progress) -> None:
         state.stirred = True
     if run is None and (progress is NOT_STARTED or progress == NOT_STARTED):
         if row is None or row[5] != job:
-            state.backlog.discard(job.id)
+            if row:
+                state.backlog.discard(job.id)
             state.enlist(job)
     elif run is None or run.job != job or run.progress(state.nodes.names) != progress:
         _replace(state, state.run_of(job), job, progress)

@@ -118,7 +118,9 @@ class _Search:
     def prune(self) -> None:
         """Put back every victim that the unit can do without, the least expendable first."""
         clearing = self._clearing
-        self._put_back(_dearest_first(clearing.takes), clearing.fits)
+        takes = _dearest_first(clearing.takes)
+        for some in [[take] for take in takes] if clearing.is_plain else [takes]:
+            self._put_back(some, clearing.fits)
         for take in list(clearing.takes):
             if take.option.whole and len(take.run.minimum_pods()) < len(take.run.active):
                 self._settle_for_surplus(take)
@@ -181,6 +183,8 @@ class _Search:
                 takes.append(take)
                 if slots.item(node) > before:
                     for spare in _dearest_first(takes[:-1]):
+                        if not clearing.could_do_without(spare, kind, node, before + 1):
+                            continue
                         self._put_back([spare], lambda: slots.item(node) > before)
                     return True
         for take in takes:

@@ -51,7 +51,7 @@ def _follow_start(job: JobRecord, pod: PodRecord, answer: Answer, at: Moment) ->
     elif answer.result in (Result.REFUSED, Result.OVER_QUOTA):
         _refuse(job, pod, answer, at)
     elif answer.message:
-        pod.reason, pod.message = "ApiError", answer.message
+        pod.reason, pod.message = answer.reason, answer.message
 
 
 def _follow_vetting(job: JobRecord, order: Order, at: Moment) -> None:

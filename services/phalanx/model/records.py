@@ -62,6 +62,7 @@ class Reason(StrEnum):
     REPAIR_TIMEOUT = "RepairTimeout"
     START_TIMEOUT = "StartTimeout"
     TIME_LIMIT = "TimeLimit"
+    API_ERROR = "ApiError"
     CANCELLED = "Cancelled"
     COMPLETED = "Completed"
 

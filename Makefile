@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lint test demo proto
+.PHONY: bench install lint test demo proto
 
 install: $(INSTALLED)
 
@@ -22,8 +22,17 @@ lint: $(INSTALLED)
 test: lint
 	$(BIN)/pytest
 
+faults: $(INSTALLED)
+	$(BIN)/python -m tests.faults --seed $(or $(SEED),1)
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.faults.soak
+
 demo: $(INSTALLED)
 	$(BIN)/phalanx demo
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 proto: $(INSTALLED)
 	$(BIN)/python -m grpc_tools.protoc -Iproto --python_out=services --pyi_out=services proto/phalanx/v1/*.proto

@@ -1,0 +1,88 @@
+"""Injects faults from several lanes at once, so that they also strike during each other's recovery.
+
+The seed fixes the load and each lane's order of faults. How they interleave is up to the machine.
+"""
+
+import asyncio
+import random
+from collections import Counter
+from dataclasses import dataclass
+
+from tests.faults.proxy import proxying
+from tests.faults.trial import trying
+from tests.faults.worker_faults import WorkerFaults
+from tests.faults.world_faults import api_faults, message_faults, node_faults, server_faults
+from tests.rig.installation import SERVICES
+
+_IMPATIENT = {
+    "kafka": {"sessionTimeoutSeconds": 3},
+    "kubernetes": {"requestTimeoutSeconds": 3, "nodeLostSeconds": 2},
+}
+_MOST_MISSES = 10
+
+
+@dataclass
+class Lane:
+    faults: dict
+    rest_seconds: float
+    """The mean time between one fault's recovery and the next fault."""
+    restore: object = None
+
+
+@dataclass
+class Result:
+    injected: Counter
+    violations: list
+    evidence: object
+
+
+class Storm:
+    def __init__(self, trial, seed, at_least, tell):
+        self.injected = Counter()
+        self._trial = trial
+        self._seed = seed
+        self._at_least = at_least
+        self._tell = tell
+
+    async def drive(self, number, lane):
+        """Every fault of the lane takes place once, and then they repeat until there have been enough."""
+        chance, deck, misses = random.Random(f"{self._seed}/{number}"), [], Counter()
+        while lane.faults and not self._trial.breaches():
+            if self.injected.total() >= self._at_least and lane.faults.keys() <= self.injected.keys():
+                return
+            deck = deck or chance.sample(list(lane.faults), len(lane.faults))
+            await asyncio.sleep(chance.uniform(0, 2 * lane.rest_seconds))
+            if await lane.faults[name := deck.pop()]():
+                self.injected[name] += 1
+                self._tell(f"{self.injected.total():4} {name}")
+            elif name not in self.injected:
+                misses[name] += 1
+                assert misses[name] < _MOST_MISSES, f"the load gave no occasion for {name}"
+                deck.insert(0, name)
+            if lane.restore:
+                await lane.restore()
+
+
+async def run_storm(phalanx, seed, *, at_least=0, only=None, haste=1, tell=lambda line: None):
+    """`only` picks faults by name. `haste` divides the rests between them."""
+    phalanx.configure(**_IMPATIENT)
+    async with proxying(phalanx) as proxy, trying(phalanx, seed) as trial:
+        chance = random.Random(seed)
+        workers = [WorkerFaults(trial, service, chance) for service in SERVICES]
+        lanes = [Lane(each.catalogue(), 4, each.restore) for each in workers] + [
+            Lane(server_faults(trial), 15),
+            Lane(api_faults(proxy, chance), 6),
+            Lane(message_faults(trial), 20),
+            Lane(node_faults(trial, chance), 12),
+        ]
+        assert set(only or ()) <= {name for lane in lanes for name in lane.faults}
+        for lane in lanes:
+            lane.faults = {name: fault for name, fault in lane.faults.items() if not only or name in only}
+            lane.rest_seconds /= haste
+        await asyncio.gather(*(each.restore() for each in workers))
+        storm = Storm(trial, seed, at_least, tell)
+        async with trial.under_load(), asyncio.TaskGroup() as group:
+            for number, lane in enumerate(lanes):
+                group.create_task(storm.drive(number, lane))
+        violations = await trial.verdict()
+        return Result(storm.injected, violations, trial.evidence)

@@ -1,0 +1,148 @@
+"""A short slice of `make faults`, and proof on its evidence that each of the checker's checks can fail."""
+
+import asyncio
+import copy
+from dataclasses import replace
+
+import pytest
+
+from tests.faults import checker
+from tests.faults.storm import run_storm
+from tests.rig.installation import installed
+
+SLICE = {
+    "intake: SIGKILL after a commit",
+    "intake: SIGKILL after sending the outbox",
+    "intake: offsets rewound",
+    "scheduler: no answer to a commit",
+    "scheduler: SIGKILL before a commit",
+    "scheduler: SIGKILL after a commit",
+    "binder: SIGKILL after creating a pod",
+    "binder: no answer to a commit",
+    "observer: SIGKILL before a commit",
+    "observer: paused before writing Redis",
+    "postgres: SIGKILL",
+    "redis: flush",
+    "pod writes: 500 after it took effect",
+    "pod writes: time-out",
+    "watches: EOF within a line",
+    "watches: 410",
+    "watches: 429",
+    "messages: commands repeated",
+    "node: deleted",
+}
+
+
+@pytest.fixture(scope="module")
+def result(sandbox, tmp_path_factory):
+    async def run():
+        async with installed(sandbox, tmp_path_factory.mktemp("storm")) as phalanx:
+            return await run_storm(phalanx, seed=1, only=SLICE, haste=4)
+
+    return asyncio.run(run())
+
+
+def test_a_storm_of_faults_breaks_no_law(result):
+    assert result.violations == []
+    assert result.injected.keys() == SLICE
+
+
+def first(rows, **wanted):
+    return next(row for row in rows if wanted.items() <= row.items())
+
+
+def lose_a_message(evidence):
+    evidence.commands[0, 10**6] = {"requestId": "unheard", "cancel": {"name": "x"}}
+
+
+def answer_twice(evidence):
+    evidence.views["job_events"].append(first(evidence.views["job_events"], seq=1))
+
+
+def ignore_junk(evidence):
+    evidence.commands[0, 10**6] = None
+
+
+def lose_a_job(evidence):
+    evidence.views["jobs"].remove(first(evidence.views["jobs"], source="kafka"))
+
+
+def double_a_job(evidence):
+    evidence.views["jobs"].append(first(evidence.views["jobs"], source="kafka"))
+
+
+def strand_a_job(evidence):
+    first(evidence.views["jobs"], state="succeeded")["state"] = "starting"
+
+
+def fail_a_sound_job(evidence):
+    first(evidence.views["jobs"], state="succeeded").update(state="failed", reason="PodLost")
+
+
+def succeed_without_pods(evidence):
+    evidence.views["pods"].clear()
+
+
+def skip_an_event(evidence):
+    evidence.views["job_events"].remove(first(evidence.views["job_events"], seq=2))
+
+
+def change_a_job_in_silence(evidence):
+    evidence.views["jobs"][0]["attempt"] += 1
+
+
+def publish_a_falsehood(evidence):
+    evidence.published[0]["state"] = "elsewhere"
+
+
+def publish_out_of_order(evidence):
+    evidence.published.reverse()
+
+
+def withhold_an_event(evidence):
+    evidence.published = [each for each in evidence.published if each["id"] != evidence.published[0]["id"]]
+
+
+def hide_a_pod(evidence):
+    evidence.pods.append(replace(evidence.pods[0], name="stray", node="node-0"))
+
+
+def call_a_failure_a_success(evidence):
+    evidence.pods = [replace(pod, phase="Failed") for pod in evidence.pods]
+
+
+def leave_a_pod(evidence):
+    evidence.living.append(evidence.pods[0])
+
+
+def keep_room(evidence):
+    evidence.views["nodes"][0]["used"] = 1
+
+
+@pytest.mark.parametrize(
+    ("spoil", "complaint"),
+    [
+        (lose_a_message, "answers: unheard was sent 1 times and answered 0"),
+        (answer_twice, "answers:"),
+        (ignore_junk, "rejections:"),
+        (lose_a_job, "jobs:"),
+        (double_a_job, "jobs:"),
+        (strand_a_job, "stuck:"),
+        (fail_a_sound_job, "outcome:"),
+        (succeed_without_pods, "outcome:"),
+        (skip_an_event, "history:"),
+        (change_a_job_in_silence, "history:"),
+        (publish_a_falsehood, "published:"),
+        (publish_out_of_order, "order:"),
+        (withhold_an_event, "unpublished:"),
+        (hide_a_pod, "pods: stray"),
+        (call_a_failure_a_success, "pods:"),
+        (leave_a_pod, "left over:"),
+        (keep_room, "left over:"),
+    ],
+)
+def test_the_checker_notices(result, spoil, complaint):
+    evidence = copy.deepcopy(result.evidence)
+    spoil(evidence)
+
+    assert any(violation.startswith(complaint) for violation in checker.violations(evidence))

@@ -1,0 +1,123 @@
+"""What happens around the services: to servers, calls, messages and nodes.
+
+Each fault returns whether it took place.
+"""
+
+import asyncio
+import time
+from functools import partial
+
+from redis.asyncio import Redis
+
+from tests.faults.evidence import read_topic
+from tests.faults.outages import insist
+from tests.faults.proxy import WATCH_FAULTS, WRITE_FAULTS
+from tests.rig.waiting import until
+
+_SERVERS = ("postgres", "kafka", "redis", "apiserver")
+_WAIT_SECONDS = 20
+
+
+def server_faults(trial):
+    sandbox = trial.phalanx.sandbox
+
+    async def restart(name, end):
+        def cycle():
+            end(name)
+            sandbox.start_server(name)
+
+        await asyncio.to_thread(cycle)
+        return True
+
+    async def flush():
+        async with Redis.from_url(sandbox.redis) as redis:
+            return await redis.flushall()
+
+    return (
+        {f"{name}: restart": partial(restart, name, sandbox.stop_server) for name in _SERVERS}
+        | {f"{name}: SIGKILL": partial(restart, name, sandbox.kill_server) for name in _SERVERS}
+        | {"redis: flush": flush}
+    )
+
+
+def api_faults(proxy, random):
+    async def spoil_writes(how):
+        """Of a gang's writes, some pass and some do not."""
+        planned = [None, how, *random.choices([None, how], k=4)]
+        proxy.write_faults, deadline = list(planned), time.monotonic() + _WAIT_SECONDS
+        await until(lambda: not proxy.write_faults or time.monotonic() > deadline)
+        left, proxy.write_faults = proxy.write_faults, []
+        return len(planned) - len(left) >= 2
+
+    async def cut_watches(how):
+        return proxy.cut_watches(how) > 0
+
+    return {f"pod writes: {how}": partial(spoil_writes, how) for how in WRITE_FAULTS} | {
+        f"watches: {how}": partial(cut_watches, how) for how in WATCH_FAULTS
+    }
+
+
+def message_faults(trial):
+    phalanx = trial.phalanx
+
+    async def repeat_commands():
+        for message, key in (messages := list(trial.load.repeatable)):
+            await insist(phalanx.send, message, key)
+        return bool(messages)
+
+    async def repeat(topic):
+        for record in (records := await insist(read_topic, phalanx, topic, last=30)):
+            await insist(phalanx.send, record.value, topic=topic, partition=record.partition)
+        return bool(records)
+
+    return {
+        "messages: commands repeated": repeat_commands,
+        "messages: the schedulers' repeated": partial(repeat, "accepted"),
+        "messages: the binders' repeated": partial(repeat, "placements"),
+    }
+
+
+def node_faults(trial, random):
+    phalanx, load, cluster = trial.phalanx, trial.load, trial.phalanx.cluster
+
+    def members():
+        return [pod for pod in trial.witness.pods.values() if pod.is_member and pod.node in load.nodes]
+
+    async def strike(fault):
+        return bool(busy := members()) and await fault(random.choice(busy).node)
+
+    async def remove(node):
+        await insist(cluster.delete, f"/api/v1/nodes/{node}")
+        await load.add_node(load.nodes.pop(node))
+        return True
+
+    async def silence(node):
+        for status in ("Unknown", "True"):
+            patch = {"status": {"conditions": [{"type": "Ready", "status": status}]}}
+            await insist(cluster.patch, f"/api/v1/nodes/{node}/status", patch)
+            await asyncio.sleep(2 * phalanx.settings.kubernetes.node_lost_seconds * (status != "True"))
+        return True
+
+    async def swap_pools(node):
+        """With one of the same rack, so that every job still fits its pool."""
+        ours = load.nodes[node]
+        other = next(
+            name for name, labels in load.nodes.items() if labels != ours and labels["rack"] == ours["rack"]
+        )
+        load.nodes[node], load.nodes[other] = load.nodes[other], ours
+        for name in (node, other):
+            await insist(cluster.patch, f"/api/v1/nodes/{name}", {"metadata": {"labels": load.nodes[name]}})
+        return True
+
+    async def delete_member():
+        for pod in [pod for pod in members() if pod.gang in load.endless][:1]:
+            await insist(cluster.delete, f"/api/v1/namespaces/{phalanx.namespace}/pods/{pod.name}")
+            return True
+        return False
+
+    return {
+        "node: deleted": partial(strike, remove),
+        "node: not ready": partial(strike, silence),
+        "node: moved to another pool": partial(strike, swap_pools),
+        "pod: deleted by someone else": delete_member,
+    }

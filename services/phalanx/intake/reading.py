@@ -57,8 +57,11 @@ class Reader:
         async with self._store.database.transaction() as transaction:
             await add_bookmarks(transaction, membership.assigned)
             self._marks = await lock_bookmarks(transaction, membership.assigned)
-        for partition, mark in self._marks.items():
-            membership.seek(partition, max(mark.next_offset - 1, 0))
+        for partition, mark in list(self._marks.items()):
+            if mark.next_offset and await membership.end_offset(partition) < mark.next_offset:
+                await self._start_over(membership, partition, mark)
+            else:
+                membership.seek(partition, max(mark.next_offset - 1, 0))
 
     async def _store_batches(self, membership: Membership, batches: dict[Partition, list[Record]]) -> None:
         deliveries: list[Delivery] = []
@@ -89,7 +92,11 @@ class Reader:
             return True
         if first.offset < last_offset < await membership.end_offset(partition):
             membership.seek(partition, last_offset)
-            return False
+        else:
+            await self._start_over(membership, partition, mark)
+        return False
+
+    async def _start_over(self, membership: Membership, partition: Partition, mark: Bookmark) -> None:
         log.warning(
             "the topic was made anew; reading it from its start", topic=partition[0], partition=partition[1]
         )
@@ -100,4 +107,3 @@ class Reader:
                 await move_bookmarks(transaction, {partition: stored})
         self._marks[partition] = stored
         membership.seek(partition, max(stored.next_offset - 1, 0))
-        return False

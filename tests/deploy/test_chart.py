@@ -175,3 +175,18 @@ def test_pods_restart_only_for_settings_that_they_cannot_reload():
 def test_the_chart_names_this_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+
+
+def test_the_values_in_the_manual_are_enough():
+    manual = (ROOT / "docs" / "install.md").read_text()
+    rendered = render(values=yaml.safe_load(manual.split("```yaml")[1].split("```")[0]))
+    assert rendered.returncode == 0, rendered.stderr
+    roles = [each for each in yaml.safe_load_all(rendered.stdout) if each["kind"] == "Role"]
+    assert [role["metadata"]["namespace"] for role in roles] == ["vision", "speech"]
+
+
+def test_the_chart_carries_every_crd():
+    def names(folder):
+        return sorted(file.name for file in folder.glob("*.yaml"))
+
+    assert names(CHART / "crds") == names(ROOT / "deploy" / "crds"), "link deploy/helm/crds to ../crds"

@@ -5,9 +5,11 @@ import secrets
 import subprocess
 
 import pytest
+import yaml
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 
+from phalanx.bundled import bundled
 from phalanx.config.loading import load_settings
 
 
@@ -62,3 +64,11 @@ def test_the_services_are_not_cluster_admin(sandbox, action, allowed):
     kubeconfig = load_settings(sandbox.config, {}).kubernetes.kubeconfig
     answer = tool(sandbox, "kubectl", "--kubeconfig", kubeconfig, "auth", "can-i", *action.split())
     assert answer.stdout.strip() == allowed
+
+
+def test_every_crd_is_installed_and_the_services_may_list_it(sandbox):
+    files = (bundled("deploy") / "crds").glob("*.yaml")
+    kinds = [each["metadata"]["name"] for file in files for each in yaml.safe_load_all(file.read_bytes())]
+    kubeconfig = load_settings(sandbox.config, {}).kubernetes.kubeconfig
+    answer = tool(sandbox, "kubectl", "--kubeconfig", kubeconfig, "get", ",".join(kinds), "--all-namespaces")
+    assert answer.returncode == 0, answer.stderr

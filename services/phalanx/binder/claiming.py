@@ -30,7 +30,9 @@ def claim(
     job: JobRecord, askers: Mapping[int, bool], at: Moment, timeout_seconds: float, most: int
 ) -> list[Call]:
     calls: list[Call] = []
-    for pod in job.pods:
+    # A large gang takes several claims. The first has a pod of each role, for the dry runs.
+    leaders = {pod.role: pod for pod in reversed(job.pods) if pod.state is PodState.PLACED}
+    for pod in dict.fromkeys([*reversed(leaders.values()), *job.pods]):
         if len(calls) >= most:
             break
         if (work := owed(pod)) is None or claimable_at(pod, work) > at.now:

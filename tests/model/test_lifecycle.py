@@ -1,0 +1,186 @@
+"""The job state machine, under random orders of everything that can happen to a job."""
+
+import copy
+import random
+from collections import Counter
+
+import pytest
+
+from phalanx.binder.claiming import claim, review_evictions
+from phalanx.binder.orders import Answer, Order, Result
+from phalanx.binder.recording import record
+from phalanx.model import lifecycle, members
+from phalanx.model.jobs import Gang, OnFailure, Role
+from phalanx.model.members import Phase, Sighting
+from phalanx.model.plans import Ground, Placement, Victim
+from phalanx.model.progress import engine_view
+from phalanx.model.records import JobRecord, JobState, Moment, PodState, Reason
+from phalanx.model.shapes import PodShape
+from phalanx.model.timers import Work, owed
+
+SHAPE = PodShape((("pods", 1),))
+ASKER = JobRecord(2, "ml", "asker", "default", "default", 9, 0, Gang((Role("w", 1, SHAPE),), 1))
+
+
+class World:
+    """One job, with a scheduler, a binder and a cluster that each act when the dice say so."""
+
+    def __init__(self, rng):
+        self.rng, self.now, self.orders, self.events, self.next_id = rng, 1000.0, [], [], 1
+        self.exists = {}
+        """The pods in the cluster, by id: whether their deletion has begun."""
+        self.ended = set()
+        """Pods that ended by themselves stay in the cluster, so a repeated create finds them."""
+        roles = tuple(
+            Role(name, rng.randint(1, 3), SHAPE, on_failure=rng.choice(list(OnFailure))) for name in "ab"
+        )
+        gang = Gang(roles, rng.randint(1, sum(role.replicas for role in roles)))
+        self.job = JobRecord(
+            1, "ml", "job", "default", "default", 0, self.now, gang, retries=rng.randint(0, 2)
+        )
+        self.job.start_timeout_seconds = 900
+        lifecycle.accept(self.job, self.at)
+
+    @property
+    def at(self):
+        return Moment(self.now)
+
+    def commit(self):
+        job = self.job
+        for pod in job.pods:
+            if not pod.id:
+                pod.id, self.next_id = self.next_id, self.next_id + 1
+        lifecycle.settle(job, self.at)
+        self.events += job.events
+        job.events, job.pods = [], [pod for pod in job.pods if pod.finished_at is None]
+
+    def schedule(self):
+        job, progress = self.job, engine_view(self.job)[1]
+        taken = progress.done | progress.absent | {pod.slot for pod in job.members}
+        free = [
+            (role.name, n)
+            for role in job.gang.roles
+            for n in range(role.replicas)
+            if (role.name, n) not in taken
+        ]
+        if not progress.blocked and len(free) + len(job.members) + len(job.done) >= job.gang.min_available:
+            members.place(job, [Placement(*slot, "n") for slot in free], PodState.PLACED, self.at, {"n": ""})
+
+    def evict(self):
+        victims = [Victim(1, pod.role, pod.index, "n", Ground.PRIORITY) for pod in self.job.members]
+        members.evict(self.job, victims, ASKER, self.at, self.now + 30)
+
+    def claim(self):
+        review_evictions(self.job, {ASKER.id: True}, self.at)
+        if calls := claim(self.job, {ASKER.id: True}, self.at, 10, 100):
+            self.orders.append(copy.deepcopy(Order(self.job, 0, calls)))
+
+    def answer(self, troubled=True):
+        """The calls take effect and are recorded, unless the binder has died or the claim is too old."""
+        if not self.orders:
+            return
+        order = self.orders.pop(0)
+        for call in order.calls:
+            if call.pod.busy_until > self.now:
+                call.answer = self._call(call, self.rng.random() if troubled else 1)
+        if not troubled or self.rng.random() < 0.9:
+            record(self.job, order, self.at)
+
+    def _call(self, call, luck):
+        key = call.pod.id
+        if key in self.ended:
+            return Answer(Result.DONE, f"uid-{key}")
+        if call.work is Work.LOOK:
+            return Answer(Result.DONE, f"uid-{key}") if key in self.exists else Answer(Result.ABSENT)
+        if luck < 0.2 and call.work is Work.START and key not in self.exists:
+            return Answer(Result.OVER_QUOTA if luck < 0.05 else Result.NOT_SENT, retry_seconds=1)
+        if luck < 0.2 and call.work is Work.EVICT:
+            return Answer(Result.NOT_SENT, retry_seconds=1)
+        if call.work is Work.START:
+            self.exists.setdefault(key, False)
+        elif key in self.exists:
+            self.exists[key] = True
+        return Answer(Result.UNKNOWN, retry_seconds=1) if luck < 0.3 else Answer(Result.DONE, f"uid-{key}")
+
+    def observe(self, phases=(Phase.RUNNING, Phase.RUNNING, Phase.SUCCEEDED, Phase.FAILED)):
+        if pods := [pod for pod in self.job.pods if pod.id in self.exists]:
+            pod = self.rng.choice(pods)
+            deleting = self.exists[pod.id]
+            seen = Sighting(f"uid-{pod.id}", "n", self.rng.choice(phases), deleting=deleting, gone=deleting)
+            members.observe(self.job, pod, seen, self.at)
+            if seen.ended:
+                del self.exists[pod.id]
+                self.ended |= set() if deleting else {pod.id}
+
+    def cancel(self):
+        if not self.job.finished:
+            lifecycle.finish(self.job, self.at, JobState.CANCELLED, Reason.CANCELLED, "")
+
+    def wait(self):
+        self.now += self.rng.choice([0.1, 2, 20])
+
+
+def check(world):
+    job = world.job
+    assert max(Counter(pod.slot for pod in job.members).values(), default=0) <= 1
+    assert not job.done & {pod.slot for pod in job.members}
+    assert world.exists.keys() <= {pod.id for pod in job.pods}, "a pod exists that no row counts"
+    assert job.due_at is not None or not any(owed(pod) for pod in job.pods)
+    assert not job.members or job.state in (JobState.STARTING, JobState.RUNNING)
+    if job.members and not any(pod.may_stay for pod in job.pods):
+        assert lifecycle.makes_minimum(job, job.members) == (job.broken_since is None)
+
+
+@pytest.mark.parametrize("first_seed", range(0, 600, 200))
+def test_no_order_of_events_breaks_a_gang_loses_a_pod_or_strands_the_job(first_seed):
+    for seed in range(first_seed, first_seed + 200):
+        world = World(rng := random.Random(seed))
+        steps = [
+            world.schedule,
+            world.claim,
+            world.answer,
+            world.observe,
+            world.wait,
+            world.evict,
+            world.cancel,
+        ]
+        for step in rng.choices(steps, [10, 20, 20, 20, 10, 3, 0.5], k=60):
+            step()
+            world.commit()
+            check(world)
+
+        calm = [
+            world.schedule,
+            world.claim,
+            lambda w=world: w.answer(False),
+            lambda w=world: w.observe([Phase.SUCCEEDED]),
+        ]
+        for _ in range(200):
+            for step in [*calm, world.wait] if world.job.live else ():
+                step()
+                world.commit()
+                check(world)
+
+        assert not world.job.live and not world.exists, seed
+        assert [event.seq for event in world.events] == list(range(1, len(world.events) + 1))
+        assert sum(event.type in ("succeeded", "failed", "cancelled") for event in world.events) == 1
+        assert world.events[-1].state == world.job.state
+
+
+def test_an_evicted_pod_that_exits_cleanly_has_not_succeeded():
+    world = World(random.Random(1))
+    for step in (world.schedule, world.claim, lambda: world.answer(False), world.evict, world.claim):
+        step()
+        world.commit()
+
+    for pod in world.job.pods:
+        members.observe(world.job, pod, Sighting(pod.uid, "n", Phase.SUCCEEDED, deleting=True), world.at)
+    world.commit()
+
+    job = world.job
+    assert (job.state, job.reason, job.succeeded, job.retries_used) == (
+        JobState.PENDING,
+        Reason.EVICTED,
+        0,
+        0,
+    )

@@ -80,6 +80,8 @@ class Cluster:
                 "DELETE", f"/apis/batch/v1/namespaces/{namespace}/jobs", {"propagationPolicy": "Background"}
             )
         await until(self._clear_pods)
+        for namespace in self.namespaces:
+            await self.client.request("DELETE", f"/api/v1/namespaces/{namespace}/persistentvolumeclaims")
         await asyncio.gather(*map(self.delete, self._cluster_wide))
 
     async def _clear_pods(self):

@@ -12,6 +12,7 @@ from phalanx.adapters.kubernetes import pods
 from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused
 from phalanx.binder.admission import changed_shape, refusal_answer
 from phalanx.binder.orders import NOT_SENT, Answer, Call, Order, Result
+from phalanx.binder.volumes import volumes_are_ready
 from phalanx.contract.rendering import INSTANCE_ANNOTATION, Launch, render_pod, render_service
 from phalanx.model.commands import Template
 from phalanx.model.errors import Unavailable
@@ -39,6 +40,7 @@ class Caller:
             order.verdicts.append((pod, await self._dry_run(order, pod)))
         starts = [call for call in order.calls if call.work is Work.START]
         may_start = not starts or order.job.gang.native or await self._prepare(order, starts)
+        may_start = may_start and await volumes_are_ready(self._client, order.job, starts)
         async with asyncio.TaskGroup() as group:
             for call in order.calls:
                 if may_start or call.work is not Work.START:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from phalanx.adapters.postgres.reading import Templates
-from phalanx.model.records import JobRecord, PodRecord
+from phalanx.model.records import JobRecord, PodRecord, Reason
 from phalanx.model.shapes import PodShape
 from phalanx.model.timers import Work
 
@@ -28,6 +28,8 @@ class Answer:
     retry_seconds: float = 0
     admitted: PodShape | None = None
     """The role's shape as admission left it, where that makes the plan wrong."""
+    reason: str = Reason.API_ERROR
+    """The code that the pod shows with `message` while it is not sent."""
 
 
 NOT_SENT = Answer(Result.NOT_SENT)

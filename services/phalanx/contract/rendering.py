@@ -6,6 +6,7 @@ from phalanx.contract.addresses import host_name, pod_name, service_name
 from phalanx.contract.fields import Object
 from phalanx.contract.launch import Launch
 from phalanx.contract.variables import framework_variables, job_variables
+from phalanx.formats.volumes import SELECTED_NODE
 from phalanx.model.commands import Template
 from phalanx.model.jobs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
 
@@ -23,7 +24,6 @@ __all__ = [
 PLACEMENT_ANNOTATION = "phalanx/placement"
 INSTANCE_ANNOTATION = "phalanx/instance"
 ATTEMPT_ANNOTATION = "phalanx/attempt"
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 def render_pod(
@@ -107,7 +107,7 @@ def _provisioned_on(node: str, volume: Object) -> Object:
         return volume
     claim = volume["ephemeral"]["volumeClaimTemplate"]
     metadata = claim.get("metadata") or {}
-    metadata = metadata | {"annotations": (metadata.get("annotations") or {}) | {_SELECTED_NODE: node}}
+    metadata = metadata | {"annotations": (metadata.get("annotations") or {}) | {SELECTED_NODE: node}}
     return volume | {
         "ephemeral": volume["ephemeral"] | {"volumeClaimTemplate": claim | {"metadata": metadata}}
     }

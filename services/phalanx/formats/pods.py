@@ -41,10 +41,22 @@ class _ClaimSource(Part):
     claim_name: str
 
 
+class _ClaimSpec(Part):
+    storage_class_name: str | None = None
+
+
+class _ClaimTemplate(Part):
+    spec: _ClaimSpec | None = None
+
+
+class _Ephemeral(Part):
+    volume_claim_template: _ClaimTemplate | None = None
+
+
 class _Volume(Part):
     name: str
     persistent_volume_claim: _ClaimSource | None = None
-    ephemeral: dict[str, Any] | None = None
+    ephemeral: _Ephemeral | None = None
     gcePersistentDisk: Any = None
     awsElasticBlockStore: Any = None
     rbd: Any = None
@@ -133,6 +145,7 @@ def pod_shape(spec: object, field: str = "spec", status: object = None, pod_name
         host_ports=_host_ports(pod, field),
         claims=_claims(pod, pod_name),
         unsupported=_unsupported(pod),
+        storage_classes=() if pod_name else _storage_classes(pod),
     )
 
 
@@ -276,6 +289,15 @@ def _claims(spec: _Spec, pod_name: str) -> tuple[str, ...]:
         elif volume.ephemeral is not None and pod_name:
             names.add(f"{pod_name}-{volume.name}")
     return tuple(sorted(names))
+
+
+def _storage_classes(spec: _Spec) -> tuple[str, ...]:
+    """A claim that names no class gets the default one. One whose class is "" has none."""
+    names = set()
+    for volume in spec.volumes or ():
+        if volume.ephemeral and (template := volume.ephemeral.volume_claim_template):
+            names.add(template.spec.storage_class_name if template.spec else None)
+    return tuple(sorted(name or "" for name in names if name != ""))
 
 
 def _unsupported(spec: _Spec) -> str:

@@ -56,6 +56,13 @@ class Claim:
     """ReadWriteOncePod."""
     problem: str = ""
     """Why no pod can use it now, as in "is not bound"."""
+    volumes: tuple[str, ...] = ()
+    """The free volumes that suit it, smallest first, when it must have one of them."""
+    size: int = 0
+    """Of a claim that is not bound. The smallest of a pod's claims chooses its volume first."""
+
+    def allows(self, node: str, labels: Mapping[str, str]) -> bool:
+        return all(any(term.matches(node, labels) for term in terms) for terms in self.node_terms)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,3 +72,7 @@ class Surroundings:
     budgets: tuple[Budget, ...] = ()
     claims: tuple[Claim, ...] = ()
     namespace_labels: Mapping[str, Labels] = field(default_factory=dict)
+    free_volumes: Mapping[str, tuple[NodeTerm, ...] | None] = field(default_factory=dict)
+    """The nodes that reach each of the volumes that claims name. None is every node."""
+    storage_classes: Mapping[str, Claim] = field(default_factory=dict)
+    """What a new claim of each class would be. The default class is also under the empty name."""

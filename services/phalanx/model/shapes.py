@@ -86,3 +86,5 @@ class PodShape:
     """The PersistentVolumeClaims that it mounts, by name."""
     unsupported: str = ""
     """A hard constraint that we cannot check, such as "resourceClaims". Such a pod waits."""
+    storage_classes: tuple[str, ...] = ()
+    """Of a template's ephemeral volumes, whose claims do not exist yet. No name is the default class."""

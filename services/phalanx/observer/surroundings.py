@@ -3,12 +3,18 @@
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
+import structlog
+
 from phalanx.adapters.kubernetes.client import Object
 from phalanx.adapters.kubernetes.watching import Changed, Listed
-from phalanx.formats.constraints import label_selector
-from phalanx.model.cluster import Budget, Surroundings
-from phalanx.model.selectors import Labels, labels
+from phalanx.formats import volumes
+from phalanx.formats.surroundings import BUDGETS_PATH, NAMESPACES_PATH, budget_of, namespace_of
+from phalanx.model.cluster import Surroundings
+from phalanx.model.errors import InvalidInput
+from phalanx.model.storage import Storage
 from phalanx.observer.cluster import Cluster, Watch
+
+log = structlog.get_logger(__name__)
 
 T = TypeVar("T")
 
@@ -25,7 +31,12 @@ class Known(Generic[T]):
         self.watch: Watch = cluster.follow(path, self._keyed, self._take)
 
     def _keyed(self, raw: Object) -> tuple[Hashable, T | None]:
-        return (raw["metadata"].get("namespace", ""), raw["metadata"]["name"]), self._parse(raw)
+        key = raw["metadata"].get("namespace", ""), raw["metadata"]["name"]
+        try:
+            return key, self._parse(raw)
+        except InvalidInput as error:
+            log.warning("cannot read an object", namespace=key[0], name=key[1], cause=str(error))
+            return key, None
 
     def _take(self, update: Listed[tuple[Hashable, T | None]] | Changed[tuple[Hashable, T | None]]) -> None:
         if isinstance(update, Listed):
@@ -45,32 +56,24 @@ class SurroundingsWatch:
     def __init__(self, cluster: Cluster) -> None:
         self.outdated = True
         self._cluster = cluster
-        self._budgets = Known(cluster, "/apis/policy/v1/poddisruptionbudgets", budget_of, self._changed)
-        self._namespaces = Known(cluster, "/api/v1/namespaces", _namespace, self._changed)
+        self._budgets = Known(cluster, BUDGETS_PATH, budget_of, self._changed)
+        self._namespaces = Known(cluster, NAMESPACES_PATH, namespace_of, self._changed)
+        self._claims = Known(cluster, volumes.CLAIMS_PATH, volumes.request_of, self._changed)
+        self._volumes = Known(cluster, volumes.VOLUMES_PATH, volumes.volume_of, self._changed)
+        self._classes = Known(cluster, volumes.CLASSES_PATH, volumes.class_of, self._changed)
 
     def watches(self) -> list[Watch]:
-        return [self._budgets.watch, self._namespaces.watch]
+        kinds = self._budgets, self._namespaces, self._claims, self._volumes, self._classes
+        return [kind.watch for kind in kinds]
 
     def current(self) -> Surroundings:
-        return Surroundings(
+        without_storage = Surroundings(
             budgets=tuple(self._budgets.items.values()),
             namespace_labels=dict(self._namespaces.items.values()),
         )
+        storage = Storage(self._volumes.items.values(), self._classes.items.values())
+        return storage.added_to(without_storage, self._claims.items.values())
 
     def _changed(self) -> None:
         self.outdated = True
         self._cluster.inventory_changed.set()
-
-
-def budget_of(raw: Object) -> Budget | None:
-    """A budget that its controller has not caught up with allows nothing, as for the Eviction API."""
-    metadata, status = raw["metadata"], raw.get("status") or {}
-    if (selector := label_selector((raw.get("spec") or {}).get("selector"))) is None:
-        return None
-    is_current = status.get("observedGeneration", 0) >= metadata.get("generation", 0)
-    allowed = status.get("disruptionsAllowed", 0) if is_current else 0
-    return Budget(metadata["namespace"], metadata["name"], selector, allowed)
-
-
-def _namespace(raw: Object) -> tuple[str, Labels]:
-    return raw["metadata"]["name"], labels(raw["metadata"].get("labels") or {})

@@ -16,6 +16,7 @@ _CONTROLLERS = (
     "namespace",
     "resourcequota",
     "disruption",
+    "ephemeral-volume",
     "persistentvolume-binder",
     "persistentvolume-protection",
     "persistentvolumeclaim-protection",

@@ -7,6 +7,7 @@ from phalanx.adapters.kafka.consuming import Partition, joining
 from phalanx.adapters.kafka.topics import Topic
 from phalanx.adapters.kubernetes.client import connect
 from phalanx.adapters.postgres.store import Store
+from phalanx.binder.autoscaling import ROUND_SECONDS, Autoscaling
 from phalanx.binder.cleaning import remove_leftovers
 from phalanx.binder.dispatching import Dispatcher
 from phalanx.runtime import metrics
@@ -31,6 +32,7 @@ async def serve(service: Service) -> None:
                     service.persist(lambda: _listen(service, dispatcher)),
                     service.every(_SWEEP_SECONDS, dispatcher.sweep),
                     service.every(_CLEAN_SECONDS, lambda: remove_leftovers(store.database, client)),
+                    service.every(ROUND_SECONDS, Autoscaling(service, store, client).round),
                     service.probing("kubernetes", client.ping),
                 ],
             )

@@ -73,6 +73,7 @@ _FORMS: Mapping[str, Callable[[str, str], object]] = {
     "pools.name": dns_label,
     "jobs.namespaces": dns_label,
     "adoption.namespaces": dns_label,
+    "autoscaling.namespace": dns_label,
     "health.host": _HOST,
     "web.host": _HOST,
     "logLevel": _one_of("debug", "info", "warning", "error"),

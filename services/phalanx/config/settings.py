@@ -129,6 +129,13 @@ class Adoption:
 
 
 @dataclass(frozen=True, slots=True)
+class AutoscalingSettings:
+    namespace: str | None = None
+    """Where the placeholder pods of waiting jobs go. None makes none."""
+    max_pods: int = 500
+
+
+@dataclass(frozen=True, slots=True)
 class Listener:
     host: str = "127.0.0.1"
     port: int = 0
@@ -150,6 +157,7 @@ class Settings:
     limits: Limits = Limits()
     retention: Retention = Retention()
     adoption: Adoption = Adoption()
+    autoscaling: AutoscalingSettings = AutoscalingSettings()
     health: Listener = Listener()
     """Serves /healthz, /readyz and /metrics. Port 0 picks a free one."""
     web: Listener = Listener(port=8080)

@@ -1,0 +1,46 @@
+"""The jobs from Kafka that more nodes would help, and what their queues may still take."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from phalanx.adapters.postgres.reading import read_jobs
+from phalanx.adapters.postgres.store import Store
+from phalanx.model.plans import WaitReason
+from phalanx.model.records import JobRecord
+from phalanx.model.resources import CPU
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    jobs: Sequence[JobRecord] = ()
+    """The first of each queue, then the second of each, and so on."""
+    parents: dict[str, str | None] = field(default_factory=dict)
+    headroom: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By queue, for the resources that have a max."""
+
+
+async def is_first_binder(store: Store, worker_id: str) -> bool:
+    """Of those seen lately. Two may both think so for a moment."""
+    statement = """SELECT FROM workers
+                   WHERE service = 'binder' AND id < $1 AND last_seen > now() - interval '10 seconds'"""
+    return not await store.database.rows(statement, f"binder-{worker_id}")
+
+
+async def read_demand(store: Store, front: int) -> Demand:
+    parents: dict[str, str | None] = {}
+    headroom: dict[str, dict[str, int]] = {}
+    async with store.database.transaction(snapshot=True) as transaction:
+        statement = "SELECT name, parent, resource, max - used FROM queue_resources"
+        for name, parent, resource, left in await transaction.rows(statement):
+            parents[name] = parent
+            if left is not None:
+                headroom.setdefault(name, {})[resource] = int(left * 1000 if resource == CPU else left)
+        positions = await transaction.rows(
+            """SELECT job_id, position FROM waits
+               WHERE queue = ANY($1) AND position <= $2 AND reason = ANY($3)""",
+            *(list(parents), front, [reason.value for reason in WaitReason if reason.wants_nodes]),
+        )
+        position_of = {job_id: position for job_id, position in positions}
+        ending = "WHERE id = ANY($1) AND origin = '' AND NOT blocked AND state = 'pending'"
+        jobs = await read_jobs(transaction, store.gangs, ending, list(position_of))
+    return Demand(sorted(jobs, key=lambda job: (position_of[job.id], job.id)), parents, headroom)

@@ -17,7 +17,7 @@ class RunTimes:
     def record(self, job: Job, seconds: float) -> None:
         """Call it when a job that ran has ended. The owner who has been idle longest may be forgotten."""
         key = job.namespace, job.owner
-        recent = self._recent[key] = self._recent.pop(key, None) or deque(maxlen=RECENT_JOBS)
+        recent = self._recent[key] = self._recent.pop(key, deque(maxlen=RECENT_JOBS))
         recent.append(seconds)
         if len(self._recent) > _MOST_OWNERS:
             del self._recent[next(iter(self._recent))]

@@ -16,7 +16,8 @@ from phalanx.model.records import Reason
 PROMISED = {
     "jobs": "job_id namespace name run_id owner labels pool queue priority attempt state reason message "
     "min_available replicas running succeeded submitted_at started_at finished_at",
-    "pods": "job_id namespace job role index attempt name node state exit_code reason message started_at finished_at",
+    "pods": "job_id namespace job role index attempt name node state exit_code reason message "
+    "started_at finished_at",
     "pending_jobs": "job_id namespace name pool queue position reason message estimated_start promised_start",
     "queues": "name pool parent resource min max used pending share",
     "nodes": "name pool resource allocatable used foreign_used",

@@ -55,7 +55,8 @@ def kafka_port(keys, tmp_path):
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     (tmp_path / "keystore.pem").write_bytes(pkcs8 + (keys / "server.crt").read_bytes())
-    login = f'org.apache.kafka.common.security.scram.ScramLoginModule required username="phalanx" password="{PASSWORD}";'
+    login = "org.apache.kafka.common.security.scram.ScramLoginModule required "
+    login += f'username="phalanx" password="{PASSWORD}";'
     (tmp_path / "kafka.properties").write_text(f"""
         process.roles=broker,controller
         node.id=1

@@ -85,6 +85,11 @@ class Account:
                 named = True
         return named
 
+    def covered(self) -> tuple[str, ...]:
+        """While it is wholly within its min, the resources named there: asking for one makes a unit safe."""
+        within = all(self.used[resource] <= least for resource, least in self.min.items())
+        return tuple(self.min) if within else ()
+
     def headroom(self, resource: str, *, later: bool = False) -> int:
         """What the cap leaves for a pod that starts now, or once leaving pods have gone."""
         left = self.max[resource] - self.used[resource]

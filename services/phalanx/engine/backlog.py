@@ -3,7 +3,7 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 from enum import Enum
-from itertools import chain
+from itertools import chain, islice
 from operator import itemgetter
 
 from phalanx.engine.demand import Demand
@@ -16,6 +16,11 @@ Row = tuple[int, bool, float, int, float, Job, "Bucket"]
 
 _BLOCK = 512
 _limit = itemgetter(4)
+
+
+def expected_seconds(row: Row) -> float:
+    predicted = row[5].predicted_seconds
+    return row[4] if predicted is None else min(predicted, row[4])
 
 
 class Standing(Enum):
@@ -110,6 +115,14 @@ class Bucket:
     def shortest(self) -> Row:
         """The first of the rows with the shortest limit."""
         return min(self._blocks[min(range(len(self._blocks)), key=self._shortest_in)], key=_limit)
+
+    def briefest(self, longest: float) -> Row | None:
+        """Among the first rows whose limit is at most `longest`, the one that should end soonest."""
+        blocks = (
+            block for at, block in enumerate(self._blocks) if block and self._shortest_in(at) <= longest
+        )
+        rows = (row for row in chain.from_iterable(blocks) if row[4] <= longest)
+        return min(islice(rows, _BLOCK), key=expected_seconds, default=None)
 
     def _shortest_in(self, at: int) -> float:
         shortest = self._shortest[at]

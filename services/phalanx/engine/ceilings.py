@@ -3,7 +3,7 @@
 import numpy as np
 
 from phalanx.engine.demand import Kind
-from phalanx.engine.nodes import MOST_SLOTS, Ints, Mask, Nodes, slots
+from phalanx.engine.nodes import MOST_SLOTS, Floats, Ints, Mask, Nodes, slots
 from phalanx.engine.sites import Sites
 
 _MOST_KINDS = 500
@@ -34,6 +34,22 @@ class Ceilings:
         """By the kinds' numbers."""
         self._follow()
         return self._counts
+
+    def gains(self, columns: Ints, before: Ints, after: Ints, numbers: Ints) -> Floats:
+        """By node and kind: how many more pods fit in the room after than in the room before."""
+        # Amounts stay below 2**51, so these floats divide exactly, and the half keeps 0 / 0 away.
+        room = np.maximum(np.hstack([after, before]), 0) + 0.5
+        fitting = np.full((room.shape[1], len(numbers)), float(MOST_SLOTS))
+        with np.errstate(divide="ignore"):
+            for free, wanted in zip(
+                room, self._requests.take(numbers, axis=1).astype(np.float64), strict=True
+            ):
+                if wanted.any():
+                    np.minimum(fitting, free[:, None] / wanted, out=fitting)
+        np.floor(fitting, out=fitting)
+        gained: Floats = fitting[: len(columns)] - fitting[len(columns) :]
+        gained *= self._usable.take(columns, axis=0).take(numbers, axis=1)
+        return gained
 
     def tidy(self, buckets: int) -> None:
         """Forget all kinds once most are of jobs that have left. Numbers stay valid between two calls."""
@@ -90,14 +106,8 @@ class Ceilings:
         elif nodes.touched:
             columns = np.fromiter(nodes.touched, np.int64, len(nodes.touched))
             now = nodes.free().take(columns, axis=1)
-            room = np.maximum(np.hstack([now, self._seen.take(columns, axis=1)]), 0)[:, :, None]
-            wanted = self._requests[:, None, :]
-            fitting = np.where(wanted > 0, room // np.maximum(wanted, 1), MOST_SLOTS).min(
-                axis=0, initial=MOST_SLOTS
-            )
-            self._counts += ((fitting[: len(columns)] - fitting[len(columns) :]) * self._usable[columns]).sum(
-                axis=0
-            )
+            gains = self.gains(columns, self._seen.take(columns, axis=1), now, np.arange(len(self._kinds)))
+            self._counts[: len(self._kinds)] += gains.sum(axis=0).astype(np.int64)
             self._seen[:, columns] = now
         nodes.touched.clear()
         nodes.freed = False

@@ -7,13 +7,13 @@ from math import inf
 from phalanx.engine import timers
 from phalanx.engine.actions import Actions
 from phalanx.engine.backfill import Admission, Heads
-from phalanx.engine.backlog import Row
+from phalanx.engine.backlog import Bucket, Row, expected_seconds
 from phalanx.engine.constraints import is_constrained
 from phalanx.engine.demand import Ask
 from phalanx.engine.fit import Unit, everyone, fit_now
 from phalanx.engine.grounds import Grounds
 from phalanx.engine.holds import settle_holds
-from phalanx.engine.order import Standing, Walk, standing
+from phalanx.engine.order import Precedence, Walk, precedence
 from phalanx.engine.reservation import Reservation
 from phalanx.engine.sieve import Sieve
 from phalanx.engine.state import State
@@ -80,7 +80,7 @@ class Pass:
 
     def run(self) -> None:
         state = self._state
-        shortest = state.policy.backfill.order is BackfillOrder.SHORTEST
+        shortest = state.policy.backfill.order is not BackfillOrder.QUEUE
         self._walk(heads_only=shortest)
         if shortest and self._heads.all and not self._must_stop():
             self._shortest_first()
@@ -109,29 +109,33 @@ class Pass:
                 walk.also_visit(unit.bucket.after(row, longest + (self._now if unit.run else 0)))
 
     def _shortest_first(self) -> None:
-        """Backfill candidates by their time limit, and then in queue order."""
-        state = self._state
-        heap: list[tuple[float, list[Standing], Row]] = []
-        standings: dict[str, list[Standing]] = {}
+        """Backfill candidates by their time limit or predicted run time, and then in queue order."""
+        state, now = self._state, self._now
+        predicts = state.policy.backfill.order is BackfillOrder.PREDICTED
+        heap: list[tuple[float, list[Precedence], Row]] = []
+        precedences: dict[str, list[Precedence]] = {}
 
-        def offer(row: Row) -> None:
-            leaf = state.accounts.leaf(row[6].queue)
-            if leaf.name not in standings:
-                standings[leaf.name] = [standing(state, account, row) for account in reversed(leaf.path)]
-            heapq.heappush(heap, (Unit(state, row, self._now).seconds, standings[leaf.name], row))
+        def offer(bucket: Bucket, longest: float = inf) -> None:
+            if row := bucket.briefest(longest) if predicts else bucket.shortest():
+                if bucket.queue not in precedences:
+                    path = reversed(state.accounts.leaf(bucket.queue).path)
+                    precedences[bucket.queue] = [precedence(state, account, row) for account in path]
+                seconds = min(Unit(state, row, now).seconds, expected_seconds(row) if predicts else inf)
+                heapq.heappush(heap, (seconds, precedences[bucket.queue], row))
 
         for name, fronts in state.backlog.fronts.items():
             leaf = state.accounts.leaf(name)
             for front in fronts if leaf.takes_jobs else ():
                 if self._sieve(leaf, [front], 0):
-                    offer(front[6].shortest())
+                    offer(front[6])
         while heap and not self._must_stop():
             row = heapq.heappop(heap)[2]
-            started = (
-                state.backlog.rows.get(row[3]) is row and self._turn(Unit(state, row, self._now)) is None
-            )
-            if started and row[6].size:
-                offer(row[6].shortest())
+            if state.backlog.rows.get(row[3]) is row:
+                longest = self._turn(Unit(state, row, now))
+                if longest is None and row[6].size:
+                    offer(row[6])
+                elif predicts and longest is not None and -inf < longest < row[4]:
+                    offer(row[6], longest)
 
     def _turn(self, unit: Unit, *, may_start: bool = True) -> float | None:
         """Start the unit, evict for it, or make it a head.

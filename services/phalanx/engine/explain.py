@@ -104,7 +104,7 @@ class Explainer:
     def _describe(self, unit: Unit, ask: Ask, room: Ints, present: Present) -> Wait:
         state, ever = self._state, present is nobody
         reason = WaitReason.TOO_LARGE if ever else WaitReason.INSUFFICIENT_RESOURCES
-        when = " even with all other jobs gone" if ever else ""
+        when = ", even with all other jobs gone" if ever else ""
         for kind, count in ask.parts:
             if not state.site(kind).usable.any():
                 return Wait(WaitReason.NO_MATCHING_NODES, self._no_nodes(kind))
@@ -126,7 +126,7 @@ class Explainer:
             )
             counts = f"of {_nodes(int(np.any(roomy, axis=0).sum()))} with room, {passing.sum()} would take the first"
             return Wait(
-                WaitReason.CONSTRAINTS, f"cannot place {_pods(ask.size)} under {names}{when}; {counts}"
+                WaitReason.CONSTRAINTS, f"cannot place {_pods(ask.size)} under {names}; {counts}{when}"
             )
         numbers, size = state.nodes.domains(label)
         fitting = sum(
@@ -157,9 +157,11 @@ class Explainer:
             return f"needs {_pods(count)} of {each}{where}; there is room for {together}"
         free = np.maximum(room[row][usable], 0).tolist()
         split = f" ({count} x {_amount(resource, amount)})" if count > 1 and resource != PODS else ""
-        pieces = f", in pieces of at most {_amount(resource, max(free))}" if sum(free) > max(free) else ""
         needs = f"needs {_amount(resource, amount * count)} {resource}{split}{where}"
-        return f"{needs}; {_amount(resource, sum(free))} free{pieces}"
+        if sum(free) < amount * count:
+            return f"{needs}; only {_amount(resource, sum(free))} free"
+        pieces = f"in pieces of at most {_amount(resource, max(free))}"
+        return f"{needs}; {_amount(resource, sum(free))} free, but {pieces} that hold {_pods(fitting)}"
 
     def _lack_together(self, ask: Ask, room: Ints) -> str:
         state = self._state

@@ -226,8 +226,7 @@ def _reclaimable_leaves(
     """Each with the resources named by the queues on the way down that are wholly within their min."""
     if not account.reclaimable:
         return
-    if all(account.used[resource] <= least for resource, least in account.min.items()):
-        covered += tuple(account.min)
+    covered += account.covered()
     if account.priorities:
         yield account, covered
     for child in account.children:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from phalanx.model.cluster import Node
-from phalanx.model.resources import PODS, Amounts
+from phalanx.model.resources import MAX_AMOUNT, PODS, Amounts
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -15,8 +15,6 @@ Mask = NDArray[np.bool_]
 Request = tuple[tuple[int, int], ...]
 """Amounts by the resource's row in the matrices."""
 
-# Amounts are cut off here so that sums stay inside int64. A request that was cut fits no node.
-_LARGEST = 2**56
 MOST_SLOTS = 2**31
 _LONGEST_LOG = 100_000
 
@@ -87,7 +85,7 @@ class Nodes:
         return self.physical + self.leaving - self.held
 
     def request(self, requests: Amounts) -> Request:
-        return tuple((self._row(name), min(amount, _LARGEST + 1)) for name, amount in requests)
+        return tuple((self._row(name), min(amount, MAX_AMOUNT + 1)) for name, amount in requests)
 
     def column(self, name: str) -> int:
         if (column := self.columns.get(name)) is not None:
@@ -120,7 +118,7 @@ class Nodes:
         self.physical[:, column] -= self.empty[:, column]
         self.allocatable[:, column] = 0
         for row, amount in offered:
-            self.allocatable[row, column] = min(amount, _LARGEST)
+            self.allocatable[row, column] = min(amount, MAX_AMOUNT)
         self.empty[:, column] = self.allocatable[:, column]
         for request in foreign:
             charge(self.empty, request, (column,))

@@ -10,10 +10,10 @@ from phalanx.engine.state import State
 
 Sift = Callable[[Account, Sequence[Row], int], Row | None]
 """The first of a leaf's rows, from this index on, that is worth a turn."""
-Standing = tuple[bool, float, float, int]
+Precedence = tuple[bool, float, float, int]
 
 
-def standing(state: State, account: Account, row: Row) -> Standing:
+def precedence(state: State, account: Account, row: Row) -> Precedence:
     """Among siblings: a guaranteed next unit first, then the lowest share, then the earlier submit time."""
     share = state.accounts.share(account)
     if state.policy.fair_share.half_life_seconds:
@@ -95,14 +95,14 @@ class Walk:
                 yield row
                 cursor.pass_by(row)
             return
-        heaps: dict[Account | None, list[tuple[Standing, Account, Row]]] = {None: []}
+        heaps: dict[Account | None, list[tuple[Precedence, Account, Row]]] = {None: []}
         waiting = {account for leaf in self._cursors for account in leaf.path}
 
         def enter(account: Account) -> None:
             below = heaps.get(account)
             row = self._cursors[account].peek() if account in self._cursors else below and below[0][2]
             if row:
-                entry = (standing(self._state, account, row), account, row)
+                entry = (precedence(self._state, account, row), account, row)
                 heapq.heappush(heaps.setdefault(account.parent, []), entry)
 
         for account in sorted(waiting, key=lambda account: -account.number):

@@ -14,6 +14,11 @@ from phalanx.engine.backlog import Row
 from phalanx.engine.grounds import fair_limits, highest_levels
 from phalanx.engine.nodes import Floats, Mask
 from phalanx.engine.state import State
+from phalanx.engine.supply import Supply
+from phalanx.model.resources import PODS
+
+_FEW_BUCKETS = 2
+"""Up to here a search for each is cheaper than lining up the supply."""
 
 
 class Sieve:
@@ -74,27 +79,27 @@ class Sieve:
     def _test_eviction(self) -> Mask:
         state, table = self._state, self._state.roster
         leaves = [state.accounts.leaf(name) for name in state.backlog.fronts]
+        if len(leaves) == 1 and _stands_alone(state, leaves[0]):
+            return np.zeros(len(table.live), np.bool_)
         lowest = np.full(len(state.accounts.all), inf)
         for leaf in leaves if state.policy.preemption.enabled else ():
             lowest[leaf.number] = min(leaf.priorities, default=inf)
-        may_evict: Mask = table.priorities > lowest[table.leaves]
+        outranking = table.priorities > lowest[table.leaves]
+        may_evict: Mask = outranking & table.live
         levels = highest_levels(state) if state.policy.reclaim.enabled else {}
-        for depth in range(max((len(leaf.path) for leaf in leaves), default=0) if levels else 0):
-            forks = {
-                leaf: leaf.path[depth]
-                for leaf in leaves
-                if depth < len(leaf.path) and leaf.path[depth] in levels
-            }
+        guaranteed = np.zeros(len(may_evict), np.bool_)
+        for height in range(max((len(leaf.path) for leaf in leaves), default=0) if levels else 0):
+            forks = {leaf: own for leaf in leaves for own in leaf.path[height : height + 1] if own in levels}
             if state.policy.reclaim.fair_share:
-                may_evict |= self._within(
-                    {leaf: fair_limits(state, own, levels[own]) for leaf, own in forks.items()}, -1
-                )
+                limits = {leaf: fair_limits(state, own, levels[own]) for leaf, own in forks.items()}
+                may_evict |= self._within(limits, -1) & table.live
             if left := {leaf: _left_of_min(own) for leaf, own in forks.items() if own.min}:
-                unnamed = self._within(
-                    {leaf: dict.fromkeys(amounts, 0) for leaf, amounts in left.items()}, inf
-                )
-                may_evict |= self._within(left, -1) & ~unnamed
-        return may_evict
+                unnamed = self._within({leaf: dict.fromkeys(named, 0) for leaf, named in left.items()}, inf)
+                guaranteed |= self._within(left, -1) & ~unnamed
+        doubtful = (may_evict & ~guaranteed).nonzero()[0]
+        if len(doubtful) > _FEW_BUCKETS:
+            may_evict[doubtful] = Supply(state).could_serve(doubtful, outranking[doubtful])
+        return may_evict | guaranteed
 
     def _within(self, limits: Mapping[Account, Mapping[str, float]], otherwise: float) -> Mask:
         """Whether each bucket asks for no more than its leaf's limits. `otherwise` limits the other leaves."""
@@ -107,6 +112,13 @@ class Sieve:
                     most[rows[resource], leaf.number] = max(0, amount)
         within: Mask = (state.roster.requests <= most.take(state.roster.leaves, axis=1)).all(axis=0)
         return within
+
+
+def _stands_alone(state: State, leaf: Account) -> bool:
+    """Whether nothing runs but its own jobs, none of which a waiting one outranks."""
+    highest = -state.backlog.fronts[leaf.name][0][0]
+    running = sum(account.used[PODS] for account in state.accounts.top)
+    return running == leaf.used[PODS] and highest <= min(leaf.priorities, default=highest)
 
 
 def _headroom(leaf: Account) -> dict[str, float]:

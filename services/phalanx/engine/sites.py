@@ -71,9 +71,7 @@ def _judge(site: Site, shape: PodShape, column: int, node: Node | None, labels: 
     if node is None:
         site.selected[column] = site.tolerated[column] = site.usable[column] = False
         return
-    selected = all(labels.get(key) == value for key, value in shape.node_selector) and (
-        shape.node_affinity is None or any(term.matches(node.name, labels) for term in shape.node_affinity)
-    )
+    selected = shape.selects(node.name, labels)
     repelling = [taint.effect for taint in node.taints if not _tolerates(shape, taint)]
     soft = repelling.count("PreferNoSchedule")
     tolerated = soft == len(repelling)

@@ -73,6 +73,8 @@ class Job:
     gang: Gang
     time_limit_seconds: float | None = None
     owner: str = ""
+    predicted_seconds: float | None = None
+    """How long it will probably run. It only orders backfill candidates; promises rest on the limit."""
 
     def pod_labels(self, role: Role) -> dict[str, str]:
         """The labels that all pods of this role carry."""

@@ -18,6 +18,7 @@ class BackfillMode(StrEnum):
 class BackfillOrder(StrEnum):
     QUEUE = "queue"
     SHORTEST = "shortest"
+    PREDICTED = "predicted"
 
 
 @dataclass(frozen=True, slots=True)

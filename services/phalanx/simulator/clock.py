@@ -14,6 +14,7 @@ from math import inf
 from phalanx.engine import Pool
 from phalanx.model.jobs import NOT_STARTED, PlacedPod, Presence
 from phalanx.model.plans import Evict, Start, Victim
+from phalanx.model.predictions import RunTimes
 from phalanx.model.records import Reason
 from phalanx.simulator.lives import Life
 from phalanx.simulator.outcome import OnEvent, OnProgress, Outcome, PodEvent
@@ -51,6 +52,7 @@ class Simulation:
         self._order = count()
         self._wake_at: float | None = None
         self._ended = 0
+        self._run_times = RunTimes()
         self._last_event_at = 0.0
         self._succeeded: dict[tuple[str, str], bool] = {}
         self._dependents: defaultdict[tuple[str, str], list[Life]] = defaultdict(list)
@@ -121,7 +123,8 @@ class Simulation:
                 self._tell_engine(life)
 
     def _arrive(self, arrival: Arrival) -> None:
-        life = self._lives[arrival.job.id] = Life(arrival)
+        job = replace(arrival.job, predicted_seconds=self._run_times.predict(arrival.job))
+        life = self._lives[job.id] = Life(replace(arrival, job=job))
         self._last_event_at = self.now
         if not (arrival.depends_on or arrival.held):
             self.pool.put(life.job, NOT_STARTED)
@@ -183,6 +186,8 @@ class Simulation:
 
     def _close(self, life: Life, state: str, reason: str, message: str) -> None:
         self._finish(life, list(life.running.values()))
+        if life.clock_started_at is not None:
+            self._run_times.record(life.job, self.now - life.clock_started_at)
         outcome = life.outcome
         outcome.state, outcome.reason, outcome.message, outcome.finished_at = state, reason, message, self.now
         life.done, life.running = frozenset(), {}

@@ -42,3 +42,13 @@ async def phalanx(sandbox, tmp_path):
 
     async with installed(sandbox, tmp_path) as installation:
         yield installation
+
+
+@pytest.fixture
+async def native(phalanx):
+    """Makes pods, Jobs, PodGroups and queues in the namespace of `phalanx`."""
+    from tests.rig.native import Workloads
+
+    workloads = Workloads(phalanx)
+    yield workloads
+    await workloads.clear()

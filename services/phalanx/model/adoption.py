@@ -64,10 +64,8 @@ def follow(
     for row in list(job.pods):
         _follow_row(job, row, pods.get(row.uid or ""), at, around)
     roles = Roles(job)
-    for row in job.pods:
-        member = pods.get(row.uid or "")
-        if member and (is_present(row) or is_unplaced(row)) and roles.name_of(member.pod.role) != row.role:
-            (row.role, row.index), row.requests = roles.claim(member.pod.role), member.pod.role.shape.requests
+    staying = [row for row in job.pods if is_present(row) or is_unplaced(row)]
+    roles.recast((row, pods[row.uid].pod.role) for row in staying if row.uid in pods)
     newcomers = [member for uid, member in pods.items() if uid not in known and member.is_live]
     for member in sorted(newcomers, key=lambda each: (each.pod.created_at or 0, each.pod.name)):
         pod = member.pod

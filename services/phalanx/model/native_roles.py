@@ -58,6 +58,26 @@ class Roles:
         self._replicas[name] = max(self._replicas[name], index + 1)
         return name, index
 
+    def recast(self, kinds: Iterable[tuple[PodRecord, Role]]) -> None:
+        """Move the pods whose labels or shape have changed. The roles that they leave close ranks."""
+        moving = [(pod, kind) for pod, kind in kinds if self.name_of(kind) != pod.role]
+        if not moving:
+            return
+        self._taken -= {pod.slot for pod, _ in moving}
+        self._replicas.subtract(pod.role for pod, _ in moving)
+        for name, index in self._job.done:
+            self._replicas[name] = max(self._replicas[name], index + 1)
+        moving += [
+            (pod, self._kinds[pod.role])
+            for pod in self._job.pods
+            if (is_present(pod) or is_unplaced(pod))
+            and pod.slot in self._taken
+            and pod.index >= self._replicas[pod.role]
+        ]
+        self._taken -= {pod.slot for pod, _ in moving}
+        for pod, kind in moving:
+            (pod.role, pod.index), pod.requests = self.claim(kind), kind.shape.requests
+
     def listed(self, task_minimums: Mapping[str, int]) -> tuple[Role, ...]:
         """A role stays while it has a pod or a success, and a task always keeps one."""
         job = self._job

@@ -13,6 +13,7 @@ from phalanx.adapters.kubernetes.watching import Changed, Interrupted, Listed, w
 from phalanx.formats.nodes import node_of
 from phalanx.formats.sightings import seconds_of
 from phalanx.model.cluster import ForeignPod, Node
+from phalanx.observer.native.roster import Roster
 from phalanx.observer.pods import SeenPod, seen_pod
 from phalanx.runtime import metrics
 from phalanx.runtime.service import Service
@@ -38,6 +39,10 @@ class Cluster:
         self.unrecorded: list[SeenPod] = []
         """Sightings of our pods, in order, that Postgres does not have yet."""
         self.changed_nodes: set[str] = set()
+        self.roster = Roster()
+        self.has_been_adopted = False
+        self.first_published_at = float("inf")
+        """On the monotonic clock."""
         self.has_been_recorded = False
         """Whether Postgres has had every pod of the first list."""
         self.sighted = asyncio.Event()
@@ -50,9 +55,10 @@ class Cluster:
         self._instance = instance
 
     def watches(self) -> list[Watch]:
+        read_pod = partial(seen_pod, instance=self._instance, settings=self._service.settings)
         return [
             self.follow("/api/v1/nodes", _node, self._take_nodes),
-            self.follow("/api/v1/pods", partial(seen_pod, instance=self._instance), self._take_pods),
+            self.follow("/api/v1/pods", read_pod, self._take_pods),
         ]
 
     def follow(
@@ -70,7 +76,7 @@ class Cluster:
                 if self.behind.pop(path, None):
                     self.inventory_changed.set()
                     self.sighted.set()
-                while len(self.unrecorded) > _MOST_UNRECORDED:
+                while len(self.unrecorded) + self.roster.gone > _MOST_UNRECORDED:
                     self.recorded.clear()
                     await self.recorded.wait()
 
@@ -128,7 +134,9 @@ class Cluster:
         known = self.pods.get(seen.uid)
         if known is not None and known.placed is not None and pod.placed is None:
             # Someone has taken our label off it, and it is ours all the same.
-            pod = replace(pod, placed=known.placed, footprint=None)
+            pod = SeenPod(pod.namespace, pod.name, seen, known.placed)
+        if pod.placed is None:
+            self.roster.take(known, pod)
         if seen.gone:
             self.pods.pop(seen.uid, None)
             self.orphans.pop(seen.uid, None)

@@ -7,15 +7,20 @@ from phalanx.adapters.kafka.consuming import Record
 from phalanx.adapters.kafka.leading import Leader
 from phalanx.adapters.kafka.topics import Topic
 from phalanx.adapters.kubernetes.client import Kubernetes, connect
-from phalanx.adapters.postgres.epochs import take_over
+from phalanx.adapters.postgres.epochs import Epoch, take_over
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.redis.inventory import Inventory, open_inventory
+from phalanx.config.settings import Settings
 from phalanx.observer.cluster import Cluster
+from phalanx.observer.native.adopting import Adopter
+from phalanx.observer.native.definitions import Definitions
 from phalanx.observer.outcomes import Outcomes
 from phalanx.observer.publishing import Publisher
 from phalanx.observer.reconciling import Reconciler
 from phalanx.observer.surroundings import SurroundingsWatch
 from phalanx.runtime.service import Service, run_beside
+
+_SCOPE_SECONDS = 0.25
 
 
 class Observer:
@@ -35,20 +40,36 @@ class Observer:
             self._service.wait_on("cluster", None)
 
     async def _observe(self) -> None:
-        service, store, client = self._service, self._store, self._client
+        service = self._service
         service.wait_on("cluster", "taking over")
-        epoch = await take_over(store.database, "observer")
+        epoch = await take_over(self._store.database, "observer")
+        with service.active_for([pool.name for pool in service.settings.pools]):
+            while not service.stopping.is_set():
+                await self._follow_cluster(epoch)
+
+    async def _follow_cluster(self, epoch: Epoch) -> None:
+        """Returns when the settings change which pods are ours, because all must then be read anew."""
+        service, store, client = self._service, self._store, self._client
+        scope = _scope(service.settings)
         cluster = Cluster(service, client, store.instance)
         surroundings = SurroundingsWatch(cluster)
+        definitions = Definitions(service, cluster)
         outcomes = Outcomes(store, epoch, cluster)
+        adopter = Adopter(service, store, epoch, cluster, definitions)
         reconciler = Reconciler(service, store, client, epoch, cluster)
         publisher = Publisher(service, store, self._inventory, epoch, cluster, surroundings)
-        loops = [outcomes.run, reconciler.run, reconciler.remove_orphans, publisher.run]
-        with service.active_for([pool.name for pool in service.settings.pools]):
-            await run_beside(
-                service.stopping.wait(),
-                [*cluster.watches(), *surroundings.watches(), *map(service.persist, loops)],
-            )
+        loops = [outcomes.run, adopter.run, reconciler.run, reconciler.remove_orphans, publisher.run]
+        watches = [*cluster.watches(), *surroundings.watches(), *definitions.watches()]
+
+        async def while_in_scope() -> None:
+            while await service.pause(_SCOPE_SECONDS) and _scope(service.settings) == scope:
+                pass
+
+        await run_beside(while_in_scope(), [*watches, *map(service.persist, loops)])
+
+
+def _scope(settings: Settings) -> object:
+    return settings.scheduling.scheduler_names, settings.adoption
 
 
 async def serve(service: Service) -> None:

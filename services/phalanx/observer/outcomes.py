@@ -33,7 +33,7 @@ class Outcomes:
                 del cluster.unrecorded[: len(batch)]
                 cluster.recorded.set()
                 continue
-            if not cluster.behind and not cluster.has_been_recorded:
+            if cluster.has_been_adopted and not cluster.behind and not cluster.has_been_recorded:
                 cluster.has_been_recorded = True
                 cluster.inventory_changed.set()
             await cluster.sighted.wait()

@@ -1,17 +1,22 @@
 """The little that the observer keeps of each pod in the cluster."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import structlog
 
 from phalanx.adapters.kubernetes.client import Object
+from phalanx.config.native_terms import is_adopted
+from phalanx.config.settings import Settings
 from phalanx.contract.rendering import INSTANCE_ANNOTATION, PLACEMENT_ANNOTATION
+from phalanx.formats.native import group_key, native_pod
 from phalanx.formats.pods import foreign_pod
 from phalanx.formats.sightings import sighting_of
 from phalanx.model.cluster import ForeignPod
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs import JOB_ID_LABEL
 from phalanx.model.members import Sighting
+from phalanx.model.native import GroupKey, NativePod
 from phalanx.model.resources import PODS, Amounts
 
 log = structlog.get_logger(__name__)
@@ -27,6 +32,14 @@ class Placed:
     pod_id: int
 
 
+class Unscheduled(NamedTuple):
+    """What a pod's `PodScheduled` condition says, and the version of the pod that says so."""
+
+    version: str
+    reason: str
+    message: str
+
+
 @dataclass(frozen=True, slots=True)
 class SeenPod:
     namespace: str
@@ -34,16 +47,34 @@ class SeenPod:
     sighting: Sighting
     placed: Placed | None = None
     footprint: ForeignPod | None = None
-    """What it takes on its node while it lives. Not read for a pod that we created: its row has that."""
+    """What it takes on its node while it lives. Not read for a pod of ours: its row has that."""
+    native: NativePod | None = None
+    unscheduled: Unscheduled | None = None
+    """Set for a native pod with no node."""
+    others_group: GroupKey | None = None
+    """The group of a foreign pod."""
 
 
-def seen_pod(pod: Object, instance: str) -> SeenPod:
+def seen_pod(pod: Object, instance: str, settings: Settings) -> SeenPod:
     metadata, sighting = pod["metadata"], sighting_of(pod)
-    placed = _placed(metadata, instance)
-    takes_room = placed is None and sighting.node is not None and not sighting.ended
-    return SeenPod(
-        metadata["namespace"], metadata["name"], sighting, placed, footprint_of(pod) if takes_room else None
-    )
+    namespace, name = metadata["namespace"], metadata["name"]
+    if placed := _placed(metadata, instance):
+        return SeenPod(namespace, name, sighting, placed)
+    if (
+        pod["spec"].get("schedulerName") in settings.scheduling.scheduler_names
+        and is_adopted(settings, namespace)
+        and (metadata.get("annotations") or {}).get(INSTANCE_ANNOTATION, instance) == instance
+    ):
+        unscheduled = None if sighting.node else _unscheduled(pod)
+        return SeenPod(namespace, name, sighting, native=native_pod(pod), unscheduled=unscheduled)
+    footprint = footprint_of(pod) if sighting.node is not None and not sighting.ended else None
+    return SeenPod(namespace, name, sighting, footprint=footprint, others_group=group_key(metadata))
+
+
+def _unscheduled(pod: Object) -> Unscheduled:
+    conditions = (pod.get("status") or {}).get("conditions") or ()
+    found: Object = next((each for each in conditions if each["type"] == "PodScheduled"), {})
+    return Unscheduled(pod["metadata"]["resourceVersion"], found.get("reason", ""), found.get("message", ""))
 
 
 def footprint_of(pod: Object) -> ForeignPod:

@@ -1,6 +1,7 @@
 """Writes the nodes to Postgres and then to Redis, and keeps confirming that they are current."""
 
 import asyncio
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -57,6 +58,7 @@ class Publisher:
                 cursor = await self._publish(cursor, pools)
                 if cursor is None:
                     continue
+                cluster.first_published_at = min(cluster.first_published_at, time.monotonic())
             await wait_for(
                 cluster.inventory_changed, min(_CONFIRM_SECONDS, service.settings.redis.stale_seconds / 3)
             )

@@ -78,7 +78,9 @@ class Reconciler:
         cluster = self._cluster
         rows = await open_pods(self._store.database)
         expected = {pod.sighting.uid for pod in cluster.unrecorded}
-        unseen = [row for row in rows if row.uid and row.uid not in cluster.pods and row.uid not in expected]
+        # Adoption compares native jobs with their pods by itself.
+        created = [row for row in rows if row.uid and not row.native]
+        unseen = [row for row in created if row.uid not in cluster.pods and row.uid not in expected]
         # The watch may only be late, so a pod is lost when a fresh read cannot find it either.
         vanished = [row for row in unseen if await self._is_gone(row)]
         if vanished:
@@ -89,6 +91,7 @@ class Reconciler:
             row
             for row in rows
             if row.node is not None
+            and not self._service.settings.adoption.shadow
             and (
                 row.node not in cluster.nodes
                 or cluster.not_ready_since.get(row.node, float("inf")) <= lost_before

@@ -30,6 +30,7 @@ class OpenPod(NamedTuple):
     name: str
     uid: str | None
     node: str | None
+    native: bool
 
 
 def node_row(node: Node, pool: str | None, node_type: str) -> NodeRow:
@@ -58,7 +59,7 @@ async def write_nodes(
 
 async def open_pods(database: Database) -> list[OpenPod]:
     rows = await database.rows(
-        """SELECT p.id, p.job_id, j.namespace, p.name, p.uid, p.node
+        """SELECT p.id, p.job_id, j.namespace, p.name, p.uid, p.node, j.origin <> ''
            FROM pods p JOIN jobs j ON j.id = p.job_id WHERE p.finished_at IS NULL"""
     )
     return [OpenPod(*row) for row in rows]

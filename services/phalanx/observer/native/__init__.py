@@ -1,0 +1,1 @@
+"""Native pods: adopts them as jobs, and writes back what their users look at."""

@@ -1,0 +1,98 @@
+"""Watches PodGroups, Queues, ElasticQuotas and PriorityClasses. A kind that is not installed is empty."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from phalanx.adapters.kubernetes.watching import Changed, Listed
+from phalanx.config.native_terms import Rules, is_adopted, rules_of
+from phalanx.formats.dialects import KINDS, Definition, Kind, priority_class, read_definition
+from phalanx.model.native import GroupKey, PriorityClass
+from phalanx.observer.cluster import Cluster, Watch
+from phalanx.runtime.service import Service
+
+_CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
+_Class = tuple[str, PriorityClass]
+
+
+class Definitions:
+    def __init__(self, service: Service, cluster: Cluster) -> None:
+        self._service = service
+        self._cluster = cluster
+        self._objects: dict[str, dict[tuple[str, str], Definition]] = {kind.path(): {} for kind in KINDS}
+        self._by_link: dict[str, list[dict[tuple[str, str], Definition]]] = {}
+        for kind in KINDS:
+            self._by_link.setdefault(kind.link, []).append(self._objects[kind.path()])
+        self._classes: dict[str, PriorityClass] = {}
+        self._rules: Rules | None = None
+
+    def watches(self) -> list[Watch]:
+        follow = self._cluster.follow
+        return [
+            follow(_CLASSES, priority_class, self._take_classes),
+            *(
+                follow(kind.path(), partial(read_definition, kind), partial(self._take, kind))
+                for kind in KINDS
+            ),
+        ]
+
+    def rules(self) -> Rules:
+        """The very same object is returned for as long as nothing changes."""
+        if self._rules is None or self._rules.settings is not self._service.settings:
+            self._rules = rules_of(self._service.settings, self.queues(), self._classes)
+        return self._rules
+
+    def queues(self) -> Iterator[Definition]:
+        """The Queues and ElasticQuotas."""
+        for objects in self._by_link[""]:
+            yield from objects.values()
+
+    def group_keys(self) -> list[GroupKey]:
+        return [
+            GroupKey(*name, link)
+            for link, kinds in self._by_link.items()
+            for objects in (kinds if link else ())
+            for name in objects
+        ]
+
+    def groups(self, key: GroupKey) -> list[Definition]:
+        """The PodGroups that the key's pods could mean. The first is the one in force."""
+        name = key.namespace, key.name
+        return [objects[name] for objects in self._by_link.get(key.link, ()) if name in objects]
+
+    def _take(self, kind: Kind, update: Listed[Definition] | Changed[Definition]) -> None:
+        objects, roster = self._objects[kind.path()], self._cluster.roster
+        if isinstance(update, Listed):
+            listed = {(each.namespace, each.name) for each in update.items}
+            changes = [(each, True) for name, each in objects.items() if name not in listed]
+            changes += [(each, False) for each in update.items]
+        else:
+            changes = update.items
+        for each, deleted in changes:
+            if each.namespace and not is_adopted(self._service.settings, each.namespace):
+                continue
+            before = objects.pop((each.namespace, each.name), None)
+            if not deleted:
+                objects[each.namespace, each.name] = each
+            is_news = deleted or before != each
+            if each.group is not None and is_news:
+                roster.touch([each.group.key])
+            elif each.group is not None:
+                roster.unreported[each.group.key] = None
+            elif is_news:
+                self._outdate()
+
+    def _take_classes(self, update: Listed[_Class] | Changed[_Class]) -> None:
+        before = dict(self._classes)
+        if isinstance(update, Listed):
+            self._classes = dict(update.items)
+        else:
+            for (name, found), deleted in update.items:
+                self._classes[name] = found
+                if deleted:
+                    del self._classes[name]
+        if self._classes != before:
+            self._outdate()
+
+    def _outdate(self) -> None:
+        self._rules = None
+        self._cluster.roster.touch(())

@@ -4,13 +4,22 @@ import sys
 
 import typer
 
+from phalanx.cli.changes import NO_SUCH_JOB, cancel, hold, release, reprioritize
+from phalanx.cli.cluster import nodes, queues, usage
 from phalanx.cli.crds import crds
 from phalanx.cli.demo import demo
+from phalanx.cli.doctor import doctor
+from phalanx.cli.explain import describe, why
+from phalanx.cli.jobs import jobs
+from phalanx.cli.logs import logs
+from phalanx.cli.printing import note
+from phalanx.cli.plan import plan
 from phalanx.cli.replay import replay
 from phalanx.cli.sandbox import app as sandbox
 from phalanx.cli.serving import db, run
 from phalanx.cli.simulate import simulate
-from phalanx.model.errors import InvalidInput, Unavailable
+from phalanx.cli.submit import submit
+from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -20,12 +29,19 @@ def phalanx() -> None:
     """Gang scheduling for Kubernetes: jobs in through Kafka, state out through SQL."""
 
 
+for command in (submit, jobs, why, describe, logs, cancel, hold, release):
+    app.command()(command)
+# So that a negative priority is not taken for a flag.
+app.command(context_settings={"ignore_unknown_options": True})(reprioritize)
+for command in (queues, nodes, usage, doctor):
+    app.command()(command)
 app.command()(run)
 app.add_typer(db, name="db")
 app.command()(simulate)
 app.command()(replay)
 app.add_typer(sandbox, name="sandbox")
 app.command()(demo)
+app.command()(plan)
 app.command()(crds)
 
 
@@ -33,8 +49,11 @@ def main() -> None:
     try:
         app(prog_name="phalanx")
     except InvalidInput as error:
-        print(f"error: {error}", file=sys.stderr)
+        note(f"error: {error}")
         sys.exit(2)
     except Unavailable as error:
-        print(f"error: cannot reach {error}", file=sys.stderr)
+        note(f"error: cannot reach {error}")
         sys.exit(3)
+    except NoSuchJob as error:
+        note(f"error: {error}")
+        sys.exit(NO_SUCH_JOB)

@@ -16,17 +16,11 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from phalanx.adapters.commanding import Command, Commander, commanding
 from phalanx.adapters.postgres.views import ENDED, Row, Views
 from phalanx.config.settings import Settings
+from phalanx.formats.advice import HOPELESS
 from phalanx.formats.philly import GPU, PhillyRow
 from phalanx.model.errors import Unavailable
-from phalanx.model.plans import WaitReason
 from phalanx.model.queues import DEFAULT_QUEUE
 
-_HOPELESS = (
-    WaitReason.TOO_LARGE,
-    WaitReason.NO_MATCHING_NODES,
-    WaitReason.EXCEEDS_QUEUE_MAX,
-    WaitReason.UNKNOWN_QUEUE,
-)
 _HOPELESS_SECONDS = 3
 _LOG_SECONDS = 10
 _OUTCOMES = (*ENDED, "rejected")
@@ -116,7 +110,7 @@ class Replay:
                 hopeless = sum(
                     each["jobs"]
                     for each in groups
-                    if each["state"] == "pending" and each["reason"] in _HOPELESS
+                    if each["state"] == "pending" and each["reason"] in HOPELESS
                 )
                 running = counts["starting"] + counts["running"]
                 show(ended, f"{self._sent:,} sent, {counts['pending']:,} pending, {running:,} running")

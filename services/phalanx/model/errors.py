@@ -21,3 +21,7 @@ class Unavailable(Exception):
 
 class Fenced(Exception):
     """Another worker has taken over what this one was the only writer of."""
+
+
+class NoSuchJob(Exception):
+    """The views have no job of that name."""

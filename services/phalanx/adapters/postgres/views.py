@@ -134,7 +134,8 @@ class Views:
 
     async def evictions(self, most: int, before: tuple[datetime, str] | None = None) -> list[Row]:
         """Newest first. `before` is the last `at` and `pod` of the page before."""
-        statement = """SELECT * FROM preemptions WHERE $2::timestamptz IS NULL OR at <= $2 AND (at, pod) < ($2, $3)
+        statement = """SELECT * FROM preemptions
+                       WHERE $2::timestamptz IS NULL OR at <= $2 AND (at, pod) < ($2, $3)
                        ORDER BY at DESC, pod DESC LIMIT $1"""
         return await self._rows(statement, most, *(before or (None, None)))
 
@@ -177,20 +178,19 @@ class Views:
                 now() - interval '1 day',
                 (SELECT finished_at FROM pods WHERE finished_at IS NOT NULL
                  ORDER BY finished_at DESC OFFSET $1 LIMIT 1),
-                coalesce((SELECT submitted_at FROM jobs ORDER BY job_id LIMIT 1), now()) - interval '10 seconds'
+                coalesce((SELECT submitted_at FROM jobs ORDER BY job_id LIMIT 1), now()) - interval '10 s'
             ) AS since"""
         (row,) = await self._rows(statement, most_pods)
         return row["since"], row["now"]
 
     async def use_changes(self, resource: str, since: datetime, until: datetime, steps: int) -> list[Row]:
-        """By how much each queue's use changed in each of the span's steps. Step 0 has the use at its start."""
+        """How each queue's use changed in each of the span's steps. Step 0 has the use at its start."""
         statement = """
             WITH ran AS MATERIALIZED (
                 SELECT queue, started_at, finished_at, (requests->>$1)::float8 AS amount FROM pods
                 WHERE started_at IS NOT NULL AND (finished_at IS NULL OR finished_at > $2))
-            SELECT queue, least($4::int, width_bucket(
-                       date_part('epoch', at), date_part('epoch', $2), date_part('epoch', $3::timestamptz), $4
-                   )) AS step, sum(change) AS change
+            SELECT queue, least($4::int, width_bucket(date_part('epoch', at), date_part('epoch', $2),
+                   date_part('epoch', $3::timestamptz), $4)) AS step, sum(change) AS change
             FROM ran, LATERAL (VALUES (started_at, amount), (finished_at, -amount)) AS changes(at, change)
             WHERE at IS NOT NULL AND amount > 0 GROUP BY 1, 2"""
         return await self._rows(statement, resource, since, until, steps)

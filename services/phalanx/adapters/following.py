@@ -1,0 +1,82 @@
+"""Finds a job by its name, and follows jobs to their ends, through the views."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from phalanx.adapters.postgres.views import ENDED, Row, Views
+from phalanx.contract.submits import DEFAULT_NAMESPACE
+from phalanx.model.commands import JobKey
+from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
+
+T = TypeVar("T")
+
+_OUTAGE_SECONDS = 300
+
+
+async def find_job(views: Views, name: str, namespace: str | None, run_id: str | None) -> Row:
+    """With no run id, the newest run. With no namespace, the default one, else the only one with it."""
+    found = await views.jobs_named(name, namespace or DEFAULT_NAMESPACE, run_id)
+    if not found:
+        elsewhere = await views.jobs_named(name, None, run_id)
+        namespaces = sorted({job["namespace"] for job in elsewhere})
+        if namespace is None and len(namespaces) > 1:
+            raise InvalidInput(name, f"is a job in each of {', '.join(namespaces)}; name the namespace")
+        if namespace is None and elsewhere:
+            return elsewhere[0]
+        message = f"there is no job {JobKey(namespace or DEFAULT_NAMESPACE, name, run_id or '')}"
+        if rejection := await views.last_rejection(name, namespace):
+            message += f"; it was rejected: {rejection['message']}"
+        elif namespaces:
+            message += f"; there is one in {', '.join(namespaces)}"
+        raise NoSuchJob(message)
+    return found[0]
+
+
+async def follow_jobs(views: Views, job_ids: Sequence[int]) -> AsyncGenerator[Row]:
+    """Each job's row at first, and again when its state or reason has changed, until it has ended."""
+    unfinished: dict[int, object] = dict.fromkeys(job_ids)
+    began = time.monotonic()
+    while unfinished:
+        jobs = await through_outages(lambda: views.jobs_by_id(list(unfinished)))
+        if gone := unfinished.keys() - {job["job_id"] for job in jobs}:
+            raise NoSuchJob(f"the job with the id {min(gone)} is no longer kept")
+        for job in reversed(jobs):
+            if unfinished[job["job_id"]] != (status := (job["state"], job["reason"], job["attempt"])):
+                unfinished[job["job_id"]] = status
+                yield job
+            if job["state"] in ENDED:
+                del unfinished[job["job_id"]]
+        if unfinished:
+            await _pause(began)
+
+
+async def follow_events(views: Views, job_id: int) -> AsyncGenerator[Row]:
+    """The job's events that are still kept, each once and in order, until it has ended."""
+    seq, began = 0, time.monotonic()
+    while True:
+        # The state is read first, so the events read after it include the one that ended the job.
+        jobs = await through_outages(lambda: views.jobs_by_id([job_id]))
+        for event in await through_outages(lambda: views.events_after(job_id, seq)):  # noqa: B023
+            seq = event["seq"]
+            yield event
+        if not jobs or jobs[0]["state"] in ENDED:
+            return
+        await _pause(began)
+
+
+async def through_outages(query: Callable[[], Awaitable[T]]) -> T:
+    """A wait of days should outlast a restart of the database."""
+    deadline = time.monotonic() + _OUTAGE_SECONDS
+    while True:
+        try:
+            return await query()
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(1)
+
+
+async def _pause(began: float) -> None:
+    await asyncio.sleep(min(0.1 + (time.monotonic() - began) / 20, 2))

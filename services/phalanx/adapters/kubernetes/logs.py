@@ -1,0 +1,43 @@
+"""A pod's output, read with a user's own rights."""
+
+from collections.abc import AsyncIterator
+from urllib.parse import quote
+
+import aiohttp
+
+from phalanx.adapters.kubernetes.client import Kubernetes
+
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+_CONNECT_SECONDS = 10
+
+
+class NoLogs(Exception):
+    """Says why the pod has none to give."""
+
+
+async def read_logs(
+    kubernetes: Kubernetes, namespace: str, pod: str, container: str | None, tail: int | None, follow: bool
+) -> AsyncIterator[bytes]:
+    """Without `container`, the one that kubectl would choose."""
+    path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(pod, safe='')}"
+    found = await kubernetes.find(path)
+    if found is None:
+        raise NoLogs(f"Kubernetes has no pod {namespace}/{pod}; its logs were deleted with it")
+    default = found["metadata"].get("annotations", {}).get(_DEFAULT_CONTAINER)
+    params = {"container": container or default or found["spec"]["containers"][0]["name"]}
+    params |= {"follow": "true"} if follow else {}
+    params |= {} if tail is None else {"tailLines": str(tail)}
+    timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=None if follow else 60)
+    async with kubernetes.open("GET", f"{path}/log", params=params, timeout=timeout) as response:
+        async for chunk in response.content.iter_any():
+            yield chunk
+
+
+async def may_read_logs(kubernetes: Kubernetes, namespace: str) -> bool:
+    wanted = {"namespace": namespace, "verb": "get", "resource": "pods", "subresource": "log"}
+    review = await kubernetes.request(
+        "POST",
+        "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+        {"spec": {"resourceAttributes": wanted}},
+    )
+    return bool(review["status"]["allowed"])

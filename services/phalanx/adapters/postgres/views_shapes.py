@@ -1,0 +1,64 @@
+"""Gathers the views' rows into what is shown: a job's name and starts, the queue tree, whole nodes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from phalanx.adapters.postgres.views import Row
+from phalanx.formats.display import in_order
+from phalanx.model.commands import JobKey
+from phalanx.model.resources import PODS
+
+
+def key_of(job: Row) -> JobKey:
+    return JobKey(job["namespace"], job["name"], job["run_id"])
+
+
+def starts_of(job: Row) -> tuple[datetime | None, datetime | None]:
+    """The promised start and the estimated one. The view repeats a promise as the estimate."""
+    promised = job["promised_start"]
+    return promised, None if promised else job["estimated_start"]
+
+
+def run_seconds(job: Row, now: datetime) -> float | None:
+    """Of a job's attempt or of a pod, so far."""
+    return ((job["finished_at"] or now) - job["started_at"]).total_seconds() if job["started_at"] else None
+
+
+def queue_tree(rows: Sequence[Row]) -> list[Row]:
+    """Each queue after its parent, with its `depth` and its rows as `resources`."""
+    below: defaultdict[str | None, list[Row]] = defaultdict(list)
+    for queue in _gathered(rows):
+        below[queue["parent"]].append(queue)
+
+    def descend(parent: str | None, depth: int) -> Iterator[Row]:
+        for queue in below[parent]:
+            yield queue | {"depth": depth}
+            yield from descend(queue["name"], depth + 1)
+
+    return list(descend(None, 0))
+
+
+def whole_nodes(rows: Sequence[Row]) -> list[Row]:
+    """Each node with its `status`, and its rows as `resources`."""
+    return [
+        node
+        | {"status": "NotReady" if not node["ready"] else "Cordoned" if node["unschedulable"] else "Ready"}
+        for node in _gathered(rows)
+    ]
+
+
+def telling_resources(rows: Sequence[Row], columns: Sequence[str]) -> list[str]:
+    """The resources for which any row has an amount in one of these columns."""
+    return in_order(
+        row["resource"] for row in rows if row["resource"] != PODS and any(row[name] for name in columns)
+    )
+
+
+def _gathered(rows: Sequence[Row]) -> list[Row]:
+    found: dict[str, Row] = {}
+    for row in rows:
+        if row["name"] not in found:
+            found[row["name"]] = row | {"resources": {}}
+        found[row["name"]]["resources"][row["resource"]] = row
+    return list(found.values())

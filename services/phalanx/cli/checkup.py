@@ -1,0 +1,108 @@
+"""The checks of `phalanx doctor`. One that fails keeps jobs from running; a warning does not."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass
+
+from phalanx.adapters.kafka.probing import visible_topics
+from phalanx.adapters.kafka.topics import Topic
+from phalanx.adapters.kubernetes.client import Refused, connect
+from phalanx.adapters.kubernetes.logs import may_read_logs
+from phalanx.adapters.postgres.views import Row, Views
+from phalanx.adapters.postgres.views_shapes import key_of, whole_nodes
+from phalanx.config.settings import KafkaSettings, KubernetesSettings, Settings
+from phalanx.formats.advice import HOPELESS
+from phalanx.formats.names import dns_label
+from phalanx.model.errors import InvalidInput, Unavailable
+
+OK, WARNING, FAILED = "ok", "warning", "failed"
+_FRONT = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    check: str
+    result: str
+    detail: str
+
+
+async def check_up(
+    settings: Settings, views: Views, topic: str | None, access: KubernetesSettings, namespace: str
+) -> list[Finding]:
+    dns_label(namespace, "--namespace")
+    kafka, installation, kubernetes = await asyncio.gather(
+        _kafka(settings.kafka, topic or Topic.JOBS.named(settings.kafka)),
+        _installation(settings, views),
+        _kubernetes(access, namespace),
+    )
+    return [kafka, *installation, kubernetes]
+
+
+async def _kafka(settings: KafkaSettings, topic: str) -> Finding:
+    servers = settings.bootstrap_servers
+    try:
+        if topic in await visible_topics(settings):
+            return Finding("kafka", OK, f"{servers} has the topic {topic}")
+    except Unavailable as error:
+        return Finding("kafka", FAILED, f"at {servers}, cannot reach {error}")
+    return Finding("kafka", FAILED, f"{servers} has no topic {topic} that this login may see")
+
+
+async def _installation(settings: Settings, views: Views) -> list[Finding]:
+    try:
+        workers, nodes = await views.workers(), whole_nodes(await views.nodes())
+        pools = {row["pool"] for row in await views.queues()} or {pool.name for pool in settings.pools}
+        front, rejections = await views.next_in_line(_FRONT), await views.recent_rejections()
+    except Unavailable as error:
+        return [Finding("postgres", FAILED, f"cannot reach {error}")]
+    return [
+        Finding("postgres", OK, f"the views in the schema {settings.postgres.view_schema} can be read"),
+        *(_service(name, workers, pools) for name in ("intake", "scheduler", "binder", "observer")),
+        _nodes(nodes),
+        _stuck([job for job in front if job["reason"] in HOPELESS]),
+        _rejections(rejections),
+    ]
+
+
+def _service(name: str, workers: list[Row], pools: set[str]) -> Finding:
+    running = [worker for worker in workers if worker["service"] == name]
+    if not running:
+        return Finding(name, FAILED, f"none was seen in the last 15 s; start one with `phalanx run {name}`")
+    idle = pools - {pool for worker in running for pool in worker["pools"]}
+    if idle and name in ("scheduler", "observer"):
+        return Finding(name, FAILED, f"{len(running)} running, but none works for {', '.join(sorted(idle))}")
+    return Finding(name, OK, f"{len(running)} running")
+
+
+def _nodes(nodes: list[Row]) -> Finding:
+    counts = Counter(node["status"] if node["pool"] else "in no pool" for node in nodes)
+    detail = ", ".join(f"{count} {status}" for status, count in counts.most_common()) or "there are none"
+    return Finding("nodes", FAILED if not counts["Ready"] else WARNING if counts["NotReady"] else OK, detail)
+
+
+def _stuck(jobs: list[Row]) -> Finding:
+    if not jobs:
+        return Finding("pending jobs", OK, "those at the front of the queues can start in time")
+    detail = f"{len(jobs)} cannot start as things are, such as {key_of(jobs[0])}: {jobs[0]['message']}"
+    return Finding("pending jobs", WARNING, detail)
+
+
+def _rejections(rows: list[Row]) -> Finding:
+    if not rows:
+        return Finding("rejections", OK, "none in the last hour")
+    return Finding("rejections", WARNING, f"some in the last hour; the latest: {rows[0]['message']}")
+
+
+async def _kubernetes(access: KubernetesSettings, namespace: str) -> Finding:
+    try:
+        async with connect(access) as kubernetes:
+            if not await may_read_logs(kubernetes, namespace):
+                return Finding("kubernetes", WARNING, f"you may not read the logs of pods in {namespace}")
+            try:
+                await kubernetes.request("GET", f"/api/v1/namespaces/{namespace}")
+            except Refused as refusal:
+                if refusal.status == 404:
+                    return Finding("kubernetes", FAILED, f"there is no namespace {namespace}")
+    except (InvalidInput, Refused, Unavailable) as error:
+        return Finding("kubernetes", WARNING, f"`phalanx logs` will not work: {error}")
+    return Finding("kubernetes", OK, f"you may read the logs of pods in {namespace}")

@@ -1,0 +1,40 @@
+"""`phalanx doctor`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Exit, Option
+
+from phalanx.cli.connecting import config_file, with_views
+from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
+from phalanx.cli.naming import TopicOption
+from phalanx.cli.options import ConfigOption
+from phalanx.cli.printing import Output, OutputOption, print_records, print_table
+
+
+def doctor(
+    namespace: Annotated[
+        str, Option("--namespace", "-n", metavar="NAME", help="Where you mean to run jobs.")
+    ] = "default",
+    output: OutputOption = Output.TABLE,
+    topic: TopicOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Check that jobs can be submitted and run from here. Exits 1 if a check fails."""
+    from phalanx.cli.checkup import FAILED, OK, Finding, check_up
+
+    access = own_access(config, kubeconfig, context)
+    findings = [
+        Finding("config", OK, str(config_file(config) or "from PHALANX_* variables")),
+        *with_views(config, lambda *found: check_up(*found, topic, access, namespace), timeout_seconds=10),
+    ]
+    if output is Output.TABLE:
+        print_table(
+            ["CHECK", "RESULT", "DETAIL"], ([each.check, each.result, each.detail] for each in findings)
+        )
+    else:
+        print_records(map(asdict, findings), output)
+    if any(finding.result == FAILED for finding in findings):
+        raise Exit(1)

@@ -1,0 +1,163 @@
+"""`phalanx why` and `phalanx describe`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from phalanx.cli.connecting import with_views
+from phalanx.cli.naming import JobArgument, NamespaceOption, split_name
+from phalanx.cli.options import ConfigOption
+from phalanx.cli.printing import Output, OutputOption, print_fields, print_record, print_table, printable
+
+if TYPE_CHECKING:
+    from phalanx.adapters.postgres.views import Row, Views
+
+_VERDICT_SECONDS = 3
+_ROWS_FOR_PEOPLE = 50
+_ROWS_FOR_SCRIPTS = 1_000_000
+_WHY = ("job_id", "namespace", "name", "run_id", "queue", "state", "reason", "message", "position")
+
+
+def why(
+    job: JobArgument,
+    namespace: NamespaceOption = None,
+    output: OutputOption = Output.TABLE,
+    config: ConfigOption = None,
+) -> None:
+    """Say why a job waits, or why it is in its state."""
+    from phalanx.adapters.postgres.views_shapes import key_of
+    from phalanx.formats.advice import advice
+
+    found, now, has_scheduler = with_views(config, lambda _, views: _verdict(views, job, namespace))
+    if output is not Output.TABLE:
+        print_record({key: found[key] for key in (*_WHY, "promised_start", "estimated_start")}, output)
+        return
+    hint = advice(found["reason"]) if found["state"] in ("pending", "starting", "failed") else ""
+    if not has_scheduler and found["state"] == "pending":
+        hint = f"No scheduler works for the pool {found['pool']}; run `phalanx doctor`."
+    print(printable(f"{key_of(found)}: {found['state']}"))
+    print_fields(_status(found, now) | {"Pods": _pod_counts(found), "Hint": hint})
+
+
+def describe(
+    job: JobArgument,
+    namespace: NamespaceOption = None,
+    output: OutputOption = Output.TABLE,
+    config: ConfigOption = None,
+) -> None:
+    """Show a job with its pods, evictions and events."""
+    most = _ROWS_FOR_PEOPLE + 1 if output is Output.TABLE else _ROWS_FOR_SCRIPTS
+    found, now = with_views(config, lambda _, views: _everything(views, job, namespace, most))
+    if output is Output.TABLE:
+        _print_job(found, now)
+        _print_history(found, now)
+    else:
+        print_record(found, output)
+
+
+async def _verdict(views: "Views", name: str, namespace: str | None) -> "tuple[Row, datetime, bool]":
+    """A job that has only just come is given a moment to be looked at."""
+    import asyncio
+
+    from phalanx.adapters.following import find_job
+    from phalanx.model.records import Reason
+
+    job = await find_job(views, *split_name(name, namespace))
+    workers = await views.workers()
+    has_scheduler = any(each["service"] == "scheduler" and job["pool"] in each["pools"] for each in workers)
+    for _ in range(_VERDICT_SECONDS * 10):
+        if job["reason"] != Reason.QUEUED or not has_scheduler:
+            break
+        await asyncio.sleep(0.1)
+        job = next(iter(await views.jobs_by_id([job["job_id"]])), job)
+    return job, await views.now(), has_scheduler
+
+
+async def _everything(views: "Views", name: str, namespace: str | None, most: int) -> "tuple[Row, datetime]":
+    from phalanx.adapters.following import find_job
+
+    job = await find_job(views, *split_name(name, namespace))
+    parts = {
+        "pods": await views.pods(job["job_id"], most),
+        "evictions": await views.evictions_of(job["job_id"], most),
+        "events": await views.last_events(job["job_id"], most),
+    }
+    return job | parts, await views.now()
+
+
+def _status(job: "Row", now: datetime) -> dict[str, object]:
+    from phalanx.adapters.postgres.views_shapes import starts_of
+    from phalanx.formats.display import moment
+
+    promised, estimated = starts_of(job)
+    return {
+        "Reason": job["reason"],
+        "Message": job["message"],
+        "Position": job["position"] and f"{job['position']:,} in the queue {job['queue']}",
+        "Promised start": promised and f"{moment(promised, now)}; no later job may delay it",
+        "Estimated start": estimated and f"{moment(estimated, now)}; not a promise",
+    }
+
+
+def _pod_counts(job: "Row") -> str:
+    counts = f"{job['running']} of {job['replicas']} running"
+    counts += f", {job['succeeded']} succeeded" if job["succeeded"] else ""
+    return counts + (f"; it needs {job['min_available']} at once" if job["finished_at"] is None else "")
+
+
+def _print_job(job: "Row", now: datetime) -> None:
+    from phalanx.formats.display import duration, moment, requests
+
+    print_fields(
+        {
+            "Name": job["name"],
+            "Namespace": job["namespace"],
+            "Run id": job["run_id"],
+            "Job id": job["job_id"],
+            "User": job["owner"],
+            "Labels": ", ".join(f"{key}={value}" for key, value in job["labels"].items()),
+            "Queue": f"{job['queue']}, in the pool {job['pool']}",
+            "Priority": job["priority"],
+            "Requests": requests(job["requests"]),
+            "Time limit": job["time_limit_seconds"] and duration(job["time_limit_seconds"]),
+            "State": job["state"],
+            **_status(job, now),
+            "Pods": _pod_counts(job),
+            "Attempt": job["attempt"],
+            "Submitted": moment(job["submitted_at"], now),
+            "Started": moment(job["started_at"], now),
+            "Finished": moment(job["finished_at"], now),
+        }
+    )
+
+
+def _print_history(job: "Row", now: datetime) -> None:
+    from phalanx.adapters.postgres.views_shapes import run_seconds
+    from phalanx.formats.display import duration, timestamp
+
+    pods = [
+        [
+            *(pod["name"], pod["attempt"], pod["node"], pod["state"], pod["exit_code"]),
+            None if (ran := run_seconds(pod, now)) is None else duration(ran),
+            ": ".join(filter(None, (pod["reason"], pod["message"]))),
+        ]
+        for pod in job["pods"]
+    ]
+    _section(["POD", "ATTEMPT", "NODE", "STATE", "EXIT", "TIME", "REASON"], pods)
+    evictions = [
+        [timestamp(each["at"]), each["pod"], each["ground"], f"{each['for_namespace']}/{each['for_job']}"]
+        for each in job["evictions"]
+    ]
+    _section(["EVICTED", "POD", "GROUND", "FOR"], evictions)
+    events = [
+        [timestamp(each["at"]), each["type"], each["reason"], each["message"]] for each in job["events"]
+    ]
+    _section(["TIME", "EVENT", "REASON", "MESSAGE"], events)
+
+
+def _section(headers: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        print()
+        print_table(headers, rows)
+    if len(rows) > _ROWS_FOR_PEOPLE:
+        print("There may be more; -o yaml shows all.")

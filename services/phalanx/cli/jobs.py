@@ -1,0 +1,143 @@
+"""`phalanx jobs`."""
+
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from phalanx.cli.connecting import with_views
+from phalanx.cli.naming import LabelOption, labels_of
+from phalanx.cli.options import ConfigOption
+from phalanx.cli.printing import Listing, Output, OutputOption, Table, note
+
+if TYPE_CHECKING:
+    from phalanx.adapters.postgres.views import JobFilter, Row, Views
+
+_FOR_PEOPLE = 100
+_PAGE = 5000
+_WATCH_SECONDS = 0.5
+_HEADERS = ("NAMESPACE", "NAME", "QUEUE", "USER", "PRIORITY", "STATE", "PODS", "TIME", "AGE", "REASON")
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    STARTING = "starting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+def jobs(
+    text: Annotated[str | None, Argument(help="A part of the name, or a whole run id.")] = None,
+    state: Annotated[list[State] | None, Option("--state", "-s", help="Repeatable.")] = None,
+    namespace: Annotated[
+        str | None, Option("--namespace", "-n", metavar="NAME", help="Default: all.")
+    ] = None,
+    queue: Annotated[str | None, Option("--queue", "-q", metavar="NAME", help="Default: all.")] = None,
+    user: Annotated[str | None, Option("--user", "-u", metavar="NAME", help="Default: all.")] = None,
+    label: LabelOption = None,
+    limit: Annotated[
+        int | None,
+        Option(
+            min=1, max=10**9, metavar="N", help="The newest N. Default: 100 in a table or a watch, else all."
+        ),
+    ] = None,
+    watch: Annotated[bool, Option("--watch", "-w", help="Go on, and print each job that changes.")] = False,
+    output: OutputOption = Output.TABLE,
+    config: ConfigOption = None,
+) -> None:
+    """List jobs, newest first."""
+    from phalanx.adapters.postgres.views import JobFilter
+
+    wanted = JobFilter([each.value for each in state or ()], namespace, queue, user, labels_of(label), text)
+    if watch:
+        with_views(config, lambda _, views: _watch(views, wanted, limit or _FOR_PEOPLE, output))
+    elif output is Output.TABLE:
+        with_views(config, lambda _, views: _show(views, wanted, limit))
+    else:
+        with_views(config, lambda _, views: _export(views, wanted, limit, output))
+
+
+async def _show(views: "Views", wanted: "JobFilter", limit: int | None) -> None:
+    now, most = await views.now(), limit or _FOR_PEOPLE
+    found = [job async for page in _pages(views, wanted, most + 1) for job in page]
+    if not found:
+        note("No jobs.")
+        return
+    Table(_HEADERS).add(_cells(job, now) for job in found[:most])
+    if len(found) > most and limit is None:
+        note(f"These are the newest {most}; --limit shows more.")
+
+
+async def _export(views: "Views", wanted: "JobFilter", limit: int | None, output: Output) -> None:
+    listing = Listing(output)
+    async for page in _pages(views, wanted, limit or 2**62):
+        listing.add(page)
+    listing.end()
+
+
+async def _pages(views: "Views", wanted: "JobFilter", most: int) -> "AsyncIterator[list[Row]]":
+    before = None
+    while most:
+        size = min(most, _PAGE)
+        page = await views.jobs(wanted, size, before)
+        yield page
+        if len(page) < size:
+            return
+        most, before = most - size, page[-1]["job_id"]
+
+
+async def _watch(views: "Views", wanted: "JobFilter", most: int, output: Output) -> None:
+    """An unfinished job that leaves the list is followed for as long as it matches, and once more."""
+    import asyncio
+    import time
+
+    from phalanx.adapters.following import through_outages
+
+    table, listing = Table(_HEADERS), Listing(output, endless=True)
+    shown: dict[int, Row] = {}
+
+    async def look() -> tuple[datetime, "list[Row]"]:
+        listed = await views.jobs(wanted, most)
+        left = {job_id for job_id, job in shown.items() if _is_followed(job, wanted.states)}
+        left -= {job["job_id"] for job in listed}
+        return await views.now(), listed + (await views.jobs_by_id(list(left)) if left else [])
+
+    await views.now()
+    while True:
+        began = time.monotonic()
+        now, found = await through_outages(look)
+        changed = [job for job in reversed(found) if _status(job) != _status(shown.get(job["job_id"], {}))]
+        shown = {job["job_id"]: job for job in found}
+        if output is Output.TABLE:
+            table.add(_cells(job, now) for job in changed)
+        else:
+            listing.add(changed)
+        await asyncio.sleep(max(_WATCH_SECONDS, 10 * (time.monotonic() - began)))
+
+
+def _is_followed(job: "Row", states: Sequence[str]) -> bool:
+    return job["finished_at"] is None and (not states or job["state"] in states)
+
+
+def _status(job: "Row") -> list[object]:
+    return [job.get(column) for column in ("state", "reason", "attempt", "priority", "running", "succeeded")]
+
+
+def _cells(job: "Row", now: datetime) -> list[object]:
+    from phalanx.adapters.postgres.views_shapes import run_seconds
+    from phalanx.formats.display import duration
+
+    ran = run_seconds(job, now)
+    return [
+        job["namespace"],
+        job["name"] + (f"@{job['run_id']}" if job["run_id"] else ""),
+        *(job["queue"], job["owner"], job["priority"], job["state"]),
+        f"{job['running'] + job['succeeded']}/{job['replicas']}",
+        None if ran is None else duration(ran),
+        duration((now - job["submitted_at"]).total_seconds()),
+        job["reason"],
+    ]

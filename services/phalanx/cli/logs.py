@@ -1,0 +1,112 @@
+"""`phalanx logs`."""
+
+import codecs
+import re
+import sys
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from phalanx.cli.connecting import with_views
+from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
+from phalanx.cli.naming import JobArgument, NamespaceOption, split_name
+from phalanx.cli.options import ConfigOption
+from phalanx.cli.printing import note, printable
+from phalanx.model.errors import Unavailable
+
+if TYPE_CHECKING:
+    from phalanx.adapters.postgres.views import Row, Views
+
+_MOST_PODS = 100_000
+_NO_ADDRESS = "no preferred addresses found"
+"""What the API server says of a node that has no kubelet to call."""
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+
+
+def logs(
+    job: JobArgument,
+    role: Annotated[str | None, Option(metavar="NAME", help="The pod's role.")] = None,
+    index: Annotated[int | None, Option(min=0, max=2**31 - 1, metavar="N", help="Its index, from 0.")] = None,
+    container: Annotated[
+        str | None, Option("--container", "-c", metavar="NAME", help="Default: the first.")
+    ] = None,
+    follow: Annotated[
+        bool, Option("--follow", "-f", help="Wait for the pod, and go on until it ends.")
+    ] = False,
+    tail: Annotated[int | None, Option(min=0, metavar="N", help="Only the last N lines.")] = None,
+    namespace: NamespaceOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Print the output of one of a job's pods.
+
+    That is the pod which failed the job, or else its first. It is read with your own kubeconfig.
+    The sandbox runs no containers, so it has no logs.
+    """
+    from phalanx.adapters.kubernetes.client import Refused, connect
+    from phalanx.adapters.kubernetes.logs import NoLogs, read_logs
+
+    access = own_access(config, kubeconfig, context)
+
+    async def show(views: "Views") -> None:
+        pod = await _choose_pod(views, job, namespace, role, index, follow)
+        note(f"Pod {pod['name']} on {pod['node']}:")
+        try:
+            async with connect(access) as kubernetes:
+                await _copy(read_logs(kubernetes, pod["namespace"], pod["name"], container, tail, follow))
+        except Unavailable as error:
+            if _NO_ADDRESS not in str(error):
+                raise
+            cause = "the sandbox's nodes are simulated and run no containers"
+            raise NoLogs(
+                f"there are no logs, because the node {pod['node']} has no kubelet; {cause}"
+            ) from None
+
+    try:
+        with_views(config, lambda _, views: show(views))
+    except (NoLogs, Refused) as error:
+        note(f"error: {error}")
+        raise Exit(1) from None
+
+
+async def _choose_pod(
+    views: "Views", name: str, namespace: str | None, role: str | None, index: int | None, wait: bool
+) -> "Row":
+    import asyncio
+
+    from phalanx.adapters.following import find_job
+    from phalanx.adapters.kubernetes.logs import NoLogs
+    from phalanx.adapters.postgres.views_shapes import key_of
+
+    job = await find_job(views, *split_name(name, namespace))
+    while True:
+        pods = await views.pods(job["job_id"], _MOST_PODS, role, index)
+        live = [pod for pod in pods if pod["state"] == "running"]
+        ran = [pod for pod in pods if pod["state"] in ("running", "succeeded", "failed")]
+        failed = [pod for pod in ran if pod["state"] == "failed" and pod["attempt"] == job["attempt"]]
+        if failed and job["state"] == "failed":
+            return min(failed, key=lambda pod: pod["finished_at"])
+        starts_yet = wait and job["state"] in ("pending", "starting")
+        if ran and not starts_yet:
+            return (live or ran)[0]
+        if not starts_yet:
+            which = "" if role is None and index is None else " of that role and index"
+            raise NoLogs(f"{key_of(job)} has no pod{which} with logs; its state is {job['state']}")
+        await asyncio.sleep(0.5)
+        job = await find_job(views, job["name"], job["namespace"], job["run_id"])
+
+
+async def _copy(chunks: AsyncIterator[bytes]) -> None:
+    """A pipe gets the bytes as they are. A terminal gets no colours, and other escapes spelt out."""
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    async for chunk in chunks:
+        if sys.stdout.isatty():
+            sys.stdout.write(
+                _CONTROL.sub(lambda found: printable(found[0]), _COLOUR.sub("", decoder.decode(chunk)))
+            )
+        else:
+            sys.stdout.buffer.write(chunk)
+        sys.stdout.flush()

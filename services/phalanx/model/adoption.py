@@ -65,7 +65,7 @@ def follow(
         _follow_row(job, row, pods.get(row.uid or ""), at, around)
     roles = Roles(job)
     staying = [row for row in job.pods if is_present(row) or is_unplaced(row)]
-    roles.recast((row, pods[row.uid].pod.role) for row in staying if row.uid in pods)
+    roles.recast((row, member.pod.role) for row in staying if (member := pods.get(row.uid or "")))
     newcomers = [member for uid, member in pods.items() if uid not in known and member.is_live]
     for member in sorted(newcomers, key=lambda each: (each.pod.created_at or 0, each.pod.name)):
         pod = member.pod

@@ -14,6 +14,7 @@ from phalanx.config.settings import Settings
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.native.adopting import Adopter
 from phalanx.observer.native.definitions import Definitions
+from phalanx.observer.native.reporting import Reporter
 from phalanx.observer.outcomes import Outcomes
 from phalanx.observer.publishing import Publisher
 from phalanx.observer.reconciling import Reconciler
@@ -58,7 +59,15 @@ class Observer:
         adopter = Adopter(service, store, epoch, cluster, definitions)
         reconciler = Reconciler(service, store, client, epoch, cluster)
         publisher = Publisher(service, store, self._inventory, epoch, cluster, surroundings)
-        loops = [outcomes.run, adopter.run, reconciler.run, reconciler.remove_orphans, publisher.run]
+        reporter = Reporter(service, store.database, client, cluster, definitions)
+        loops = [
+            outcomes.run,
+            adopter.run,
+            reporter.run,
+            reconciler.run,
+            reconciler.remove_orphans,
+            publisher.run,
+        ]
         watches = [*cluster.watches(), *surroundings.watches(), *definitions.watches()]
 
         async def while_in_scope() -> None:

@@ -1,11 +1,13 @@
 """What the observer asks about native jobs, besides the ones that it locks."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from phalanx.adapters.postgres.database import Database, Transaction
+from phalanx.adapters.postgres.database import Database, Row, Transaction
 from phalanx.adapters.postgres.reading import PODS
 from phalanx.model.native import GroupKey
 from phalanx.model.records import PodRecord
+from phalanx.model.standing import Stake
 
 
 async def live_jobs(database: Database) -> dict[GroupKey, int]:
@@ -26,4 +28,90 @@ async def last_pods(transaction: Transaction, job_ids: Sequence[int]) -> dict[in
     found: dict[int, list[PodRecord]] = {}
     for pod in map(PODS.read, rows):
         found.setdefault(pod.job_id, []).append(pod)
+    return found
+
+
+class NativeWait(NamedTuple):
+    key: GroupKey
+    queue: str
+    reason: str
+    message: str
+    uids: list[str]
+    """The pods that it is true of."""
+
+
+class Eviction(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    message: str
+
+
+async def native_waits(database: Database) -> list[NativeWait]:
+    """Why pods have no node, as the views say it, in the order in which each queue will serve them."""
+    why = """CASE WHEN p.reason <> '' THEN p.{0}
+                  WHEN j.state <> 'pending' THEN coalesce(s.{0}, nullif(j.{0}, ''))
+                  WHEN j.blocked THEN j.{0} ELSE coalesce(w.{0}, b.{0}) END"""
+    rows = await database.rows(
+        f"""SELECT j.namespace, j.name, j.origin, j.queue, {why.format("reason")}, {why.format("message")},
+                   array_agg(p.uid ORDER BY p.id)
+            FROM jobs j JOIN pods p ON p.job_id = j.id AND p.finished_at IS NULL
+                 LEFT JOIN waits w ON w.job_id = j.id
+                 LEFT JOIN bucket_waits b ON (b.pool, b.queue, b.gang_id) = (j.pool, j.queue, j.gang_id)
+                 LEFT JOIN surplus_waits s ON (s.pool, s.job_id) = (j.pool, j.id)
+            WHERE j.live AND j.origin <> '' AND p.state IN ('waiting', 'held')
+            GROUP BY j.id, 5, 6 ORDER BY j.priority DESC, j.submitted_at, j.id"""
+    )
+    return [
+        NativeWait(GroupKey.of_job(namespace, name, origin), queue, reason, message or "", uids)
+        for namespace, name, origin, queue, reason, message, uids in rows
+        if reason
+    ]
+
+
+async def queue_use(database: Database) -> dict[str, dict[str, int]]:
+    rows = await database.rows(
+        """SELECT name, resource, sum(used * CASE resource WHEN 'cpu' THEN 1000 ELSE 1 END)
+           FROM queue_resources WHERE used > 0 GROUP BY 1, 2"""
+    )
+    return _nested(rows)
+
+
+async def pool_sizes(database: Database) -> dict[str, dict[str, int]]:
+    """What each pool's usable nodes have, less what foreign pods take."""
+    rows = await database.rows(
+        """SELECT pool, e->>0, greatest(0, sum(sign * (e->>1)::numeric))
+           FROM nodes, LATERAL (VALUES (1, allocatable), (-1, foreign_used)) AS parts(sign, amounts),
+                jsonb_array_elements(amounts) AS e
+           WHERE ready AND NOT unschedulable AND pool IS NOT NULL GROUP BY 1, 2"""
+    )
+    return _nested(rows)
+
+
+async def stakes_in(database: Database, queues: Sequence[str]) -> list[Stake]:
+    """What the jobs of these queues take now, each resource on its own."""
+    rows = await database.rows(
+        """SELECT j.queue, j.priority, floor(date_part('epoch', j.submitted_at)), e->>0, sum((e->>1)::numeric)
+           FROM pods p JOIN jobs j ON j.id = p.job_id, jsonb_array_elements(p.requests) AS e
+           WHERE p.finished_at IS NULL AND p.node IS NOT NULL AND j.queue = ANY($1) GROUP BY 1, 2, 3, 4""",
+        queues,
+    )
+    return [Stake(queue, rank, since, ((name, int(amount)),)) for queue, rank, since, name, amount in rows]
+
+
+async def native_evictions(database: Database, within_seconds: float) -> list[Eviction]:
+    rows = await database.rows(
+        """SELECT j.namespace, p.name, p.uid,
+                  format('Evicted for %s/%s on the ground %s', p.for_namespace, p.for_job, p.ground)
+           FROM pods p JOIN jobs j ON j.id = p.job_id
+           WHERE p.evicted_at > now() - make_interval(secs => $1) AND j.origin <> ''""",
+        within_seconds,
+    )
+    return [Eviction(*row) for row in rows]
+
+
+def _nested(rows: Sequence[Row]) -> dict[str, dict[str, int]]:
+    found: dict[str, dict[str, int]] = {}
+    for name, resource, amount in rows:
+        found.setdefault(name, {})[resource] = int(amount)
     return found

@@ -1,12 +1,14 @@
 """The adopted pods by group, and which groups Postgres is behind on."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import replace
 
 from phalanx.model.native import GroupKey, Member, Members
 from phalanx.observer.pods import SeenPod
+
+_MOST_JUST_BOUND = 1000
 
 
 class Roster:
@@ -20,6 +22,8 @@ class Roster:
         """Whether a change gives the scheduler work. That a pod is bound or runs does not."""
         self.unreported: dict[GroupKey, None] = {}
         """The groups whose PodGroup's status may be out of date."""
+        self.unbound: dict[str, SeenPod] = {}
+        self.just_bound: deque[SeenPod] = deque(maxlen=_MOST_JUST_BOUND)
         self.of_others: Counter[GroupKey] = Counter()
         """How many pods of each group are for another scheduler."""
 
@@ -37,8 +41,12 @@ class Roster:
         if known and known.native and (native is None or known.native.key != native.key):
             self._remove(known.native.key, seen.uid)
             self.touch([known.native.key])
+        if self.unbound.pop(seen.uid, None) and seen.node is not None:
+            self.just_bound.append(pod)
         if native is None:
             return
+        if seen.node is None and not (seen.ended or seen.deleting):
+            self.unbound[seen.uid] = pod
         group = self.groups.setdefault(native.key, {})
         before = group.get(seen.uid)
         if before is not None and before.seen.ended:
@@ -65,6 +73,8 @@ class Roster:
     def _count_others(self, before: GroupKey | None, now: GroupKey | None) -> None:
         if now is not None:
             self.of_others[now] += 1
+            if self.of_others[now] == 1:
+                self.unreported[now] = None
         if before is not None:
             self.of_others[before] -= 1
             if not self.of_others[before]:

@@ -163,5 +163,8 @@ class Settings:
     web: Listener = Listener(port=8080)
     log_level: str = "info"
 
+    def pool_of_node(self, labels: Mapping[str, str]) -> str | None:
+        return next((pool.name for pool in self.pools if pool.node_selector.items() <= labels.items()), None)
+
     def rules(self, queue: str) -> QueueRules:
         return self.queue_rules.get(queue) or QueueRules()

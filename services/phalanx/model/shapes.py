@@ -1,5 +1,6 @@
 """A pod's shape: all that decides where it may run, and nothing else from its template."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from phalanx.model.resources import Amounts
@@ -88,3 +89,9 @@ class PodShape:
     """A hard constraint that we cannot check, such as "resourceClaims". Such a pod waits."""
     storage_classes: tuple[str, ...] = ()
     """Of a template's ephemeral volumes, whose claims do not exist yet. No name is the default class."""
+
+    def selects(self, node: str, labels: Mapping[str, str]) -> bool:
+        """By its node selector and its required node affinity."""
+        return all(labels.get(key) == value for key, value in self.node_selector) and (
+            self.node_affinity is None or any(term.matches(node, labels) for term in self.node_affinity)
+        )

@@ -106,8 +106,13 @@ class Storage:
         defaults = [self.classes[name] for name in sorted(self.classes) if self.classes[name].is_default]
         return max(defaults, key=lambda each: each.created, default=None)
 
-    def added_to(self, surroundings: Surroundings, requests: Iterable[VolumeRequest]) -> Surroundings:
-        claims = tuple(map(self.claim, requests))
+    def added_to(
+        self,
+        surroundings: Surroundings,
+        requests: Iterable[VolumeRequest],
+        to_be_made: Iterable[VolumeRequest] = (),
+    ) -> Surroundings:
+        claims = (*map(self.claim, requests), *map(self._foreseen, to_be_made))
         wanted = sorted({name for claim in claims for name in claim.volumes})
         classes = self.classes | ({"": default} if (default := self.default_class) else {})
         return replace(
@@ -131,6 +136,11 @@ class Storage:
         claim = replace(claim, one_node=not request.is_shared, size=min(request.size, 2**63 - 1))
         return self._waiting(claim, request, storage_class)
 
+    def is_decided(self, request: VolumeRequest) -> bool:
+        """Whether it has its volume, or a provisioner is at work on one."""
+        storage_class = self.classes.get(request.storage_class or "")
+        return bool(request.volume or (request.selected_node and storage_class and storage_class.provisions))
+
     def candidates(self, request: VolumeRequest) -> list[Volume]:
         """The volume kept for an unbound claim, or else the free ones that suit it, smallest first."""
 
@@ -147,9 +157,20 @@ class Storage:
             if request.selector.matches(dict(volume.labels))
         ]
 
+    def _foreseen(self, request: VolumeRequest) -> Claim:
+        """Where a claim that is yet to be created could be bound."""
+        if request.storage_class is None and (default := self.default_class):
+            request = replace(request, storage_class=default.name)
+        name = request.storage_class or ""
+        storage_class = self.classes.get(name) or StorageClass(name, False, False, None, False, "")
+        claim = self.claim(replace(request, bound=bool(request.volume)))
+        if request.volume or storage_class.waits_for_pod:
+            return claim
+        return self._waiting(replace(claim, problem=""), request, storage_class)
+
     def _waiting(self, claim: Claim, request: VolumeRequest, storage_class: StorageClass) -> Claim:
         """A claim that is bound only once a pod has a node."""
-        if request.selected_node and storage_class.provisions:
+        if self.is_decided(request):
             chosen = NodeTerm(fields=(Requirement("metadata.name", Operator.IN, (request.selected_node,)),))
             return replace(claim, node_terms=((chosen,), *_groups(storage_class.reach)))
         volumes = self.candidates(request)

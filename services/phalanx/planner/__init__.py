@@ -1,0 +1,1 @@
+"""Says what the scheduler would do with some manifests, and changes nothing."""

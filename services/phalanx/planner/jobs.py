@@ -1,0 +1,134 @@
+"""Makes jobs of the pods and the submits, by the rules that the observer and intake go by."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import count
+
+from phalanx.config.native_terms import Rules, is_adopted, terms_of
+from phalanx.config.queue_sources import pool_of
+from phalanx.contract.rendering import INSTANCE_ANNOTATION, PLACEMENT_ANNOTATION
+from phalanx.formats.native import native_pod
+from phalanx.formats.sightings import sighting_of
+from phalanx.model import adoption, lifecycle
+from phalanx.model.commands import Submit
+from phalanx.model.jobs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
+from phalanx.model.native import GroupKey, Member, Members, NativePod, PodGroup, Terms
+from phalanx.model.queues import DEFAULT_QUEUE
+from phalanx.model.records import JobRecord, Moment
+from phalanx.planner.manifests import Object
+from phalanx.planner.snapshot import Snapshot
+
+_DEFAULT_SCHEDULER = "default-scheduler"
+_FROM_KAFKA = f"{JOB_ID_LABEL}="
+
+
+class Jobs:
+    def __init__(self, snapshot: Snapshot, rules: Rules) -> None:
+        stored = snapshot.stored.jobs if snapshot.stored else []
+        self.all = [job for job in stored if not job.origin]
+        self.by_pod: dict[str, JobRecord] = {}
+        """By UID, for the pods that are ours."""
+        self.groups: dict[GroupKey, PodGroup] = {}
+        self._snapshot = snapshot
+        self._rules = rules
+        self._at = Moment(snapshot.now)
+        self._ids = count(max((job.id for job in stored), default=0) + 1)
+        self._native = {
+            GroupKey.of_job(job.namespace, job.name, job.origin): job for job in stored if job.origin
+        }
+        self._by_placement = {str(pod.id): job for job in self.all for pod in job.pods}
+        for definition in sorted(snapshot.definitions.values(), key=lambda each: each.rank):
+            if definition.group:
+                self.groups.setdefault(definition.group.key, definition.group)
+
+    def why_not_ours(self, pod: Object) -> str:
+        settings, namespace = self._rules.settings, pod["metadata"]["namespace"]
+        names = settings.scheduling.scheduler_names
+        if (name := pod["spec"].get("schedulerName") or _DEFAULT_SCHEDULER) not in names:
+            return f'its schedulerName is "{name}", and scheduling.schedulerNames has {", ".join(names)}'
+        if not _instance(pod) and not is_adopted(settings, namespace):
+            return f'adoption.namespaces does not have "{namespace}"'
+        return ""
+
+    def add_pods(self, pods: list[Object]) -> None:
+        """Call it once, with all the pods."""
+        for key, members in self._grouped(pods).items():
+            if any(member.is_live for member in members.values()):
+                job = self._job_of(key, members)
+                self.all.append(job)
+                self.by_pod |= dict.fromkeys(members, job)
+
+    def add_submit(self, submit: Submit) -> JobRecord:
+        key, pool = submit.key, pool_of(submit.queue, self._rules.tree, self._rules.settings)
+        job = JobRecord(
+            next(self._ids),
+            key.namespace,
+            key.name,
+            pool,
+            submit.queue,
+            submit.priority,
+            self._at.now,
+            submit.gang,
+        )
+        job.run_id, job.fingerprint = key.run_id, submit.fingerprint
+        job.time_limit_seconds, job.owner = submit.time_limit_seconds, submit.owner
+        self.all.append(job)
+        return job
+
+    def _grouped(self, pods: list[Object]) -> Mapping[GroupKey, Members]:
+        grouped: defaultdict[GroupKey, dict[str, Member]] = defaultdict(dict)
+        for pod, member in self._members(pods):
+            if _instance(pod):
+                member = member._replace(pod=_as_from_kafka(pod, member))
+            grouped[member.pod.key][member.seen.uid] = member
+        return grouped
+
+    def _members(self, pods: list[Object]) -> Iterator[tuple[Object, Member]]:
+        """Leaves out the pods that a stored job accounts for, and those that are foreign."""
+        stored = self._snapshot.stored
+        for pod in pods:
+            if stored and (instance := _instance(pod)):
+                job = self._by_placement.get(pod["metadata"]["annotations"].get(PLACEMENT_ANNOTATION))
+                if job and instance == stored.instance:
+                    self.by_pod[pod["metadata"]["uid"]] = job
+            elif not self.why_not_ours(pod):
+                yield pod, Member(native_pod(pod), sighting_of(pod))
+
+    def _job_of(self, key: GroupKey, members: Members) -> JobRecord:
+        live = [member.pod for member in members.values() if member.is_live]
+        if key.link.startswith(_FROM_KAFKA):
+            self._snapshot.note(
+                "without Postgres, a running job from Kafka is taken to be one preemptible gang in the queue "
+                "default, with priority 0 and no time limit, and none is taken to be waiting"
+            )
+            pool = pool_of(DEFAULT_QUEUE, self._rules.tree, self._rules.settings)
+            terms = Terms(DEFAULT_QUEUE, pool, 0, len(live))
+        else:
+            terms = terms_of(key, self.groups.get(key), live, self._rules)
+        if (job := self._native.get(key)) and not job.finished:
+            adoption.follow(job, members, terms, self._at)
+            lifecycle.settle(job, self._at)
+            return job
+        job = adoption.adopt(next(self._ids), key, members, terms, self._at)
+        if terms.provisional and job.members and not self._snapshot.is_live:
+            self._snapshot.note(
+                "the cluster's files lack the PodGroups of some running pods, which are taken to be no gang "
+                "and to be in their namespace's queue, or else in default"
+            )
+        return job
+
+
+def _instance(pod: Object) -> str:
+    return str((pod["metadata"].get("annotations") or {}).get(INSTANCE_ANNOTATION, ""))
+
+
+def _as_from_kafka(raw: Object, member: Member) -> NativePod:
+    pod, labels = member.pod, raw["metadata"].get("labels") or {}
+    link = _FROM_KAFKA + labels.get(JOB_ID_LABEL, "")
+    shared = tuple(pair for pair in pod.role.labels if pair[0] != INDEX_LABEL)
+    return replace(
+        pod,
+        key=GroupKey(pod.key.namespace, labels.get(JOB_LABEL, pod.name), link),
+        role=replace(pod.role, name=labels.get(ROLE_LABEL, pod.role.name), labels=shared),
+    )

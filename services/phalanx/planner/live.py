@@ -1,0 +1,68 @@
+"""Reads the live cluster, and Postgres where the config names it. Every request is a read."""
+
+import asyncio
+import time
+
+from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused, connect
+from phalanx.adapters.kubernetes.watching import list_all
+from phalanx.adapters.postgres.answers import read_memory
+from phalanx.adapters.postgres.database import Database
+from phalanx.adapters.postgres.gangs import Gangs
+from phalanx.adapters.postgres.reading import UNTOUCHED, read_jobs
+from phalanx.adapters.postgres.registry import installation_id
+from phalanx.config.settings import PostgresSettings, Settings
+from phalanx.model.errors import InvalidInput, Unavailable
+from phalanx.planner.manifests import Manifest
+from phalanx.planner.snapshot import PATHS, Snapshot, Stored
+
+_FRONT = 1000
+_ESSENTIAL = ("Node", "Pod")
+
+
+async def read_live(settings: Settings) -> Snapshot:
+    snapshot = Snapshot(time.time(), is_live=True)
+    async with connect(settings.kubernetes) as client:
+        listed = await asyncio.gather(*(_list(client, *kind) for kind in PATHS), return_exceptions=True)
+    for (_, kind), found in zip(PATHS, listed, strict=True):
+        if isinstance(found, Refused) and kind in _ESSENTIAL:
+            raise InvalidInput("kubernetes.kubeconfig", f"cannot list every {kind}: {found.message}")
+        if isinstance(found, Refused):
+            if found.status != 404:
+                snapshot.note(f"no {kind} is taken into account, since listing them was refused")
+        elif isinstance(found, BaseException):
+            raise found
+        else:
+            snapshot.add(found)
+    if settings.postgres.url != PostgresSettings().url:
+        try:
+            snapshot.stored = await _read_stored(settings)
+        except Unavailable as outage:
+            snapshot.note(f"the jobs in Postgres are not taken into account: {outage}")
+    return snapshot
+
+
+async def _list(client: Kubernetes, api_version: str, kind: str) -> list[Manifest]:
+    def manifest(raw: Object) -> Manifest:
+        metadata = raw["metadata"]
+        metadata.pop("managedFields", None)
+        whole = raw | {"apiVersion": api_version, "kind": kind}
+        return Manifest(kind, metadata.get("namespace", ""), metadata["name"], whole, "the cluster")
+
+    return (await list_all(client, PATHS[api_version, kind], manifest))[0]
+
+
+async def _read_stored(settings: Settings) -> Stored:
+    """Of the jobs that only wait, those at the front of their queues."""
+    database = Database(settings.postgres)
+    try:
+        instance = await installation_id(database)
+        async with database.transaction(snapshot=True) as transaction:
+            ending = f"""WHERE live AND (NOT {UNTOUCHED} OR id IN (
+                             SELECT job_id FROM waits WHERE position <= $1
+                             UNION ALL (SELECT job_id FROM waits WHERE position IS NULL LIMIT $1)))
+                         ORDER BY id"""
+            jobs = await read_jobs(transaction, Gangs(), ending, _FRONT)
+            memories = {pool.name: await read_memory(transaction, pool.name) for pool in settings.pools}
+    finally:
+        await database.close()
+    return Stored(instance, jobs, {pool: memory for pool, memory in memories.items() if memory})

@@ -1,0 +1,96 @@
+"""Runs the engine on a snapshot until it has nothing more to do, with victims leaving at once."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from phalanx.config.native_terms import Rules
+from phalanx.config.queue_sources import pool_of
+from phalanx.engine import Pool, PoolMemory
+from phalanx.formats.pods import foreign_pod
+from phalanx.model.cluster import ForeignPod, Surroundings
+from phalanx.model.jobs import Presence, Progress, Slot
+from phalanx.model.plans import Evict, Release, Victim, Wait
+from phalanx.model.progress import engine_view
+from phalanx.model.queues import QueueTree
+from phalanx.model.records import JobRecord
+from phalanx.planner.jobs import Jobs
+from phalanx.planner.snapshot import Snapshot
+
+
+@dataclass(slots=True)
+class Trial:
+    """By job id."""
+
+    progress: dict[int, Progress] = field(default_factory=dict)
+    waits: dict[int, Wait | None] = field(default_factory=dict)
+    victims: defaultdict[int, list[Victim]] = field(default_factory=lambda: defaultdict(list))
+    """Those that the job would evict."""
+
+
+def try_out(snapshot: Snapshot, rules: Rules, jobs: Jobs, surroundings: Surroundings) -> Trial:
+    trial, settings = Trial(), rules.settings
+    pools = {name: settings.pool_of_node(dict(node.labels)) for name, node in snapshot.nodes.items()}
+    foreign = _foreign_pods(snapshot, jobs, pools)
+    for name in (pool.name for pool in settings.pools):
+        queues = [
+            each for each in rules.tree.queues.values() if pool_of(each.name, rules.tree, settings) == name
+        ]
+        engine = Pool(settings.scheduling, QueueTree(queues))
+        engine.set_surroundings(surroundings)
+        for node in sorted(snapshot.nodes):
+            if pools[node] == name:
+                engine.put_node(replace(snapshot.nodes[node], foreign_pods=tuple(foreign.get(node, ()))))
+        own = [job for job in jobs.all if job.pool == name]
+        for job in own:
+            engine.put(*engine_view(job))
+        if snapshot.stored and (memory := snapshot.stored.memories.get(name)):
+            engine.recall(msgspec.json.decode(memory, type=PoolMemory))
+        _settle(engine, snapshot.now, trial)
+        _take_results(engine, own, snapshot.now, trial)
+    return trial
+
+
+def _foreign_pods(
+    snapshot: Snapshot, jobs: Jobs, pools: Mapping[str, str | None]
+) -> Mapping[str, list[ForeignPod]]:
+    """A pod of ours is foreign too, to a pool that is not its job's."""
+    by_node = defaultdict(list)
+    for pod in snapshot.pods:
+        node, job = pod["spec"].get("nodeName"), jobs.by_pod.get(pod["metadata"]["uid"])
+        has_ended = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+        if node in pools and not has_ended and (job is None or job.pool != pools[node]):
+            by_node[node].append(foreign_pod(pod))
+    return by_node
+
+
+def _settle(engine: Pool, now: float, trial: Trial) -> None:
+    """It ends because, while nothing arrives or finishes, evictions stop."""
+    while decisions := engine.schedule(now).decisions:
+        for decision in decisions:
+            if isinstance(decision, Evict):
+                trial.victims[decision.job_id] += decision.victims
+                for job_id in dict.fromkeys(victim.job_id for victim in decision.victims):
+                    slots = {(each.role, each.index) for each in decision.victims if each.job_id == job_id}
+                    _let_go(engine, job_id, slots)
+            elif isinstance(decision, Release):
+                pods = engine.progress(decision.job_id).pods
+                _let_go(engine, decision.job_id, {(pod.role, pod.index) for pod in pods})
+
+
+def _let_go(engine: Pool, job_id: int, slots: set[Slot]) -> None:
+    job, progress = engine.job(job_id), engine.progress(job_id)
+    assert job is not None
+    staying = tuple(
+        pod
+        for pod in progress.pods
+        if pod.presence is not Presence.LEAVING or (pod.role, pod.index) not in slots
+    )
+    engine.put(job, replace(progress, pods=staying, absent=progress.absent - slots))
+
+
+def _take_results(engine: Pool, jobs: list[JobRecord], now: float, trial: Trial) -> None:
+    trial.progress |= {job.id: engine.progress(job.id) for job in jobs}
+    trial.waits |= {job.job_id: job.wait for job in engine.report(now, len(jobs)).front}

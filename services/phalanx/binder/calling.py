@@ -14,6 +14,7 @@ from phalanx.binder.admission import changed_shape, refusal_answer
 from phalanx.binder.orders import NOT_SENT, Answer, Call, Order, Result
 from phalanx.binder.volumes import volumes_are_ready
 from phalanx.contract.rendering import INSTANCE_ANNOTATION, Launch, render_pod, render_service
+from phalanx.formats.sightings import sighting_of
 from phalanx.model.commands import Template
 from phalanx.model.errors import Unavailable
 from phalanx.model.records import PodRecord, PodState, Stop, storable
@@ -169,9 +170,14 @@ class Caller:
         return Answer(Result.ABSENT) if found is None else Answer(Result.DONE, found["metadata"]["uid"])
 
     async def _evict(self, order: Order, pod: PodRecord) -> Answer:
-        assert pod.uid is not None
+        """A pod that has ended is left for the observer: evicting it would take its outcome along."""
+        if (found := await self._client.find(pods.pods_path(order.job.namespace, pod.name))) is None:
+            return Answer(Result.ABSENT, retry_seconds=_RETRY_SECONDS)
+        seen = sighting_of(found)
+        if seen.uid != pod.uid or (seen.ended and not seen.deleting):
+            return Answer(Result.ABSENT, retry_seconds=_RETRY_SECONDS)
         try:
-            await pods.evict_pod(self._client, order.job.namespace, pod.name, pod.uid)
+            await pods.evict_pod(self._client, found)
         except Refused as refusal:
             if refusal.status in pods.GONE:
                 return Answer(Result.ABSENT, retry_seconds=_RETRY_SECONDS)

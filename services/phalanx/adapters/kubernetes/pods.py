@@ -30,12 +30,15 @@ async def bind_pod(client: Kubernetes, namespace: str, name: str, uid: str, node
     await client.request("POST", f"{pods_path(namespace, name)}/binding", body)
 
 
-async def evict_pod(client: Kubernetes, namespace: str, name: str, uid: str) -> None:
+async def evict_pod(client: Kubernetes, pod: Object) -> None:
+    """Refused with 409 if the pod has changed since it was read."""
+    metadata = pod["metadata"]
+    namespace, name = metadata["namespace"], metadata["name"]
     body = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": name},
-        "deleteOptions": {"preconditions": {"uid": uid}},
+        "deleteOptions": {"preconditions": {key: metadata[key] for key in ("uid", "resourceVersion")}},
     }
     await client.request("POST", f"{pods_path(namespace, name)}/eviction", body)
 

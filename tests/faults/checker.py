@@ -3,6 +3,7 @@
 Each check yields its violations as sentences. The laws that hold at every instant are the witness's.
 """
 
+import json
 from collections import Counter, defaultdict
 from datetime import datetime
 
@@ -11,7 +12,7 @@ _EVENT_COLUMNS = {"jobId": "job_id", "runId": "run_id", "requestId": "request_id
 
 
 def violations(evidence):
-    checks = (_answers, _jobs, _outcomes, _histories, _publication, _pods, _room)
+    checks = (_answers, _jobs, _outcomes, _native_outcomes, _histories, _publication, _pods, _room)
     return [violation for check in checks for violation in check(evidence)]
 
 
@@ -61,7 +62,7 @@ def _outcomes(evidence):
         if pod["state"] == "succeeded"
     }
     for job in evidence.views["jobs"]:
-        name, state = job["name"], job["state"]
+        name, state, labels = job["name"], job["state"], json.loads(job["labels"])
         submit = submits.get(name, {"roles": []})
         fails = any("exit" in " ".join(role.get("command", ())) for role in submit["roles"])
         slots = {
@@ -73,12 +74,20 @@ def _outcomes(evidence):
         is_lawful = {
             "succeeded": slots <= ran,
             "failed": fails and job["reason"] == "PodFailed" and retried[name] == submit.get("retries", 0),
-            "cancelled": any(each["name"] == name or each.get("labels") == job["labels"] for each in cancels),
+            "cancelled": any(each["name"] == name or each.get("labels") == labels for each in cancels),
         }
         if state not in _ENDS:
             yield f"stuck: {name} is {state}: {job['reason']}: {job['message']}"
-        elif not is_lawful[state]:
+        elif job["source"] == "kafka" and not is_lawful[state]:
             yield f"outcome: {name} should not have {state}: {job['reason']}: {job['message']}"
+
+
+def _native_outcomes(evidence):
+    """A native gang's pods all succeed in the end, and so does its last job."""
+    last = {job["name"]: job for job in sorted(evidence.views["jobs"], key=lambda job: job["job_id"])}
+    for gang in sorted({pod.gang for pod in evidence.pods if pod.gang and not pod.slot}):
+        if last.get(gang, {}).get("state") != "succeeded":
+            yield f"native: {gang} has not succeeded: {last.get(gang)}"
 
 
 def _histories(evidence):

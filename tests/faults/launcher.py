@@ -106,7 +106,7 @@ def _trap_api_writes(traps):
 
     async def trapped(client, method, path, body=None, params=None, **options):
         answer = await request(client, method, path, body, params, **options)
-        if method == "DELETE":
+        if method == "DELETE" and "/pods/" in path:
             traps.reach("after deleting a pod")
         elif "dryRun" not in (params or {}):
             traps.reach(_API_WRITES.get(f"{method} {path.rpartition('/')[2]}"))

@@ -6,6 +6,7 @@ import random
 import time
 from collections import deque
 
+from tests.faults.native_load import NativeLoad
 from tests.faults.outages import insist
 from tests.rig.cluster import GPU
 from tests.rig.installation import role
@@ -15,7 +16,7 @@ _ENDLESS_SECONDS = 12
 
 
 class Load:
-    def __init__(self, phalanx, seed, *, pools=2, nodes_per_pool=4, witness=None):
+    def __init__(self, phalanx, witness, seed, *, pools=2, nodes_per_pool=4):
         self.pools = [f"p{number}" for number in range(pools)]
         self.nodes = {}
         """The labels of each node, by name."""
@@ -26,6 +27,7 @@ class Load:
         self._phalanx = phalanx
         self._random = random.Random(seed)
         self._witness = witness
+        self._natives = NativeLoad(phalanx, witness)
         self._nodes_per_pool = nodes_per_pool
         self._queues = {f"{pool}-{team}": pool for pool in self.pools for team in ("vision", "speech")}
         self._numbers = itertools.count()
@@ -59,6 +61,7 @@ class Load:
         kinds = [self._gang] * 3 + [self._elastic] * 2 + [self._urgent] * 2 + [self._endless] * 2
         kinds += [self._retrying, self._mixed, self._in_one_rack, self._pipeline, self._held]
         kinds += [self._cancelled, self._reprioritized, self._refused, self._swept]
+        kinds += [self._native] * 3
         while not stopping.is_set():
             unfinished = await insist(self._phalanx.sql, "SELECT FROM jobs WHERE finished_at IS NULL")
             if len(unfinished) < most_unfinished:
@@ -71,11 +74,12 @@ class Load:
         await self._follow_up(float("inf"))
 
     async def _follow_up(self, now):
+        await self._natives.tend()
         due = [each for each in self._later if each[0] <= now]
         self._later = [each for each in self._later if each[0] > now]
         for _, verb, name, fields in due:
             await self._command(verb, name, **fields)
-        partial = self._witness.partial_gangs() if self._witness else ()
+        partial = self._witness.partial_gangs()
         for name, since in list(self.endless.items()):
             if since + _ENDLESS_SECONDS <= now and name not in partial:
                 del self.endless[name]
@@ -83,6 +87,10 @@ class Load:
 
     async def _gang(self, **fields):
         return await self.submit("gang", [self._workers(2, 5)], **fields)
+
+    async def _native(self):
+        name, queue = f"native-{next(self._numbers)}", self._random.choice(list(self._queues))
+        await self._natives.add(name, queue, self._random.randint(2, 5), self._random.randint(1, 6))
 
     async def _elastic(self):
         await self.submit("elastic", [self._workers(4, 8)], minAvailable=2)
@@ -92,7 +100,7 @@ class Load:
 
     async def _endless(self):
         workers = role(replicas=self._random.randint(2, 4), gpus=2)
-        self.endless[await self.submit("endless", [workers], priority=-1)] = time.monotonic()
+        self.endless[await self.submit("endless", [workers], priority=1)] = time.monotonic()
 
     async def _retrying(self):
         await self.submit("retrying", [role("bad", command="sleep 0.5; exit 3"), role(gpus=1)], retries=1)
@@ -147,8 +155,7 @@ class Load:
 
     async def submit(self, kind, roles, name=None, **fields):
         name = name or f"{kind}-{next(self._numbers)}"
-        if self._witness:
-            self._witness.expect(name, fields.get("minAvailable") or sum(each["replicas"] for each in roles))
+        self._witness.expect(name, fields.get("minAvailable") or sum(each["replicas"] for each in roles))
         if self._random.random() < 0.6:
             fields["timeLimitSeconds"] = self._random.randint(600, 1200)
         fields.setdefault("queue", self._random.choice(list(self._queues)))

@@ -1,4 +1,6 @@
-"""Lets the suite's own calls outlast the outages that it causes."""
+"""Lets the suite's own calls and waits outlast the outages that it causes."""
+
+import time
 
 import asyncpg
 from aiokafka.errors import KafkaError
@@ -8,6 +10,7 @@ from phalanx.model.errors import Unavailable
 from tests.faults.crew import PATIENCE_SECONDS
 from tests.rig.waiting import until
 
+_OCCASION_SECONDS = 20
 _OUTAGES = (
     OSError,
     Unavailable,
@@ -41,3 +44,10 @@ async def insist(call, *arguments, **options):
         return f"{call.__name__}: {errors[-1]!r}"
 
     return (await until(answered, PATIENCE_SECONDS, describe))[0]
+
+
+async def briefly(condition):
+    """Waits for an occasion that may not come. Returns the condition's last value."""
+    deadline = time.monotonic() + _OCCASION_SECONDS
+    await until(lambda: condition() or time.monotonic() > deadline)
+    return condition()

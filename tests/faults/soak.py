@@ -8,8 +8,8 @@ from statistics import median
 
 import psutil
 
-from tests.faults.load import Load
 from tests.faults.standalone import sandbox_and_folder
+from tests.faults.trial import trying
 from tests.rig.installation import SERVICES, installed
 
 _RETENTION = dict.fromkeys(("jobSeconds", "eventSeconds", "rejectionSeconds"), 60)
@@ -18,11 +18,10 @@ _MOST_GROWTH = 0.02
 """From the second quarter of the run to the last. The first fills caches and the retention window."""
 
 
-async def soak(phalanx, minutes):
+async def soak(phalanx, load, minutes):
     """Each service's resident memory in MiB, once a second."""
     phalanx.configure(retention=_RETENTION)
-    load, stopping = Load(phalanx, seed=1), asyncio.Event()
-    await load.set_up()
+    stopping = asyncio.Event()
     processes = {name: phalanx.spawn(name) for name in SERVICES}
     samples = {name: [] for name in SERVICES}
     async with asyncio.TaskGroup() as group:
@@ -44,8 +43,9 @@ async def soak(phalanx, minutes):
 
 
 async def main(sandbox, folder, minutes):
-    async with installed(sandbox, folder) as phalanx:
-        samples = await soak(phalanx, minutes)
+    async with installed(sandbox, folder) as phalanx, trying(phalanx) as trial:
+        samples = await soak(phalanx, trial.load, minutes)
+        assert not trial.breaches(), trial.breaches()
     growths = []
     for name, values in samples.items():
         quarter = len(values) // 4

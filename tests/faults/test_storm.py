@@ -76,11 +76,15 @@ def strand_a_job(evidence):
 
 
 def fail_a_sound_job(evidence):
-    first(evidence.views["jobs"], state="succeeded").update(state="failed", reason="PodLost")
+    first(evidence.views["jobs"], state="succeeded", source="kafka").update(state="failed", reason="PodLost")
 
 
 def succeed_without_pods(evidence):
     evidence.views["pods"].clear()
+
+
+def overlook_a_native_gang(evidence):
+    evidence.pods.append(replace(evidence.pods[0], gang="overlooked", slot=None, node=None))
 
 
 def skip_an_event(evidence):
@@ -130,6 +134,7 @@ def keep_room(evidence):
         (strand_a_job, "stuck:"),
         (fail_a_sound_job, "outcome:"),
         (succeed_without_pods, "outcome:"),
+        (overlook_a_native_gang, "native: overlooked"),
         (skip_an_event, "history:"),
         (change_a_job_in_silence, "history:"),
         (publish_a_falsehood, "published:"),

@@ -52,7 +52,7 @@ class Trial:
 async def trying(phalanx, seed=1, **cluster):
     """With nodes and queues, and no service yet."""
     async with watching(phalanx.sandbox.kubeconfig, phalanx.namespace, PATIENCE_SECONDS) as witness:
-        load = Load(phalanx, seed, witness=witness, **cluster)
+        load = Load(phalanx, witness, seed, **cluster)
         await load.set_up()
         with Crew(phalanx) as crew:
             yield Trial(phalanx, crew, witness, load)

@@ -9,10 +9,9 @@ import psutil
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from tests.faults.crew import PATIENCE_SECONDS
-from tests.faults.outages import insist
+from tests.faults.outages import briefly, insist
 from tests.rig.waiting import until
 
-_TRAP_SECONDS = 20
 _EVERYWHERE = ("before a commit", "after a commit", "before sending the outbox", "after sending the outbox")
 _POINTS = {
     "intake": ("before committing offsets",),
@@ -21,6 +20,7 @@ _POINTS = {
         "after claiming",
         "after creating a Service",
         "after creating a pod",
+        "after binding a pod",
         "after evicting a pod",
         "after deleting a pod",
         "before recording answers",
@@ -97,10 +97,10 @@ class WorkerFaults:
         return bool(successor.sprung())
 
     async def _spring(self, point, action):
-        workers, deadline = self._crew.living(self._service), time.monotonic() + _TRAP_SECONDS
+        workers = self._crew.living(self._service)
         for worker in workers:
             worker.arm((point, action))
-        await until(lambda: time.monotonic() > deadline or any(worker.sprung() for worker in workers))
+        await briefly(lambda: any(worker.sprung() for worker in workers))
         for worker in workers:
             worker.arm(None)
         caught = [worker for worker in workers if worker.sprung()]

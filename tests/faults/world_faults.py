@@ -4,18 +4,15 @@ Each fault returns whether it took place.
 """
 
 import asyncio
-import time
 from functools import partial
 
 from redis.asyncio import Redis
 
 from tests.faults.evidence import read_topic
-from tests.faults.outages import insist
+from tests.faults.outages import briefly, insist
 from tests.faults.proxy import WATCH_FAULTS, WRITE_FAULTS
-from tests.rig.waiting import until
 
 _SERVERS = ("postgres", "kafka", "redis", "apiserver")
-_WAIT_SECONDS = 20
 
 
 def server_faults(trial):
@@ -44,8 +41,8 @@ def api_faults(proxy, random):
     async def spoil_writes(how):
         """Of a gang's writes, some pass and some do not."""
         planned = [None, how, *random.choices([None, how], k=4)]
-        proxy.write_faults, deadline = list(planned), time.monotonic() + _WAIT_SECONDS
-        await until(lambda: not proxy.write_faults or time.monotonic() > deadline)
+        proxy.write_faults = list(planned)
+        await briefly(lambda: not proxy.write_faults)
         left, proxy.write_faults = proxy.write_faults, []
         return len(planned) - len(left) >= 2
 
@@ -84,7 +81,7 @@ def node_faults(trial, random):
         return [pod for pod in trial.witness.pods.values() if pod.is_member and pod.node in load.nodes]
 
     async def strike(fault):
-        return bool(busy := members()) and await fault(random.choice(busy).node)
+        return bool(busy := await briefly(members)) and await fault(random.choice(busy).node)
 
     async def remove(node):
         await insist(cluster.delete, f"/api/v1/nodes/{node}")
@@ -110,10 +107,10 @@ def node_faults(trial, random):
         return True
 
     async def delete_member():
-        for pod in [pod for pod in members() if pod.gang in load.endless][:1]:
-            await insist(cluster.delete, f"/api/v1/namespaces/{phalanx.namespace}/pods/{pod.name}")
-            return True
-        return False
+        """Of a gang that never ends by itself, since a pod that is deleted takes its outcome along."""
+        if found := await briefly(lambda: [pod for pod in members() if pod.gang in load.endless]):
+            await insist(cluster.delete, f"/api/v1/namespaces/{phalanx.namespace}/pods/{found[0].name}")
+        return bool(found)
 
     return {
         "node: deleted": partial(strike, remove),

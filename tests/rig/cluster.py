@@ -79,16 +79,20 @@ class Cluster:
             await self.client.request(
                 "DELETE", f"/apis/batch/v1/namespaces/{namespace}/jobs", {"propagationPolicy": "Background"}
             )
-        await until(self._clear_pods)
+        await until(self._clear_pods, timeout=300)
         for namespace in self.namespaces:
             await self.client.request("DELETE", f"/api/v1/namespaces/{namespace}/persistentvolumeclaims")
         await asyncio.gather(*map(self.delete, self._cluster_wide))
 
     async def _clear_pods(self):
-        left = []
-        for namespace in self.namespaces:
-            await self.client.request(
-                "DELETE", f"/api/v1/namespaces/{namespace}/pods", {"gracePeriodSeconds": 0}
+        """In batches, because deleting a large collection outlasts a request."""
+        left = [
+            f"/api/v1/namespaces/{namespace}/pods/{pod['metadata']['name']}"
+            for namespace in self.namespaces
+            for pod in await self.pods(namespace)
+        ]
+        for first in range(0, len(left), 32):
+            await asyncio.gather(
+                *(self.delete(path, gracePeriodSeconds=0) for path in left[first : first + 32])
             )
-            left += await self.pods(namespace)
         return not left

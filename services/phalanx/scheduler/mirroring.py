@@ -19,6 +19,8 @@ from phalanx.engine import Pool, PoolMemory
 from phalanx.model.cluster import ForeignPod, Node
 from phalanx.model.errors import Unavailable
 from phalanx.model.jobs import Gang
+from phalanx.model.policy import BackfillOrder
+from phalanx.model.predictions import RunTimes
 from phalanx.model.progress import engine_view
 from phalanx.model.queues import Queue, QueueTree
 from phalanx.model.records import JobRecord
@@ -49,6 +51,7 @@ class Mirror:
         self._epoch = epoch
         self._configured: tuple[Settings, QueueTree] | None = None
         self._cursor = Cursor()
+        self._run_times = RunTimes()
         self._guests: Mapping[str, tuple[ForeignPod, ...]] = {}
         self._guests_due = self._strays_due = 0.0
 
@@ -81,13 +84,20 @@ class Mirror:
         return changed or bool(outdated)
 
     def put(self, job: JobRecord) -> None:
+        known = self.engine.job(job.id)
         if job.live and job.pool == self.pool:
-            self.engine.put(*engine_view(job))
+            spec, progress = engine_view(job)
+            if self.settings.scheduling.backfill.order is BackfillOrder.PREDICTED:
+                seconds = known.predicted_seconds if known else self._run_times.predict(spec)
+                spec = replace(spec, predicted_seconds=seconds)
+            self.engine.put(spec, progress)
             self.versions[job.id] = job.version
             if job.started_at is not None:
                 self.gangs_of_started[job.id] = job.gang
             self.on_put(job.id)
             return
+        if known and job.started_at is not None and job.finished_at is not None:
+            self._run_times.record(known, job.finished_at - job.started_at)
         self.forget(job.id)
         if job.live:
             self._guests_due = 0

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import time
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -23,15 +24,22 @@ _ANSWER_SECONDS = 60
 _NO_INTAKE_SECONDS = 5
 _MESSAGES_PER_SEND = 2000
 
+# With no handler, Python would print each of aiokafka's retries. A lasting failure is raised anyway.
+logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
-def encode(command: Command, request_id: str, settings: Settings, topic: str | None = None) -> Message:
+
+def jobs_topic(settings: Settings, own: str | None) -> str:
+    return own or Topic.JOBS.named(settings.kafka)
+
+
+def _encode(command: Command, request_id: str, settings: Settings, topic: str | None) -> Message:
     """Raises `InvalidInput` for all that intake could reject without knowing the queues and the jobs."""
     value = json.dumps({**command, "requestId": request_id}, separators=(",", ":")).encode()
     decoded = decode_command(value, settings.limits)
     if isinstance(decoded, Rejection):
         raise InvalidInput("", decoded.message, decoded.reason)
     key = decoded.action.key
-    return Message(topic or Topic.JOBS.named(settings.kafka), f"{key.namespace}/{key.name}".encode(), value)
+    return Message(jobs_topic(settings, topic), f"{key.namespace}/{key.name}".encode(), value)
 
 
 class Commander:
@@ -45,7 +53,7 @@ class Commander:
         """The `accepted`, `duplicate` or `rejected` event of each. Sends none unless all are valid."""
         request_ids = [uuid.uuid4().hex for _ in commands]
         messages = [
-            encode(command, request_id, self._settings, self._topic)
+            _encode(command, request_id, self._settings, self._topic)
             for command, request_id in zip(commands, request_ids, strict=True)
         ]
         # Better to fail before a command is out than to leave its fate unknown.
@@ -56,7 +64,7 @@ class Commander:
 
     async def tell(self, commands: Sequence[Command], request_id: str) -> None:
         """Returns once Kafka has them."""
-        await self._send([encode(command, request_id, self._settings, self._topic) for command in commands])
+        await self._send([_encode(command, request_id, self._settings, self._topic) for command in commands])
 
     async def _send(self, messages: Sequence[Message]) -> None:
         for first in range(0, len(messages), _MESSAGES_PER_SEND):

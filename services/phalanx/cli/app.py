@@ -12,8 +12,8 @@ from phalanx.cli.doctor import doctor
 from phalanx.cli.explain import describe, why
 from phalanx.cli.jobs import jobs
 from phalanx.cli.logs import logs
-from phalanx.cli.printing import note
 from phalanx.cli.plan import plan
+from phalanx.cli.printing import note
 from phalanx.cli.replay import replay
 from phalanx.cli.sandbox import app as sandbox
 from phalanx.cli.serving import db, run

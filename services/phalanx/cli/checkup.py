@@ -4,8 +4,8 @@ import asyncio
 from collections import Counter
 from dataclasses import dataclass
 
+from phalanx.adapters.commanding import jobs_topic
 from phalanx.adapters.kafka.probing import visible_topics
-from phalanx.adapters.kafka.topics import Topic
 from phalanx.adapters.kubernetes.client import Refused, connect
 from phalanx.adapters.kubernetes.logs import may_read_logs
 from phalanx.adapters.postgres.views import Row, Views
@@ -31,7 +31,7 @@ async def check_up(
 ) -> list[Finding]:
     dns_label(namespace, "--namespace")
     kafka, installation, kubernetes = await asyncio.gather(
-        _kafka(settings.kafka, topic or Topic.JOBS.named(settings.kafka)),
+        _kafka(settings.kafka, jobs_topic(settings, topic)),
         _installation(settings, views),
         _kubernetes(access, namespace),
     )

@@ -211,7 +211,8 @@ class Views:
         statement = """
             WITH run AS (
                 SELECT job_id, date_part('epoch', (
-                    SELECT min(at) FROM job_events e WHERE e.job_id = j.job_id AND e.state IN ('starting', 'running')
+                    SELECT min(at) FROM job_events e
+                    WHERE e.job_id = j.job_id AND e.state IN ('starting', 'running')
                 ) - submitted_at) AS wait
                 FROM jobs j WHERE namespace = $1 AND run_id = $2)
             SELECT avg(wait) AS mean_wait_seconds,

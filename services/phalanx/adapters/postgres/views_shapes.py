@@ -26,14 +26,14 @@ def run_seconds(job: Row, now: datetime) -> float | None:
 
 
 def queue_tree(rows: Sequence[Row]) -> list[Row]:
-    """Each queue after its parent, with its `depth` and its rows as `resources`."""
+    """Each queue after its parent, with `depth`, `is_leaf`, and its rows as `resources`."""
     below: defaultdict[str | None, list[Row]] = defaultdict(list)
     for queue in _gathered(rows):
         below[queue["parent"]].append(queue)
 
     def descend(parent: str | None, depth: int) -> Iterator[Row]:
         for queue in below[parent]:
-            yield queue | {"depth": depth}
+            yield queue | {"depth": depth, "is_leaf": not below[queue["name"]]}
             yield from descend(queue["name"], depth + 1)
 
     return list(descend(None, 0))

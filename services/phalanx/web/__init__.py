@@ -1,0 +1,1 @@
+"""The dashboard: read-only pages, rendered on the server from the views."""

@@ -1,0 +1,82 @@
+"""The routes, and what holds for every answer: its headers, and how an error is shown."""
+
+import ipaddress
+from pathlib import Path
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from phalanx.adapters.postgres.views import Views
+from phalanx.adapters.postgres.views_connection import TooSlow
+from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
+from phalanx.web.overview import Overview
+from phalanx.web.pages import Pages
+from phalanx.web.rendering import render
+
+log = structlog.get_logger(__name__)
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+def application(views: Views, host: str) -> web.Application:
+    app = web.Application(middlewares=[*([_loopback_names_only] if _is_loopback(host) else []), _explaining])
+    pages = Pages(views)
+    app.add_routes(
+        [
+            web.get("/", Overview(views).page),
+            web.get("/jobs", pages.jobs),
+            web.get("/jobs/{id:[0-9]{1,18}}", pages.job),
+            web.get("/jobs/{namespace}/{name}", pages.job_by_name),
+            web.get("/queues", pages.queues),
+            web.get("/nodes", pages.nodes),
+            web.get("/evictions", pages.evictions),
+            web.static("/static", Path(__file__).with_name("static")),
+        ]
+    )
+    app.on_response_prepare.append(_add_headers)
+    return app
+
+
+def _is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
+@web.middleware
+async def _loopback_names_only(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Otherwise a site could point its own name at 127.0.0.1, and read the pages through a visitor."""
+    name = request.host.rpartition("]")[0].lstrip("[") or request.host.partition(":")[0]
+    if not _is_loopback(name.lower()):
+        raise web.HTTPMisdirectedRequest(text="The dashboard listens on loopback; open it as localhost.\n")
+    return await handler(request)
+
+
+@web.middleware
+async def _explaining(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPNotFound:
+        status, message = 404, "There is no such page."
+    except NoSuchJob as error:
+        status, message = 404, f"Not found: {error}."
+    except InvalidInput as error:
+        status, message = 400, f"The address is not valid: {error}."
+    except TooSlow:
+        status, message = 503, "The query took too long. Narrow the search, or try again."
+    except Unavailable as error:
+        log.warning("a page failed", cause=str(error))
+        status, message = 503, "The database cannot be read. The dashboard's log says why."
+    return render(request, "problem.html", status=status, message=message)

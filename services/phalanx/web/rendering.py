@@ -1,0 +1,63 @@
+"""Fills the templates. Every value is escaped, and no template marks one as safe."""
+
+from collections.abc import Sequence
+from urllib.parse import urlencode
+
+from aiohttp import web
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from phalanx.adapters.postgres import views_shapes
+from phalanx.adapters.postgres.views import MOST_COUNTED, Row
+from phalanx.formats import display
+from phalanx.formats.advice import advice
+
+
+def _link(path: str, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def _percent(part: display.Number, whole: display.Number) -> str:
+    return f"{min(100, 100 * float(part) / float(whole)) if whole else 0:.2f}%"
+
+
+def _queue_scale(queues: Sequence[Row], resource: str) -> float:
+    """What a whole bar stands for. A deep backlog runs off its end, and does not flatten the rest."""
+    rows = [queue["resources"][resource] for queue in queues if resource in queue["resources"]]
+    firm = max((max(row["used"], row["min"], row["max"] or 0) for row in rows), default=0)
+    wanted = max((row["used"] + row["pending"] for row in rows), default=0)
+    return 1.05 * float(max(firm, min(wanted, 2 * firm)) or wanted)
+
+
+def _count(count: int) -> str:
+    return f"{MOST_COUNTED:,}+" if count > MOST_COUNTED else f"{count:,}"
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("phalanx.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: "" if value is None else value,
+)
+_TEMPLATES.globals.update(
+    advice=advice,
+    amount=display.amount,
+    count=_count,
+    duration=display.duration,
+    link=_link,
+    number=display.number,
+    percent=_percent,
+    queue_scale=_queue_scale,
+    relative=display.relative,
+    requests=display.requests,
+    run_seconds=views_shapes.run_seconds,
+    starts_of=views_shapes.starts_of,
+    timestamp=display.timestamp,
+)
+
+
+def render(request: web.Request, template: str, status: int = 200, **values: object) -> web.Response:
+    page = _TEMPLATES.get_template(template).render(section=request.path.split("/")[1], **values)
+    return web.Response(text=page, status=status, content_type="text/html")

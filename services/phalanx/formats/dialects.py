@@ -181,15 +181,15 @@ def _group(key: GroupKey, spec: _GroupSpec, metadata: Object, ignored: list[str]
         by_task = {}
     # That controller also repeats each request in the words of a ResourceQuota.
     needs = {
-        name.removeprefix("requests."): amount
-        for name, amount in _amounts(spec.min_resources, "spec.minResources").items()
+        name.removeprefix("requests."): quantity
+        for name, quantity in (spec.min_resources or {}).items()
         if not name.startswith(("count/", "limits."))
     }
     return PodGroup(
         key,
         max(1, spec.min_member, sum(by_task.values())),
         tuple(sorted((native.task_name(task), least) for task, least in by_task.items() if least)),
-        amounts(needs),
+        amounts(_amounts(needs, "spec.minResources")),
         storable(spec.queue, 253),
         storable(spec.priority_class_name, 253),
         native.is_preemptible(metadata),

@@ -67,7 +67,9 @@ def _adds_to_a_whole_gang(decision: Decision, job: JobRecord | None, mirror: Mir
     """A large elastic job changes with each pod that ends, and would otherwise never get its surplus."""
     if not isinstance(decision, Start) or job is None or job.pool != mirror.pool:
         return False
-    if job.gang.native or job.state is not JobState.RUNNING or job.broken_since is not None:
+    if job.gang.native:
+        return _places_pods_that_still_wait(decision, job, mirror)
+    if job.state is not JobState.RUNNING or job.broken_since is not None:
         return False
     progress = engine_view(job)[1]
     taken = progress.done | progress.absent | {(pod.role, pod.index) for pod in progress.pods}
@@ -75,6 +77,22 @@ def _adds_to_a_whole_gang(decision: Decision, job: JobRecord | None, mirror: Mir
         not progress.blocked
         and mirror.gangs_of_started.get(job.id) == job.gang
         and all((pod.role, pod.index) not in taken for pod in decision.pods)
+    )
+
+
+def _places_pods_that_still_wait(decision: Start, job: JobRecord, mirror: Mirror) -> bool:
+    """A native job also changes with each pod that its controller adds."""
+    planned = mirror.engine.job(job.id)
+    if planned is None or planned.queue != job.queue or planned.gang.preemptible != job.gang.preemptible:
+        return False
+    before = {role.name: (role.shape, role.labels) for role in planned.gang.roles}
+    alike = {role.name for role in job.gang.roles if before.get(role.name) == (role.shape, role.labels)}
+    waiting = {pod.slot: pod for pod in job.pods if pod.state is PodState.WAITING and not pod.reason}
+    slots = [(pod.role, pod.index) for pod in decision.pods]
+    return (
+        not engine_view(job)[1].blocked
+        and all(slot in waiting and slot[0] in alike for slot in slots)
+        and lifecycle.makes_minimum(job, [*job.members, *(waiting[slot] for slot in slots)])
     )
 
 
@@ -96,7 +114,7 @@ def _apply(decision: Decision, edit: Edit, node_types: Mapping[str, str], policy
             message = (
                 f"was below its minimum for {policy.repair_seconds:g} s, so its other pods were released"
             )
-            lifecycle.requeue(job, at, Reason.REPAIR_TIMEOUT, message)
+            lifecycle.requeue(job, at, Reason.REPAIR_TIMEOUT, message, backoff=job.setbacks > 1)
 
 
 def _jobs_of(decision: Decision) -> set[int]:

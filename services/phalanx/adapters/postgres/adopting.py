@@ -1,6 +1,6 @@
 """What the observer asks about native jobs, besides the ones that it locks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from phalanx.adapters.postgres.database import Database, Row, Transaction
@@ -88,15 +88,23 @@ async def pool_sizes(database: Database) -> dict[str, dict[str, int]]:
     return _nested(rows)
 
 
-async def stakes_in(database: Database, queues: Sequence[str]) -> list[Stake]:
-    """What the jobs of these queues take now, each resource on its own."""
+async def stakes_in(
+    database: Database, queues: Sequence[str], created_at: Callable[[GroupKey], float | None]
+) -> list[Stake]:
+    """What the jobs of these queues take now. One with a PodGroup keeps that group's place in the order."""
     rows = await database.rows(
-        """SELECT j.queue, j.priority, floor(date_part('epoch', j.submitted_at)), e->>0, sum((e->>1)::numeric)
+        """SELECT j.namespace, j.name, j.origin, j.queue, j.priority, date_part('epoch', j.submitted_at),
+                  e->>0, sum((e->>1)::numeric)
            FROM pods p JOIN jobs j ON j.id = p.job_id, jsonb_array_elements(p.requests) AS e
-           WHERE p.finished_at IS NULL AND p.node IS NOT NULL AND j.queue = ANY($1) GROUP BY 1, 2, 3, 4""",
+           WHERE p.finished_at IS NULL AND p.node IS NOT NULL AND j.queue = ANY($1) GROUP BY j.id, 7""",
         queues,
     )
-    return [Stake(queue, rank, since, ((name, int(amount)),)) for queue, rank, since, name, amount in rows]
+    return [
+        Stake(
+            queue, rank, created_at(GroupKey.of_job(space, name, origin)) or since, ((resource, int(amount)),)
+        )
+        for space, name, origin, queue, rank, since, resource, amount in rows
+    ]
 
 
 async def native_evictions(database: Database, within_seconds: float) -> list[Eviction]:

@@ -108,7 +108,7 @@ class Groups:
             return
         tree = rules.tree
         capped = [name for name in tree.queues if any(tree.queues[each].max for each in tree.path(name))]
-        stakes = await adopting.stakes_in(self._database, capped) if capped else []
+        stakes = await adopting.stakes_in(self._database, capped, self._created_at) if capped else []
         stakes += [
             Stake(
                 each.queue, each.priority, each.definition.created_at, spec.min_resources, key, each.admitted
@@ -121,6 +121,9 @@ class Groups:
         self._refused = refusals(stakes, tree, room)
         for key, each in queued.items():
             each.admitted = key not in self._refused
+
+    def _created_at(self, key: GroupKey) -> float | None:
+        return self._groups[key].definition.created_at if key in self._groups else None
 
     def _count(self, group: _Group, phase: str) -> None:
         if phase != group.phase:

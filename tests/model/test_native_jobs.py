@@ -1,0 +1,188 @@
+"""Adoption's rules, on pods as the API server shows them."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from phalanx.config.loading import parse_settings
+from phalanx.config.native_terms import rules_of, terms_of
+from phalanx.formats.native import native_pod
+from phalanx.model import adoption, lifecycle, members
+from phalanx.model.members import Phase, Sighting
+from phalanx.model.native import GroupKey, Member, PodGroup, PriorityClass
+from phalanx.model.native_endings import ending_of
+from phalanx.model.plans import Placement
+from phalanx.model.progress import engine_view
+from phalanx.model.queues import Queue, QueueTree
+from phalanx.model.records import Moment, PodState
+from phalanx.model.standing import Stake, refusals
+from tests.rig.native import template
+
+KEY = GroupKey("ns", "g", "scheduling.k8s.io/group-name")
+AT = Moment(1000)
+
+
+def member(name, node=None, phase=Phase.PENDING, owner="job", **fields):
+    raw = template("g", **fields)
+    owners = [{"uid": owner, "controller": True}]
+    raw["metadata"] |= {"name": name, "uid": name, "namespace": "ns", "ownerReferences": owners}
+    return Member(native_pod(raw), Sighting(name, node, phase))
+
+
+def terms(pods, group, classes=(), **config):
+    return terms_of(
+        KEY, group, [each.pod for each in pods], rules_of(parse_settings(config), (), dict(classes))
+    )
+
+
+class Group:
+    def __init__(self, least, *pods):
+        self.spec, self.pods = PodGroup(KEY, least), {each.seen.uid: each for each in pods}
+        self.job = adoption.adopt(1, KEY, self.pods, terms(pods, self.spec), AT)
+
+    def see(self, *pods):
+        self.pods |= {each.seen.uid: each for each in pods}
+        self.job.pods = [row for row in self.job.pods if row.finished_at is None]
+        adoption.follow(self.job, self.pods, terms(self.pods.values(), self.spec), AT)
+        lifecycle.settle(self.job, AT)
+
+    def change(self, name, **sighting):
+        self.see(self.pods[name]._replace(seen=replace(self.pods[name].seen, **sighting)))
+
+    def place(self, state):
+        slots = [Placement(row.role, row.index, "n") for row in self.job.pods]
+        members.place(self.job, slots, state, AT, {"n": ""})
+        lifecycle.settle(self.job, AT)
+
+
+def test_sixty_pods_that_come_one_by_one_make_one_event_and_one_role():
+    def pod(index):
+        return member(f"p{index}", labels={"batch.kubernetes.io/job-completion-index": str(index)})
+
+    group = Group(60, pod(0))
+    for index in range(1, 60):
+        assert group.job.blocked
+        group.see(pod(index))
+
+    assert [event.type for event in group.job.events] == ["accepted"]
+    assert [(role.name, role.replicas) for role in group.job.gang.roles] == [("main", 60)]
+    assert not group.job.blocked
+
+
+@pytest.mark.parametrize(("owner", "blocked"), [("job", False), ("last night's job", True)])
+def test_only_successes_of_the_same_run_count_toward_the_minimum(owner, blocked):
+    group = Group(2, member("old", "n", Phase.SUCCEEDED, owner), member("new"))
+    group.see()
+
+    assert (group.job.blocked, group.job.succeeded) == (blocked, 0 if blocked else 1)
+
+
+def test_a_pod_that_someone_else_binds_counts_where_it_is():
+    group = Group(2, member("a"), member("b"))
+    group.place(PodState.PLACED)
+
+    group.change("a", node="elsewhere")
+
+    assert [(row.node, row.state) for row in group.job.pods] == [("elsewhere", "starting"), ("n", "placed")]
+
+
+def test_a_hold_is_dropped_whole_when_one_of_its_pods_is_deleted():
+    group = Group(2, member("a"), member("b"))
+    group.place(PodState.HELD)
+
+    group.change("a", deleting=True)
+
+    assert engine_view(group.job)[1].pods == ()
+    assert (group.job.reason, group.job.blocked) == ("WaitingForPods", True)
+
+
+@pytest.mark.parametrize(
+    ("end", "state", "wait_seconds"),
+    [
+        ({"phase": Phase.SUCCEEDED}, "succeeded", 2),
+        ({"phase": Phase.FAILED}, "failed", 15),
+        ({"gone": True}, "cancelled", 15),
+    ],
+)
+def test_a_job_ends_as_its_pods_did_once_no_more_are_to_be_expected(end, state, wait_seconds):
+    group = Group(1, member("a", "n", Phase.RUNNING))
+    group.change("a", **end)
+
+    ending = ending_of(group.job, (), grouped=True, controlled=True)
+
+    assert (group.job.state, ending.state, ending.due_at) == ("running", state, AT.now + wait_seconds)
+    assert ending_of(group.job, (), grouped=False, controlled=True).due_at == AT.now
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_every_pod_keeps_a_slot_of_its_own_in_a_role_of_its_shape(seed):
+    chance = random.Random(seed)
+    group = Group(3, member("first"))
+    for step in range(80):
+        live = [name for name, each in group.pods.items() if each.is_live]
+        name, fresh = chance.choice(live or [""]), {"cpu": chance.choice((1, 2, 3))}
+        move = chance.choice(("add", "add", "resize", "bind", "succeed", "delete")) if live else "add"
+        if move == "add":
+            group.see(member(f"p{step}", **fresh))
+        elif move == "resize":
+            group.see(member(name, **fresh)._replace(seen=group.pods[name].seen))
+        elif move == "delete":
+            group.change(name, gone=True)
+        else:
+            group.change(name, node="n", phase=Phase.RUNNING if move == "bind" else Phase.SUCCEEDED)
+        job = group.job
+        rows = [row for row in job.pods if row.finished_at is None]
+        assert {row.uid for row in rows} == {name for name, each in group.pods.items() if each.is_live}
+        assert len(job.done | {row.slot for row in rows}) == len(job.done) + len(rows)
+        assert job.succeeded == sum(each.seen.phase is Phase.SUCCEEDED for each in group.pods.values())
+        assert all(index < job.gang.role(role).replicas for role, index in job.done)
+        for row in rows:
+            assert job.gang.role(row.role).shape == group.pods[row.uid].pod.role.shape
+            assert row.index < job.gang.role(row.role).replicas
+
+
+def test_a_groups_class_outranks_its_pods_and_a_queue_may_refuse_it():
+    pods = [member("a", priority=7, annotations={"volcano.sh/preemptable": "false"}), member("b", priority=3)]
+    classes, limited = {"top": PriorityClass(50, may_preempt=False)}, [{"name": "ns", "maxPriority": 10}]
+
+    own = terms(pods, PodGroup(KEY), classes, queues=limited)
+    named = terms(pods, PodGroup(KEY, priority_class="top"), classes, queues=limited)
+
+    assert (own.queue, own.priority, own.preemptible, own.may_preempt, own.obstacle) == (
+        "ns",
+        7,
+        False,
+        True,
+        None,
+    )
+    assert (named.priority, named.may_preempt, named.obstacle[0]) == (10, False, "Forbidden")
+
+
+def test_admission_counts_what_is_ahead_under_each_cap_and_in_the_queue():
+    tree = QueueTree([Queue("org", max={"gpu": 8}), Queue("a", "org"), Queue("b", "org")])
+
+    def group(name, queue, since, gpus, priority=0):
+        return Stake(queue, priority, since, (("gpu", gpus),), GroupKey("ns", name, ""), admitted=False)
+
+    stakes = [
+        Stake("a", 0, 1, (("gpu", 4),)),
+        group("fits", "b", 2, 3),
+        group("behind", "a", 3, 2),
+        group("never", "a", 4, 9),
+        group("free", "default", 5, 10),
+        group("backlog", "default", 6, 1),
+        group("huge", "default", 7, 11),
+        Stake("a", 0, 8, (("gpu", 4),)),
+    ]
+    room = {name: {"gpu": 10} for name in tree.queues}
+
+    assert {key.name: cause[0] for key, cause in refusals(stakes, tree, room).items()} == {
+        "behind": "QueueAtMax",
+        "never": "ExceedsQueueMax",
+        "backlog": "InsufficientResources",
+        "huge": "TooLarge",
+    }
+    assert "urgent" not in [
+        key.name for key in refusals([*stakes, group("urgent", "a", 9, 8, 1)], tree, room)
+    ]

@@ -14,6 +14,7 @@ from phalanx.engine.fit import Unit, everyone, fit_now
 from phalanx.engine.grounds import Grounds
 from phalanx.engine.holds import settle_holds
 from phalanx.engine.order import Precedence, Walk, precedence
+from phalanx.engine.refusals import Refusals
 from phalanx.engine.reservation import Reservation
 from phalanx.engine.sieve import Sieve
 from phalanx.engine.state import State
@@ -73,6 +74,8 @@ class Pass:
         self._must_stop = must_stop
         self._heads = Heads(state, now)
         self._sieve = Sieve(state, self._heads)
+        self._held_back = Refusals(state)
+        self._victimless = Refusals(state)
         self._refused = False
         self.unsettled = False
         """Whether a unit started after one was refused, which may alter that refusal."""
@@ -140,7 +143,7 @@ class Pass:
     def _turn(self, unit: Unit, *, may_start: bool = True) -> float | None:
         """Start the unit, evict for it, or make it a head.
 
-        None if it got its room. Otherwise the longest that a later unit of its bucket may run to have a chance.
+        None if it got its room. Otherwise how long a later unit of its bucket may run and have a chance.
         """
         state, heads = self._state, self._heads
         if unit.job.id in heads.all:
@@ -148,13 +151,18 @@ class Pass:
         asks = [ask for ask in unit.asks if self._pinned_may_have(unit, ask)]
         fits_now = False
         for ask in asks:
-            if not unit.account.caps_hit(ask.requests) and (placed := fit_now(state, unit, ask)):
+            if unit.account.capped and unit.account.caps_hit(ask.requests):
+                continue
+            if self._held_back.foretell(unit) is not None:
+                fits_now = state.ceilings.of(ask.parts[0][0]) >= ask.size
+            elif placed := fit_now(state, unit, ask):
                 fits_now = True
                 if admission := heads.admit(unit, ask, placed, state.nodes.free(), everyone):
                     if not may_start:
                         return -inf
                     self._start(unit, ask, admission)
                     return None
+                self._held_back.add(unit, heads.longest_with_a_chance(unit))
         head = heads.candidate(unit, fits_now=fits_now)
         if head:
             self._watch_loans(head)
@@ -192,8 +200,14 @@ class Pass:
             if moves == state.moves or not self._thorough:
                 self.trusted_old_failure |= moves != state.moves
                 return outcome
+        if not head and (longest := self._victimless.foretell(unit)) is not None:
+            return False if longest == -inf else None
         outcome = self._evict(unit, asks, head)
         if not outcome:
+            if asks:
+                self._victimless.add(
+                    unit, self._heads.longest_with_a_chance(unit) if outcome is None else -inf
+                )
             state.fruitless[unit.job.id] = state.moves, outcome
         return outcome
 
@@ -226,7 +240,7 @@ class Pass:
         return backfill.mode is BackfillMode.PREEMPT or self._now >= since + backfill.drain_seconds
 
     def _watch_loans(self, head: Reservation) -> None:
-        """The drain clock runs from when the head would first fit without its loans, while any of those is left."""
+        """The drain clock starts when the head would fit without its loans, and runs while one is left."""
         state, unit, now = self._state, head.unit, self._now
         loans = head.loans()
         head.draining = head.fits_without_loans() or (

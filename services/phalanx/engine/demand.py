@@ -1,6 +1,5 @@
 """What a unit asks for: the mixes of pods that would make up a job's minimum, or one surplus pod."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
@@ -18,11 +17,12 @@ _MOST_REMEMBERED = 50_000
 class Kind:
     """A pod shape, prepared for the node matrices. Equal shapes share one."""
 
-    __slots__ = ("__weakref__", "request", "shape", "site_key", "social")
+    __slots__ = ("__weakref__", "request", "rows", "shape", "site_key", "social")
 
     def __init__(self, shape: PodShape, request: Request) -> None:
         self.shape = shape
         self.request = request
+        self.rows = tuple(row for row, _ in request)
         self.site_key = site_key(shape)
         self.social = bool(
             shape.affinity or shape.anti_affinity or shape.spread or shape.host_ports or shape.claims
@@ -60,7 +60,7 @@ class Spec:
         self.role_minimums = [(role.name, role.min_available) for role in gang.roles if role.min_available]
         self.replicas = gang.replicas
         self.fewest_pods = max(1, gang.min_available, sum(least for _, least in self.role_minimums))
-        self.topology = gang.topology if gang.topology != Topology() else None
+        self.topology = gang.topology if gang.topology and gang.topology != Topology() else None
         self.repels = any(kind.shape.anti_affinity for kind in kinds.values())
         self.requests = self.requests_of([(role, role.replicas) for role in gang.roles])
         shapes = [dict(kind.shape.requests) for kind in dict.fromkeys(kinds.values())] or [{}]
@@ -71,9 +71,9 @@ class Spec:
 
     def is_whole(self, have: Mapping[str, int]) -> bool:
         """Whether so many pods of each role make up the minimum."""
-        return sum(have.values()) >= self.gang.min_available and all(
-            have.get(name, 0) >= least for name, least in self.role_minimums
-        )
+        if sum(have.values()) < self.gang.min_available:
+            return False
+        return not self.role_minimums or all(have.get(name, 0) >= least for name, least in self.role_minimums)
 
     def minimum(self, have: Mapping[str, int], startable: Mapping[str, int], *, running: bool) -> Demand:
         """What a job lacks to be whole. With nothing running that is at least one pod."""
@@ -82,22 +82,29 @@ class Spec:
         return self._demand(least, startable, size, surplus=False)
 
     def surplus(self, startable: Mapping[str, int]) -> Demand:
-        return self._demand({}, startable, 1, surplus=True)
+        open_roles = tuple([name for name, count in startable.items() if count])
+        if open_roles not in self._demands:
+            self._demands[open_roles] = self._demand({}, startable, 1, surplus=True)
+        return self._demands[open_roles]
 
     def requests_of(self, roles: Sequence[tuple[Role, int]]) -> Amounts:
-        total: Counter[str] = Counter()
+        if len(roles) == 1:
+            ((role, count),) = roles
+            return tuple([(resource, amount * count) for resource, amount in role.shape.requests if count])
+        total: dict[str, int] = {}
         for role, count in roles:
             for resource, amount in role.shape.requests:
-                total[resource] += amount * count
+                total[resource] = total.get(resource, 0) + amount * count
         return amounts(total)
 
     def ask(self, roles: Sequence[tuple[Role, int]]) -> Ask:
         """`roles` must list those of one kind next to each other."""
-        parts: Counter[Kind] = Counter()
+        parts: dict[Kind, int] = {}
         for role, count in roles:
-            parts[self.kinds[role.name]] += count
+            kind = self.kinds[role.name]
+            parts[kind] = parts.get(kind, 0) + count
         social = any(kind.social for kind in parts)
-        return Ask(tuple(parts.items()), tuple(roles), self.requests_of(roles), parts.total(), social)
+        return Ask(tuple(parts.items()), tuple(roles), self.requests_of(roles), sum(parts.values()), social)
 
     def _demand(
         self, least: Mapping[str, int], most: Mapping[str, int], size: int, *, surplus: bool
@@ -133,6 +140,8 @@ def _splits(total: int, leeway: Sequence[int], most: int) -> list[tuple[int, ...
     """Ways to split `total` within `leeway`, earlier groups first: all, or `most` evenly spaced ones."""
     if total > sum(leeway):
         return []
+    if len(leeway) == 1:
+        return [(total,)]
     partial: list[tuple[tuple[int, ...], int]] = [((), total)]
     rest = sum(leeway)
     for room in leeway:

@@ -7,14 +7,24 @@ import numpy as np
 from phalanx.engine.backfill import Heads
 from phalanx.engine.constraints import Constraints, Present, is_constrained
 from phalanx.engine.demand import Ask, Kind
-from phalanx.engine.fit import Unit, could_ever_run, everyone, fit_now, fits, fits_empty_pool, nobody, staying
+from phalanx.engine.fit import (
+    Unit,
+    could_ever_run,
+    everyone,
+    fit_now,
+    fits,
+    fits_empty_pool,
+    nobody,
+    room_when_alone,
+    staying,
+)
 from phalanx.engine.nodes import Ints, slots
 from phalanx.engine.packing import capacity, pack
 from phalanx.engine.runs import Run
 from phalanx.engine.state import State
 from phalanx.engine.volumes import claim_problem
 from phalanx.model.plans import Wait, WaitReason
-from phalanx.model.quantities import format_quantity
+from phalanx.model.quantities import format_quantity as _amount
 from phalanx.model.resources import PODS
 
 
@@ -35,9 +45,8 @@ class Explainer:
             run = state.runs.get(job.id)
             exist = sum(run.have.values()) + sum(run.startable.values()) if run else unit.spec.replicas
             roles = "".join(f", {least} of them {name}" for name, least in unit.spec.role_minimums)
-            return Wait(
-                WaitReason.WAITING_FOR_PODS, f"needs {_pods(unit.spec.fewest_pods)}{roles}; it has {exist}"
-            )
+            message = f"needs {_pods(unit.spec.fewest_pods)}{roles}; it has {exist}"
+            return Wait(WaitReason.WAITING_FOR_PODS, message)
         if ask := next((ask for ask in unit.asks if could_ever_run(state, unit, ask)), None):
             return self._for_now(unit, ask)
         return self._for_ever(unit, unit.asks[0])
@@ -54,14 +63,15 @@ class Explainer:
             limit = f'the max of the queue "{queue.name}" is {_amount(resource, queue.max[resource])}'
             return Wait(WaitReason.EXCEEDS_QUEUE_MAX, f"{_needs(ask, resource)}; {limit}")
         if not fits_empty_pool(state, unit, ask):
-            return self._shortage(unit, ask, state.nodes.empty, nobody)
+            return self._shortage(unit, ask, room_when_alone(state, unit), nobody)
         return self._pinned(unit, ask, state.accounts.pinned_excess(unit.account, ask.requests, alone=True))
 
     def _for_now(self, unit: Unit, ask: Ask) -> Wait:
         state, heads = self._state, self._heads
         for queue, resource in unit.account.caps_hit(ask.requests):
             most = queue.max[resource]
-            use = f"{_amount(resource, most - queue.headroom(resource))} of its max of {_amount(resource, most)}"
+            used = _amount(resource, most - queue.headroom(resource))
+            use = f"{used} of its max of {_amount(resource, most)}"
             return Wait(
                 WaitReason.QUEUE_AT_MAX, f'{_needs(ask, resource)}; the queue "{queue.name}" uses {use}'
             )
@@ -74,7 +84,7 @@ class Explainer:
                 leaving = _pods(state.nodes.leaving_pods)
                 return Wait(
                     WaitReason.WAITING_FOR_VICTIMS,
-                    f"needs room that is being freed; {leaving} still terminating",
+                    f"needs room that is being freed; {leaving} terminating",
                 )
             return self._shortage(unit, ask, state.nodes.free(), everyone)
         waiting = [head.unit for head in heads.binding(unit, ask) if unit.seconds > head.window_seconds]
@@ -89,8 +99,8 @@ class Explainer:
         free = _amount(resource, self._state.accounts.unpromised(resource))
         return Wait(
             WaitReason.NOT_PREEMPTIBLE,
-            f"{_needs(ask, resource)} and is not preemptible; such jobs would use {_amount(resource, amount)} "
-            f"beyond their queues' mins, and only {free} is guaranteed to nobody",
+            f"{_needs(ask, resource)} and is not preemptible; such jobs would use "
+            f"{_amount(resource, amount)} beyond their queues' mins, and {free} is guaranteed to nobody",
         )
 
     def _shortage(self, unit: Unit, ask: Ask, room: Ints, present: Present) -> Wait:
@@ -124,7 +134,8 @@ class Explainer:
             passing = np.any(
                 [member.allowed() & each for member, each in zip(members, roomy, strict=True)], axis=0
             )
-            counts = f"of {_nodes(int(np.any(roomy, axis=0).sum()))} with room, {passing.sum()} would take the first"
+            with_room = _nodes(int(np.any(roomy, axis=0).sum()))
+            counts = f"of {with_room} with room, {passing.sum()} would take the first"
             return Wait(
                 WaitReason.CONSTRAINTS, f"cannot place {_pods(ask.size)} under {names}; {counts}{when}"
             )
@@ -201,10 +212,6 @@ def explain_hold(state: State, run: Run) -> Wait:
 
 def _needs(ask: Ask, resource: str) -> str:
     return f"needs {_amount(resource, dict(ask.requests)[resource])} {resource}"
-
-
-def _amount(resource: str, amount: int) -> str:
-    return format_quantity(resource, amount)
 
 
 def _pods(count: int) -> str:

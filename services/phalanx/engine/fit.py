@@ -104,12 +104,20 @@ def fit_now(state: State, unit: Unit, ask: Ask) -> list[int] | None:
     return fit(state, unit, ask, state.nodes.free())
 
 
+def room_when_alone(state: State, unit: Unit) -> Ints:
+    """The room with all our pods gone but its job's own."""
+    if unit.run is None:
+        return state.nodes.empty
+    room = state.nodes.empty.copy()
+    for pod in unit.run.active.values():
+        charge(room, pod.kind.request, (pod.node,))
+    return room
+
+
 def fits_empty_pool(state: State, unit: Unit, ask: Ask) -> bool:
     """Whether the nodes could take it with all our other pods gone."""
     if unit.run or is_constrained(state, unit.job, ask):
-        room = state.nodes.empty.copy()
-        for pod in unit.run.active.values() if unit.run else ():
-            charge(room, pod.kind.request, (pod.node,))
+        room = room_when_alone(state, unit)
         return fits(state, unit, ask, room, lambda pod: pod.run is unit.run and staying(pod))
     if ask not in state.feasible:
         state.feasible[ask] = fits(state, unit, ask, state.nodes.empty, nobody)

@@ -157,7 +157,7 @@ class Grounds:
     def against(
         self, run: Run, freed: Mapping[str, int], unit: Sequence[Pod], changes: Changes
     ) -> Ground | None:
-        """The ground for taking this much from a job, of which `unit` goes last: a surplus pod, or its minimum."""
+        """The ground for taking this much from a job. `unit` goes last: a surplus pod, or the minimum."""
         asker = self._unit
         if run.job.id == asker.job.id:
             return None
@@ -215,7 +215,7 @@ def requests_of(pods: Sequence[Pod]) -> dict[str, int]:
 def _is_guaranteed(
     account: Account, unit: Mapping[str, int], freed: Mapping[str, int], change: Mapping[str, int]
 ) -> bool:
-    """When its turn comes: after the earlier victims and its job's surplus. Room only held counts against nobody."""
+    """After the earlier victims and its job's surplus have gone. Room that is only held does not count."""
     before = {name: change.get(name, 0) - freed[name] + unit[name] - account.held[name] for name in unit}
     return account.guarantees(tuple(unit.items()), before)
 

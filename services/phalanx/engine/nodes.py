@@ -17,6 +17,7 @@ Request = tuple[tuple[int, int], ...]
 
 MOST_SLOTS = 2**31
 _LONGEST_LOG = 100_000
+_FEW_NODES = 200
 
 
 def slots(room: Ints, request: Request) -> Ints:
@@ -34,9 +35,10 @@ def slots(room: Ints, request: Request) -> Ints:
 
 def charge(room: Ints, request: Request, nodes: Iterable[int], sign: int = 1) -> None:
     """Take one pod's request from each of these nodes, or with a sign of -1 give it back."""
+    cells = room.data
     for node in nodes:
         for row, amount in request:
-            room[row, node] -= sign * amount
+            cells[row, node] -= sign * amount
 
 
 class Nodes:
@@ -71,6 +73,9 @@ class Nodes:
         self._vacant: list[int] = []
         self._domains: dict[str, tuple[Ints, int]] = {}
         self._weights: Floats | None = None
+        self._emptiness: Floats | None = None
+        self.unweighed: set[int] = set()
+        """The columns whose room changed since their emptiness was last worked out."""
 
     @property
     def width(self) -> int:
@@ -124,6 +129,7 @@ class Nodes:
             charge(self.empty, request, (column,))
         self.physical[:, column] += self.empty[:, column]
         self.touched.add(column)
+        self.unweighed.add(column)
         self.freed = True
         if _outline(old) != _outline(node):
             self.labels[column] = dict(node.labels) if node else {}
@@ -156,9 +162,22 @@ class Nodes:
         """What one free unit adds to a node's emptiness. Of two equally empty nodes the larger is emptier."""
         if self._weights is None:
             size = np.maximum(self.allocatable, 1)
+            self._emptiness = None
             self._weights = 1 / size + 1e-3 / size.max(axis=1, keepdims=True, initial=1)
             self._weights[self.resources[PODS]] *= 1e-3
         return self._weights
+
+    def emptiness(self, room: Ints, columns: Ints) -> Floats:
+        """The free fractions of these nodes' resources, summed."""
+        if room is not self.physical:
+            return _weighed(room.take(columns, axis=1), self.weights().take(columns, axis=1))
+        if self._emptiness is None or self._weights is None or len(self.unweighed) > _FEW_NODES:
+            self._emptiness = _weighed(room, self.weights())
+        elif self.unweighed:
+            stale = list(self.unweighed)
+            self._emptiness[stale] = _weighed(room.take(stale, axis=1), self._weights.take(stale, axis=1))
+        self.unweighed.clear()
+        return self._emptiness.take(columns)
 
     def _row(self, resource: str) -> int:
         if resource not in self.resources:
@@ -183,6 +202,11 @@ class Nodes:
     def _start_era(self) -> None:
         self.changed = []
         self.era += 1
+
+
+def _weighed(room: Ints, weights: Floats) -> Floats:
+    emptiness: Floats = np.add.reduce(room * weights)
+    return emptiness
 
 
 def _outline(node: Node | None) -> object:

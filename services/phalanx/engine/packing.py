@@ -12,16 +12,14 @@ from phalanx.engine.state import State
 from phalanx.model.policy import Packing
 
 Part = tuple[Kind, int]
+_FEW_PODS = 16
 _GREEDY_ORDERS = 6
 _SEARCH_STEPS = 5000
 
 
 def costs(state: State, kind: Kind, room: Ints, columns: Ints) -> Floats:
     """Lowest on the node that a pod should take first."""
-    weights = state.nodes.weights()
-    emptiness = np.zeros(len(columns))
-    for row, _ in kind.request:
-        emptiness += room[row].take(columns) * weights[row].take(columns)
+    emptiness = state.nodes.emptiness(room, columns)
     cost = state.site(kind).cost.take(columns)
     return cost + emptiness if state.policy.placement is Packing.PACK else cost - emptiness
 
@@ -59,7 +57,9 @@ def pack_alike(state: State, kind: Kind, count: int, room: Ints, allowed: Mask |
         return None
     cost = costs(state, kind, room, columns)
     if count == 1:
-        return [int(columns[cost.argmin()])]
+        return [columns.item(cost.argmin())]
+    if count <= _FEW_PODS and state.policy.placement is Packing.PACK:
+        return _fill_best(kind, count, room, columns, cost)
     if len(columns) > max(count, 200):
         cheap = (cost <= np.partition(cost, count - 1)[count - 1]).nonzero()[0]
         columns, cost = columns[cheap], cost[cheap]
@@ -78,6 +78,20 @@ def pack_alike(state: State, kind: Kind, count: int, room: Ints, allowed: Mask |
         if len(placed) == count:
             break
     return placed
+
+
+def _fill_best(kind: Kind, count: int, room: Ints, columns: Ints, cost: Floats) -> list[int] | None:
+    """For a few pods, finding the best node again and again beats sorting all of them."""
+    placed: list[int] = []
+    for _ in range(len(columns)):
+        best = cost.argmin()
+        cost[best], column, most = np.inf, columns.item(best), count - len(placed)
+        for row, amount in kind.request:
+            most = min(most, room.item(row, column) // amount)
+        placed += [column] * most
+        if len(placed) == count:
+            return placed
+    return None
 
 
 def _spread(state: State, kind: Kind, count: int, nodes: list[tuple[float, int, int]]) -> list[int]:

@@ -46,13 +46,13 @@ def make_report(state: State, now: float, front: int) -> Report:
         for position, row in enumerate(islice(heapq.merge(*buckets), front), holders[queue] + 1):
             listed[row[3]] = entry(row, position)
     for job_id, head in heads.all.items():
-        if job_id not in listed:
+        if job_id not in listed and head.unit.row[6].standing is not Standing.BROKEN:
             row = head.unit.row
             ahead = sum(bucket.count_before(row) for bucket in by_queue[row[6].queue])
             listed[job_id] = entry(row, holders[row[6].queue] + ahead + 1)
     behind: dict[tuple[str, Gang], Wait] = {}
     for bucket in state.backlog.buckets.values():
-        if bucket.demand.surplus:
+        if bucket.demand.surplus or bucket.standing is Standing.BROKEN:
             listed |= {row[3]: entry(row, None) for row in bucket if row[3] not in listed and wait_of(row)}
         elif bucket.back[3] not in listed and (wait := wait_of(bucket.back)):
             behind[bucket.queue, bucket.demand.spec.gang] = wait
@@ -71,7 +71,7 @@ def front_rows(state: State, front: int) -> Iterator[Row]:
 def _minimums_by_queue(state: State) -> dict[str, list[Bucket]]:
     by_queue = defaultdict(list)
     for bucket in state.backlog.buckets.values():
-        if not bucket.demand.surplus:
+        if not bucket.demand.surplus and bucket.standing is not Standing.BROKEN:
             by_queue[bucket.queue].append(bucket)
     return by_queue
 

@@ -102,7 +102,7 @@ class Sieve:
         return may_evict | guaranteed
 
     def _within(self, limits: Mapping[Account, Mapping[str, float]], otherwise: float) -> Mask:
-        """Whether each bucket asks for no more than its leaf's limits. `otherwise` limits the other leaves."""
+        """Whether each bucket asks for no more than its leaf's limits, or than `otherwise`."""
         state, rows = self._state, self._state.nodes.resources
         most: Floats = np.full((len(rows), len(state.accounts.all)), otherwise, np.float64)
         most[:, [leaf.number for leaf in limits]] = inf

@@ -54,7 +54,7 @@ class State:
         self.moves = 0
         """Counts the changes to pods and nodes."""
         self.fruitless: dict[int, tuple[int, bool | None]] = {}
-        """By job, since the pool last came to rest: `moves` at a failed search for victims, and its outcome."""
+        """By job, since the pool was last at rest: `moves` at a failed search for victims, and why."""
         self.stirred = False
         """Whether a job arrived or a pod finished since the last cycle."""
         self.changed = True
@@ -135,6 +135,7 @@ class State:
                 nodes.leaving_pods += count
             _book_queues(run, kind, presence, overdue, count)
             nodes.touched.update(columns)
+            nodes.unweighed.update(columns)
         nodes.freed |= sign < 0 or nodes.held_pods > 0
         self._idle.clear()
         self.moves += 1

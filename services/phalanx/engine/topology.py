@@ -41,7 +41,7 @@ class Gathering:
         return next(filter(None, (self._close(topology.preferred, within) for within in domains)), None)
 
     def fitting_domains(self, label: str, within: Mask) -> Iterator[Mask]:
-        """The domains that may hold all the pods, tightest first. A job that has pods has only their domain."""
+        """The domains that may hold all the pods, tightest first. A job with pods has only theirs."""
         numbers, size = self._nodes.domains(label)
         fits = np.ones(size, np.bool_)
         for room_for, count in self._parts:

@@ -1,4 +1,4 @@
-"""Chooses victims: the most expendable ones with which the whole unit fits, and none that it can do without."""
+"""Chooses victims: the most expendable with which the whole unit fits, and none that it can spare."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

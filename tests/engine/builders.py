@@ -1,0 +1,49 @@
+"""Short ways to write pools and jobs."""
+
+from dataclasses import replace
+
+from phalanx.engine import Pool
+from phalanx.model.cluster import Node
+from phalanx.model.jobs import Gang, Job, PlacedPod, Presence, Progress, Role
+from phalanx.model.policy import Policy
+from phalanx.model.queues import QueueTree
+from phalanx.model.resources import amounts
+from phalanx.model.shapes import PodShape
+
+
+def node(name, cpu, gpu=0, **fields):
+    return Node(name, amounts({"cpu": cpu, "gpu": gpu, "pods": 110}), **fields)
+
+
+def shape(cpu=1, gpu=0, **fields):
+    return PodShape(amounts({"cpu": cpu, "gpu": gpu, "pods": 1}), **fields)
+
+
+def job(
+    job_id, replicas=1, cpu=1, *, minimum=None, queue="default", priority=0, limit=None, roles=None, **gang
+):
+    roles = roles or (Role("w", replicas, shape(cpu)),)
+    gang = Gang(tuple(roles), minimum or sum(role.replicas for role in roles), **gang)
+    return Job(job_id, "ns", f"j{job_id}", queue, priority, job_id, gang, limit)
+
+
+def pool_of(*nodes, queues=(), **policy):
+    pool = Pool(Policy(check_invariants=True, **policy), QueueTree(queues))
+    for each in nodes:
+        pool.put_node(each)
+    return pool
+
+
+def running_on(*nodes, since=0, **fields):
+    pods = tuple(PlacedPod("w", index, name, since) for index, name in enumerate(nodes))
+    return Progress(pods, started_at=since, **fields)
+
+
+def without_leaving(progress):
+    """As the driver tells it once the victims have gone."""
+    pods = tuple(pod for pod in progress.pods if pod.presence is not Presence.LEAVING)
+    return replace(progress, pods=pods, absent=frozenset())
+
+
+def answers(pool, now=0, front=1000):
+    return {each.job_id: each for each in pool.report(now, front).front}

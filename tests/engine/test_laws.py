@@ -1,0 +1,121 @@
+"""The laws, over random clusters and orders of events. `World` checks laws 1, 2 and 5 on every plan."""
+
+import random
+import re
+from collections import Counter
+
+import pytest
+
+from phalanx.engine import cycle
+from phalanx.engine.refusals import Refusals
+from phalanx.model.plans import Start
+from tests.engine.builders import answers, job, node, pool_of
+from tests.engine.world import ACTIVE, LEAVING, World
+
+
+def lived_in(seed, events=40):
+    world = World(seed)
+    for _ in range(events):
+        world.happen()
+    return world
+
+
+def calm(world):
+    """Let victims terminate until nothing moves."""
+    for _ in range(30):
+        world.terminate()
+        world.settle()
+        if not world.pods(LEAVING):
+            return
+    raise AssertionError("law 6: evictions do not stop")
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_evictions_stop_and_every_wait_has_a_reason(batch):
+    seen = Counter()
+    for seed in range(15 * batch, 15 * batch + 15):
+        world = lived_in(seed)
+        calm(world)
+        world.now += 61
+        calm(world)
+        told, running = answers(world.pool, world.now), dict(world.pods(ACTIVE))
+        for job_id, each in world.jobs.items():
+            if job_id in running:
+                assert world.is_whole(job_id), f"law 1, seed {seed}"
+            elif len(world.progress[job_id].done) < each.gang.replicas:
+                wait = told[job_id].wait
+                assert re.search(r"\d", wait.message), f"law 9, seed {seed}"
+                assert "waits for its turn" not in wait.message, f"law 7, seed {seed}"
+        seen += world.seen
+    assert seen["Evict"] > 20 and seen["DropHold"] and seen["Release"]
+
+
+@pytest.mark.parametrize("batch", range(2))
+def test_at_rest_a_pass_without_shortcuts_finds_nothing_to_do(batch, monkeypatch):
+    for seed in range(100 + 15 * batch, 115 + 15 * batch):
+        world = World(seed)
+        for _ in range(40):
+            world.happen()
+            with monkeypatch.context() as patch:
+                patch.setattr(
+                    cycle.Sieve, "__call__", lambda _, __, rows, at: rows[at] if at < len(rows) else None
+                )
+                patch.setattr(Refusals, "foretell", lambda *_: None)
+                world.pool._state.changed = True
+                assert world.pool.schedule(world.now).decisions == (), f"seed {seed}"
+
+
+def test_reports_and_forks_change_no_decision():
+    for seed in range(200, 210):
+        watched = World(seed)
+        for _ in range(40):
+            watched.happen()
+            watched.pool.report(watched.now)
+            watched.pool.fork(3).schedule(watched.now)
+        assert watched.progress == lived_in(seed).progress, f"seed {seed}"
+
+
+def easy_backfilling(jobs, cores):
+    """Start times by the textbook algorithm, which only counts cores. A job is (id, size, limit, runtime)."""
+    starts, waiting, running, upcoming = {}, [], [], list(jobs)
+    while upcoming or running:
+        now = min([each[0] for each in upcoming[:1]] + [starts[each[0]] + each[3] for each in running])
+        running = [each for each in running if starts[each[0]] + each[3] > now]
+        waiting += [upcoming.pop(0)] if upcoming and upcoming[0][0] == now else []
+        shadow = None
+        for each in list(waiting):
+            free = cores - sum(other[1] for other in running)
+            if each[1] <= free and (not shadow or now + each[2] <= shadow[0] or each[1] <= shadow[1]):
+                if shadow and now + each[2] > shadow[0]:
+                    shadow[1] -= each[1]
+                starts[each[0]] = now
+                running.append(each)
+                waiting.remove(each)
+            elif not shadow:
+                ends = [(starts[other[0]] + other[2], other[1]) for other in running]
+                spare = [
+                    [at, free + sum(size for end, size in ends if end <= at) - each[1]] for at, _ in ends
+                ]
+                shadow = min(pair for pair in spare if pair[1] >= 0)
+    return starts
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_one_queue_with_limits_is_easy_backfilling(seed):
+    rng = random.Random(seed)
+    jobs = [
+        (at, rng.randint(1, 8), (runtime := rng.randint(1, 40)) + rng.randint(0, 30), runtime)
+        for at in sorted(rng.sample(range(400), 60))
+    ]
+    pool, starts, ends = pool_of(*(node(f"n{n}", 2) for n in range(5))), {}, {}
+    arrivals = {at: (size, limit, runtime) for at, size, limit, runtime in jobs}
+    for now in range(3000):
+        for job_id in ends.pop(now, ()):
+            pool.remove(job_id)
+        if now in arrivals:
+            pool.put(job(now, arrivals[now][0], limit=arrivals[now][1]))
+        for start in pool.schedule(now).decisions:
+            assert isinstance(start, Start)
+            starts[start.job_id] = now
+            ends.setdefault(now + arrivals[start.job_id][2], []).append(start.job_id)
+    assert starts == easy_backfilling(jobs, 10)

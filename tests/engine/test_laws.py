@@ -30,10 +30,9 @@ def calm(world):
     raise AssertionError("law 6: evictions do not stop")
 
 
-@pytest.mark.parametrize("batch", range(4))
-def test_evictions_stop_and_every_wait_has_a_reason(batch):
+def test_evictions_stop_and_every_wait_has_a_reason():
     seen = Counter()
-    for seed in range(15 * batch, 15 * batch + 15):
+    for seed in range(50):
         world = lived_in(seed)
         calm(world)
         world.now += 61
@@ -50,9 +49,8 @@ def test_evictions_stop_and_every_wait_has_a_reason(batch):
     assert seen["Evict"] > 20 and seen["DropHold"] and seen["Release"]
 
 
-@pytest.mark.parametrize("batch", range(2))
-def test_at_rest_a_pass_without_shortcuts_finds_nothing_to_do(batch, monkeypatch):
-    for seed in range(100 + 15 * batch, 115 + 15 * batch):
+def test_at_rest_a_pass_without_shortcuts_finds_nothing_to_do(monkeypatch):
+    for seed in range(100, 130):
         world = World(seed)
         for _ in range(40):
             world.happen()

@@ -41,6 +41,10 @@ class World:
     def happen(self):
         """One event, then the engine's answer to it."""
         self.now += self.rng.choice([0, 1, 5, 25])
+        for job_id, made in list(self.progress.items()):
+            limit = self.jobs[job_id].time_limit_seconds
+            if limit and made.started_at is not None and made.started_at + limit <= self.now:
+                self.remove(job_id)
         events = [
             self.arrive,
             self.finish_pod,
@@ -104,8 +108,11 @@ class World:
 
     def cancel(self):
         if self.jobs:
-            self.pool.remove(job_id := self.rng.choice(list(self.jobs)))
-            del self.jobs[job_id], self.progress[job_id]
+            self.remove(self.rng.choice(list(self.jobs)))
+
+    def remove(self, job_id):
+        self.pool.remove(job_id)
+        del self.jobs[job_id], self.progress[job_id]
 
     def restart(self):
         memory, self.pool = self.pool.memory(), Pool(self.policy, self.queues)
@@ -122,19 +129,17 @@ class World:
         self.pool.put(self.jobs[job_id], progress)
 
     def settle(self, conflicts=0):
-        """Commit plans until the engine is at rest. A plan that conflicts is undone. Returns the evictions."""
-        evictions = 0
+        """Commit plans until the engine is at rest. A plan that conflicts is undone."""
         for _ in range(200):
             plan, before = self.pool.schedule(self.now), dict(self.progress)
             for decision in plan.decisions:
                 self.apply(decision)
                 self.seen[type(decision).__name__] += 1
-                evictions += isinstance(decision, Evict)
             undone = plan.decisions and self.rng.random() < conflicts
             for job_id, made in (before if undone else self.progress).items():
                 self.tell(job_id, made)
             if plan.wake_at != self.now and not undone:
-                return evictions
+                return
         raise AssertionError("the engine does not come to rest")
 
     def apply(self, decision):

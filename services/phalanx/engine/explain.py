@@ -21,6 +21,7 @@ from phalanx.engine.fit import (
 from phalanx.engine.nodes import Ints, slots
 from phalanx.engine.packing import capacity, pack
 from phalanx.engine.runs import Run
+from phalanx.engine.sites import is_device
 from phalanx.engine.state import State
 from phalanx.engine.volumes import claim_problem
 from phalanx.model.plans import Wait, WaitReason
@@ -151,13 +152,21 @@ class Explainer:
         return Wait(reason, f"needs {_pods(ask.size)} in one {label}; {which} {room_for}{when}")
 
     def _lack(self, kind: Kind, count: int, room: Ints) -> str:
-        """Names the resource that lets the fewest pods in."""
+        """Names the resource that lets the fewest pods in; on a tie the scarcest in total, then a device."""
         usable = self._state.site(kind).usable
         by_resource = [
-            (int(slots(room, (request,))[usable].sum()), resource == PODS, resource, amount, request[0])
-            for (resource, amount), request in zip(kind.shape.requests, kind.request, strict=True)
+            (
+                int(slots(room, ((row, capped),))[usable].sum()),
+                np.maximum(room[row][usable], 0).sum() / capped,
+                resource == PODS,
+                not is_device(resource),
+                resource,
+                amount,
+                row,
+            )
+            for (resource, amount), (row, capped) in zip(kind.shape.requests, kind.request, strict=True)
         ]
-        fitting, _, resource, amount, row = min(by_resource)
+        fitting, *_, resource, amount, row = min(by_resource)
         where = " on nodes with " + _listed(f"{key}={value}" for key, value in kind.shape.node_selector)
         where = where if kind.shape.node_selector else ""
         if fitting >= count:

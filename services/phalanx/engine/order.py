@@ -86,7 +86,8 @@ class Walk:
             while (row := cursor.peek()) and row[0] < head[0]:
                 yield row
                 cursor.pass_by(row)
-            yield head
+            if self._sift(self._state.accounts.leaf(head[6].queue), [head], 0):
+                yield head
 
     def _descend(self) -> Iterator[Row]:
         if len(self._cursors) == 1:

@@ -59,11 +59,11 @@ class Sites:
 
 def site_key(shape: PodShape) -> str:
     """Equal for shapes with equal sites. A string, because a string remembers its hash."""
-    devices = [name for name, _ in shape.requests if _is_device(name)]
+    devices = [name for name, _ in shape.requests if is_device(name)]
     return repr((shape.node_selector, shape.tolerations, shape.node_affinity, shape.preferences, devices))
 
 
-def _is_device(resource: str) -> bool:
+def is_device(resource: str) -> bool:
     return "/" in resource
 
 
@@ -83,7 +83,7 @@ def _judge(site: Site, shape: PodShape, column: int, node: Node | None, labels: 
     if selected:
         liked = sum(wish.weight for wish in shape.preferences if wish.term.matches(node.name, labels))
         wanted = dict(shape.requests)
-        strands = any(_is_device(name) and name not in wanted for name, _ in node.allocatable)
+        strands = any(is_device(name) and name not in wanted for name, _ in node.allocatable)
         site.cost[column] = soft * _SOFT_TAINT_COST - liked * _PREFERENCE_GAIN + strands * _IDLE_DEVICE_COST
 
 

@@ -1,6 +1,8 @@
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,3 +128,10 @@ def test_a_json_run_loads_no_library_that_it_does_not_need(scenario):
     loaded = {line.split("|")[-1].strip().split(".")[0] for line in lines}
     assert "numpy" in loaded
     assert not loaded & {"rich", "matplotlib", "sqlalchemy", "aiokafka", "aiohttp", "kubernetes_asyncio"}
+
+
+def test_the_docs_example_prints_what_the_page_shows(run, scenario):
+    page = (Path(__file__).parents[2] / "docs" / "simulator.md").read_text()
+    example, shown = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
+    scenario.write_text(example)
+    assert run(scenario)[1].split() == shown.split()

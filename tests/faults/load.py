@@ -12,11 +12,11 @@ from tests.rig.cluster import GPU
 from tests.rig.installation import role
 
 _NODE_GPUS = 4
-_ENDLESS_SECONDS = 12
+_ENDLESS_SECONDS = 20
 
 
 class Load:
-    def __init__(self, phalanx, witness, seed, *, pools=2, nodes_per_pool=4):
+    def __init__(self, phalanx, witness, seed, *, pools=2, nodes_per_pool=3):
         self.pools = [f"p{number}" for number in range(pools)]
         self.nodes = {}
         """The labels of each node, by name."""
@@ -56,12 +56,12 @@ class Load:
         await insist(self._phalanx.cluster.add_node, name, labels=labels, cpu=16, gpus=_NODE_GPUS)
         self.nodes[name] = labels
 
-    async def run(self, stopping, *, per_second=2, most_unfinished=20):
+    async def run(self, stopping, *, per_second=2, most_unfinished=30):
         """It holds back while too many jobs are unfinished, so that an outage leaves no endless queue."""
         kinds = [self._gang] * 3 + [self._elastic] * 2 + [self._urgent] * 2 + [self._endless] * 2
         kinds += [self._retrying, self._mixed, self._in_one_rack, self._pipeline, self._held]
         kinds += [self._cancelled, self._reprioritized, self._refused, self._swept]
-        kinds += [self._native] * 3
+        kinds += [self._native] * 3 + [self._filler] * 4
         while not stopping.is_set():
             unfinished = await insist(self._phalanx.sql, "SELECT FROM jobs WHERE finished_at IS NULL")
             if len(unfinished) < most_unfinished:
@@ -101,6 +101,11 @@ class Load:
     async def _endless(self):
         workers = role(replicas=self._random.randint(2, 4), gpus=2)
         self.endless[await self.submit("endless", [workers], priority=1)] = time.monotonic()
+
+    async def _filler(self):
+        """Takes what room there is, so that most other jobs have to evict."""
+        name = await self.submit("filler", [role(replicas=4, gpus=2)], minAvailable=2, priority=-1)
+        self.endless[name] = time.monotonic()
 
     async def _retrying(self):
         await self.submit("retrying", [role("bad", command="sleep 0.5; exit 3"), role(gpus=1)], retries=1)

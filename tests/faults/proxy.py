@@ -22,6 +22,7 @@ WRITE_FAULTS = (
 WATCH_FAULTS = ("EOF", "EOF within a line", "410", "429")
 
 _EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}}
+_PASSED_ON = ("Retry-After", "Audit-Id", "Content-Type")
 _SILENCE_SECONDS = 2
 """A watch that is about to expire first loses its events for this long."""
 
@@ -58,7 +59,7 @@ class Proxy:
             async with self._forward(request, await request.read()) as answer:
                 body = await answer.read()
         if fault is None:
-            hint = {name: answer.headers[name] for name in ("Retry-After",) if name in answer.headers}
+            hint = {name: answer.headers[name] for name in _PASSED_ON if name in answer.headers}
             return web.Response(status=answer.status, body=body, headers=hint)
         if fault.startswith("time-out"):
             await asyncio.Future()

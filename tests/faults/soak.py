@@ -8,6 +8,7 @@ from statistics import median
 
 import psutil
 
+from tests.faults.crew import PATIENCE_SECONDS
 from tests.faults.standalone import sandbox_and_folder
 from tests.faults.trial import trying
 from tests.rig.installation import SERVICES, installed
@@ -23,6 +24,7 @@ async def soak(phalanx, load, minutes):
     phalanx.configure(retention=_RETENTION)
     stopping = asyncio.Event()
     processes = {name: phalanx.spawn(name) for name in SERVICES}
+    await phalanx.until(lambda: phalanx.sql("SELECT FROM workers HAVING count(*) = 4"), PATIENCE_SECONDS)
     samples = {name: [] for name in SERVICES}
     async with asyncio.TaskGroup() as group:
         group.create_task(load.run(stopping))

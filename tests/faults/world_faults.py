@@ -78,7 +78,9 @@ def node_faults(trial, random):
     phalanx, load, cluster = trial.phalanx, trial.load, trial.phalanx.cluster
 
     def members():
-        return [pod for pod in trial.witness.pods.values() if pod.is_member and pod.node in load.nodes]
+        """Of the gangs that never end by themselves, so that the loss is felt and hides no outcome."""
+        pods = trial.witness.pods.values()
+        return [pod for pod in pods if pod.is_member and pod.node in load.nodes and pod.gang in load.endless]
 
     async def strike(fault):
         return bool(busy := await briefly(members)) and await fault(random.choice(busy).node)
@@ -107,8 +109,7 @@ def node_faults(trial, random):
         return True
 
     async def delete_member():
-        """Of a gang that never ends by itself, since a pod that is deleted takes its outcome along."""
-        if found := await briefly(lambda: [pod for pod in members() if pod.gang in load.endless]):
+        if found := await briefly(members):
             await insist(cluster.delete, f"/api/v1/namespaces/{phalanx.namespace}/pods/{found[0].name}")
         return bool(found)
 

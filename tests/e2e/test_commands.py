@@ -172,6 +172,29 @@ async def test_a_failure_passes_down_a_pipeline_and_a_cycle_is_refused(intake):
     await intake.job("c", state="failed", message="depends on b, which failed")
 
 
+async def test_a_batch_that_takes_long_is_stored_in_parts(phalanx, monkeypatch):
+    monkeypatch.setattr("phalanx.adapters.postgres.editing._BUSY_SECONDS", 0)
+    for index in range(6):
+        submit = {"name": f"j{index}", "roles": [role()], "dependsOn": [f"j{(index + 1) % 6}"]}
+        await phalanx.send({"submit": submit}, partition=0)
+
+    await phalanx.start("intake")
+
+    await phalanx.rows("rejections", 1, name="j5", reason="DependencyCycle")
+    assert len({job["submitted_at"] for job in await phalanx.rows("jobs", 5)}) == 5
+
+
+async def test_a_stray_message_on_an_internal_topic_stops_nothing(phalanx):
+    await phalanx.cluster.add_node("n", cpu=1)
+    await phalanx.start()
+    for topic in ("accepted", "placements"):
+        await phalanx.send({"submit": "to the wrong topic"}, topic=topic, partition=0)
+
+    await phalanx.submit("job", role(command="sleep 0"))
+
+    await phalanx.job("job", state="succeeded")
+
+
 async def test_a_held_job_keeps_its_position_and_starts_when_released(phalanx):
     await phalanx.cluster.add_node("n", cpu=1)
     await phalanx.start()

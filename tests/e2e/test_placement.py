@@ -100,7 +100,7 @@ async def test_a_full_quota_requeues_the_gang_and_leaves_no_sibling(phalanx):
     await phalanx.pods("job", 0)
     await phalanx.cluster.delete(f"{quotas}/q")
 
-    assert "exceeded quota" in job["message"]
+    assert "exceeded quota: its 4 pods need 4 of cpu, and 2 is left" in job["message"]
     await phalanx.job("job", state="running", running=4)
 
 

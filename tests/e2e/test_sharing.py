@@ -1,5 +1,7 @@
 """Each ground of eviction, and backfill, on a live cluster."""
 
+import pytest
+
 from tests.rig.cluster import GPU
 from tests.rig.installation import role
 
@@ -119,6 +121,23 @@ async def test_nothing_is_evicted_for_a_gang_that_cannot_run(phalanx):
     await phalanx.until(spared)
     await phalanx.rows("preemptions", 0)
     await phalanx.rows("pods", 5, job="low", state="running")
+
+
+@pytest.mark.parametrize("limited", ["requests.cpu", "pods"])
+async def test_nothing_is_evicted_for_a_gang_that_its_quota_holds_only_in_part(phalanx, limited):
+    other = await phalanx.cluster.add_namespace()
+    quota = {"metadata": {"name": "q"}, "spec": {"hard": {limited: "2"}}}
+    await phalanx.cluster.create(f"/api/v1/namespaces/{other}/resourcequotas", quota)
+    await phalanx.cluster.add_node("n", cpu=4)
+    await phalanx.start()
+    await run(phalanx, "low", role(replicas=4))
+
+    await phalanx.submit("high", role(replicas=4), priority=9, namespace=other)
+
+    first, *_ = await phalanx.rows("job_events", 2, name="high", type="requeued", reason="ResourceQuota")
+    assert "its 4 pods need 4 of" in first["message"]
+    await phalanx.rows("preemptions", 0)
+    await phalanx.job("low", state="running", running=4, attempt=1)
 
 
 async def test_weights_split_the_cluster(phalanx):

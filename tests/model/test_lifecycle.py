@@ -128,7 +128,7 @@ def check(world):
     assert job.due_at is not None or not any(owed(pod) for pod in job.pods)
     assert not job.members or job.state in (JobState.STARTING, JobState.RUNNING)
     if job.members and not any(pod.may_stay for pod in job.pods):
-        assert lifecycle.makes_minimum(job, job.members) == (job.broken_since is None)
+        assert lifecycle.makes_minimum(job, job.members) or job.broken_since is not None
 
 
 @pytest.mark.parametrize("first_seed", range(0, 600, 200))
@@ -184,3 +184,63 @@ def test_an_evicted_pod_that_exits_cleanly_has_not_succeeded():
         0,
         0,
     )
+
+
+def running_gang(replicas, on_failure=OnFailure.FAIL_JOB):
+    world = World(random.Random(1))
+    world.job.gang, world.job.retries = (
+        Gang((Role("w", replicas, SHAPE, on_failure=on_failure),), replicas),
+        0,
+    )
+    for step in (world.schedule, world.claim, lambda: world.answer(False)):
+        step()
+        world.commit()
+    for pod in world.job.pods:
+        see(world, pod, Phase.RUNNING)
+    return world
+
+
+def see(world, pod, phase, **details):
+    members.observe(world.job, pod, Sighting(f"uid-{pod.id}", "n", phase, **details), world.at)
+    world.commit()
+
+
+def test_replacements_that_never_run_do_not_turn_the_repair_clock_back():
+    world = running_gang(3)
+    lost_at = world.now
+
+    for _ in range(3):
+        see(world, world.job.pods[-1], Phase.FAILED, disrupted=True)
+        world.now += 30
+        world.commit()
+        world.schedule()
+        world.commit()
+        assert (len(world.job.members), world.job.broken_since) == (3, lost_at)
+
+    see(world, world.job.pods[-1], Phase.RUNNING)
+    assert (world.job.broken_since, world.events[-1].type) == (None, "repaired")
+
+
+def test_a_pod_that_fails_because_its_peer_was_evicted_does_not_fail_the_job():
+    world = running_gang(2)
+    first, second = world.job.pods
+    world.evict()
+    see(world, first, Phase.RUNNING, deleting=True)
+
+    see(world, second, Phase.FAILED, exit_code=1)
+
+    assert (world.job.state, world.job.reason) == (JobState.PENDING, Reason.EVICTED)
+
+
+def test_replacing_a_failed_pod_does_not_turn_the_time_limits_clock_back():
+    world = running_gang(1, OnFailure.REPLACE)
+    world.job.time_limit_seconds = 60
+    see(world, world.job.pods[0], Phase.FAILED, exit_code=1)
+    world.schedule()
+    world.now += 30
+    world.commit()
+
+    world.now += 30
+    world.commit()
+
+    assert (world.job.state, world.job.reason) == (JobState.FAILED, Reason.TIME_LIMIT)

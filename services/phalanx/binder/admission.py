@@ -17,15 +17,18 @@ _SHORTEST_SECRET = 4
 
 
 def refusal_answer(refusal: Refused, template: Template | None = None) -> Answer:
-    message = refusal.message
-    for value in sorted(_environment_values(template or {}), key=len, reverse=True):
-        message = message.replace(value, "***")
-    message = storable(message)
+    message = without_environment(refusal.message, template)
     if refusal.status in (409, 429) or any(text in refusal.message for text in _PASSING):
         return Answer(Result.NOT_SENT, message=message, retry_seconds=refusal.retry_after_seconds)
     if refusal.status == 403 and "exceeded quota" in refusal.message:
         return Answer(Result.OVER_QUOTA, message=message)
     return Answer(Result.REFUSED, message=message, retry_seconds=1)
+
+
+def without_environment(message: str, template: Template | None) -> str:
+    for value in sorted(_environment_values(template or {}), key=len, reverse=True):
+        message = message.replace(value, "***")
+    return storable(message)
 
 
 def changed_shape(planned: PodShape, admitted_pod: Object) -> PodShape | None:

@@ -14,6 +14,7 @@ from phalanx.binder.calling import Caller
 from phalanx.binder.claiming import CLAIM_SECONDS, claim, review_evictions, to_vet
 from phalanx.binder.orders import Order
 from phalanx.binder.recording import record
+from phalanx.contract.rendering import Launch
 from phalanx.model import lifecycle
 from phalanx.model.timers import Work, has_work
 from phalanx.runtime.backoff import wait_for
@@ -31,7 +32,7 @@ class Dispatcher:
         self.has_room.set()
         self._service = service
         self._store = store
-        self._caller = Caller(service, client, store.instance)
+        self._caller = Caller(client, service.settings.kubernetes.concurrency, store.instance)
         self._most_calls = _CALLS_PER_SLOT * service.settings.kubernetes.concurrency
         self._backlog: dict[int, None] = {}
         self._answered: list[Order] = []
@@ -141,5 +142,10 @@ class Dispatcher:
         ]
         templates = await read_templates(edit.transaction, [order.job.id for order in creating])
         for order in creating:
-            order.templates = templates[order.job.id]
+            job, stored = order.job, templates[order.job.id]
+            made_by = settings.scheduling.scheduler_names[0], self._store.instance
+            order.templates = stored.by_role
+            order.launch = Launch(
+                job.id, job.key, job.attempt, job.gang, stored.framework, *made_by, job.has_service
+            )
         return orders, unfinished

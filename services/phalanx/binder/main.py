@@ -3,7 +3,7 @@
 import time
 
 from phalanx.adapters.backbone import run_on_backbone
-from phalanx.adapters.kafka.consuming import Partition, joining
+from phalanx.adapters.kafka.consuming import Partition, joining, wake_ups
 from phalanx.adapters.kafka.topics import Topic
 from phalanx.adapters.kubernetes.client import connect
 from phalanx.adapters.postgres.store import Store
@@ -51,8 +51,8 @@ async def _listen(service: Service, dispatcher: Dispatcher) -> None:
         while True:
             await dispatcher.has_room.wait()
             for partition, records in (await membership.poll(1)).items():
-                for record in records:
-                    dispatcher.wake(JobsToBind.FromString(record.value or b"").job_ids)
+                for message in wake_ups(JobsToBind, records):
+                    dispatcher.wake(message.job_ids)
                 offsets[partition] = records[-1].offset + 1
                 uncommitted_since = uncommitted_since or time.monotonic()
             metrics.CONSUMER_LAG.labels(service.name).set(membership.lag(offsets))

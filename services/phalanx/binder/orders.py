@@ -1,9 +1,12 @@
 """What a binder has claimed, and what came of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from phalanx.adapters.postgres.reading import Templates
+from phalanx.adapters.kubernetes.client import Object
+from phalanx.contract.rendering import Launch, render_pod
+from phalanx.model.commands import Template
 from phalanx.model.records import JobRecord, PodRecord, Reason
 from phalanx.model.shapes import PodShape
 from phalanx.model.timers import Work
@@ -32,6 +35,7 @@ class Answer:
     """The code that the pod shows with `message` while it is not sent."""
 
 
+DONE = Answer(Result.DONE)
 NOT_SENT = Answer(Result.NOT_SENT)
 
 
@@ -55,7 +59,16 @@ class Order:
     vetting: list[PodRecord] = field(default_factory=list)
     """A pod of each role that room is held for, to be tried in a dry run before anything is evicted."""
     verdicts: list[tuple[PodRecord, Answer]] = field(default_factory=list)
-    templates: Templates | None = None
+    launch: Launch | None = None
+    """With `templates`, set when there are pods to create or vet."""
+    templates: Mapping[str, Template] = field(default_factory=dict)
+
+    def template(self, pod: PodRecord) -> Template:
+        return self.templates[pod.role]
+
+    def rendered(self, pod: PodRecord) -> Object:
+        assert self.launch is not None and pod.node is not None
+        return render_pod(self.launch, pod.role, pod.index, pod.id, pod.node, self.template(pod))
 
     @property
     def size(self) -> int:

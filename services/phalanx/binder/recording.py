@@ -15,7 +15,7 @@ def record(job: JobRecord, order: Order, at: Moment) -> None:
     # Every claim is closed before any refusal stops the gang, so that unsent pods are known to be so.
     current = [(pod, call) for pod, call in calls if _close_claim(job, pod, call, at)]
     for pod, call in current:
-        if call.work is Work.START and pod.is_member and pod in job.pods:
+        if call.work is Work.START and pod.is_member:
             _follow_start(job, pod, call.answer, at)
     if order.vetting and job.hold_until is not None:
         _follow_vetting(job, order, at)
@@ -37,7 +37,7 @@ def _close_claim(job: JobRecord, pod: PodRecord, call: Call, at: Moment) -> bool
         elif call.work is Work.LOOK and answer.result is Result.ABSENT:
             pod.doubt_until = None
         if pod.stop is not None and pod.doubt_until is None:
-            lifecycle.unplace(job, pod)
+            lifecycle.unplace(pod)
     return True
 
 

@@ -47,6 +47,7 @@ class Applier:
         self._pending = pending
         self._jobs: dict[JobKey, JobRecord] = {}
         self._waits_for: dict[JobKey, tuple[str, ...]] = {}
+        self._awaited: set[str] = set()
         self._unused_ids: list[int] = []
 
     async def prepare(self, commands: Sequence[Command]) -> None:
@@ -55,6 +56,7 @@ class Applier:
         submits = [command.action for command in commands if isinstance(command.action, Submit)]
         if needed := {replace(submit.key, name=name) for submit in submits for name in submit.depends_on}:
             self._waits_for = await submissions.dependencies_from(transaction, needed)
+            self._awaited = {name for names in self._waits_for.values() for name in names}
         known = await submissions.find_jobs(transaction, {command.action.key for command in commands})
         self._jobs = {job.key: job for job in await self._edit.lock(known)}
         new = {submit.key for submit in submits} - self._jobs.keys()
@@ -111,11 +113,13 @@ class Applier:
             )
             raise InvalidInput("queue", cause, Refusal.QUEUE_FULL)
         if submit.depends_on:
-            if circle := cycle_through(key, submit.depends_on, self._waits_for):
+            may_close_one = key.name in self._awaited or key.name in submit.depends_on
+            if may_close_one and (circle := cycle_through(key, submit.depends_on, self._waits_for)):
                 raise InvalidInput(
                     "dependsOn", f"closes a cycle: {' > '.join(circle)}", Refusal.DEPENDENCY_CYCLE
                 )
             self._waits_for[key] = submit.depends_on
+            self._awaited.update(submit.depends_on)
         job = JobRecord(
             self._unused_ids.pop(),
             key.namespace,

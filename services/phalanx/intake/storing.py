@@ -58,7 +58,10 @@ class Storer:
                 for pair in run:
                     marks |= await self._store_sweep(pair)
             else:
-                marks |= await self._store_batch(list(run))
+                batch = list(run)
+                while batch:
+                    marks |= await self._store_batch(batch)
+                    batch = [pair for pair in batch if pair[0].is_new(marks)]
         return marks
 
     async def _store_batch(self, batch: Sequence[Decoded]) -> dict[Partition, Bookmark]:
@@ -73,7 +76,9 @@ class Storer:
             applier = Applier(edit, settings, queues, self._pending)
             await applier.prepare([command for _, command in new if isinstance(command, Command)])
             refused: list[tuple[Delivery, Rejection]] = []
-            for delivery, command in new:
+            handled: list[Delivery] = []
+            for delivery, command in edit.while_quick(new):
+                handled.append(delivery)
                 if isinstance(command, Rejection):
                     refused.append((delivery, command))
                     continue
@@ -81,7 +86,7 @@ class Storer:
                     results[applier.apply(command, self._topics.get(delivery.partition[0]))] += 1
                 except InvalidInput as error:
                     refused.append((delivery, rejection_of(error, command)))
-            await _conclude(edit, marks, [delivery for delivery, _ in new], refused)
+            await _conclude(edit, marks, handled, refused)
         for result, count in (results + Counter(rejected=len(refused))).items():
             metrics.COMMANDS.labels(result).inc(count)
         return marks

@@ -98,7 +98,7 @@ def _follow_row(
         members.lose(job, row, at, "it was deleted before it was bound")
         _drop(job, row, at, NativeReason.DELETED, "was deleted before it had a node")
     elif around.shadow and bound_to is None and row.state is not PodState.WAITING:
-        lifecycle.unplace(job, row)
+        lifecycle.unplace(row)
 
 
 def _take_as_bound(job: JobRecord, row: PodRecord, seen: Sighting, at: Moment, around: Circumstances) -> None:

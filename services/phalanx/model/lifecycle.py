@@ -57,7 +57,10 @@ def requeue(job: JobRecord, at: Moment, reason: str, message: str, *, backoff: b
     stop_all(job, reason, message)
     if any(pod.attempt == job.attempt and pod.state is not PodState.WAITING for pod in job.pods):
         job.attempt += 1
-    job.started_at = job.broken_since = None
+    if reason != Reason.POD_FAILED or job.gang.native:
+        # Pods that fail and are replaced do not turn the time limit's clock back.
+        job.started_at = None
+    job.broken_since = None
     job.resting = frozenset()
     if backoff:
         job.setbacks += 1
@@ -73,9 +76,10 @@ def pod_ran(job: JobRecord, at: Moment, slot: Slot) -> None:
     """A member succeeded. A gang whose pods end before all were seen running has run all the same."""
     job.done |= {slot}
     job.succeeded += 1
-    ran = [pod for pod in job.pods if pod.is_member and pod.state is PodState.RUNNING]
-    if job.state is JobState.STARTING and (makes_minimum(job, ran) or _is_complete(job)):
-        _enter(job, at, JobState.RUNNING, "", "")
+    if job.state is JobState.STARTING:
+        running = [pod for pod in job.members if pod.state is PodState.RUNNING]
+        if makes_minimum(job, running) or _is_complete(job):
+            _enter(job, at, JobState.RUNNING, "", "")
 
 
 def pod_failed(job: JobRecord, pod: PodRecord, at: Moment, message: str) -> None:
@@ -117,22 +121,20 @@ def rest(job: JobRecord, pod: PodRecord, at: Moment) -> None:
 def stop_pod(job: JobRecord, pod: PodRecord, reason: str, message: str, how: Stop = Stop.DELETE) -> None:
     """A pod that Kubernetes cannot have heard of is simply taken out of the plan."""
     if pod.state is PodState.HELD or (pod.state is PodState.PLACED and pod.doubt_until is None):
-        unplace(job, pod)
+        unplace(pod)
     elif pod.is_member or pod.may_stay:
         pod.stop, pod.reason, pod.message = how, reason, message
 
 
 def stop_all(job: JobRecord, reason: str, message: str) -> None:
-    for pod in list(job.pods):
+    for pod in job.pods:
         stop_pod(job, pod, reason, message)
 
 
-def unplace(job: JobRecord, pod: PodRecord) -> None:
-    if job.gang.native:
-        pod.state, pod.reason, pod.message = PodState.WAITING, "", ""
-        pod.node = pod.placed_at = pod.stop = pod.busy_until = pod.doubt_until = None
-    else:
-        job.pods.remove(pod)
+def unplace(pod: PodRecord) -> None:
+    """A native pod waits again. The row of one that we never created is dropped when the job settles."""
+    pod.state, pod.reason, pod.message = PodState.WAITING, "", ""
+    pod.node = pod.placed_at = pod.stop = pod.busy_until = pod.doubt_until = None
 
 
 def makes_minimum(job: JobRecord, pods: Iterable[PodRecord]) -> bool:
@@ -159,6 +161,8 @@ def settle(job: JobRecord, at: Moment) -> None:
     if not any(pod.state is PodState.HELD for pod in job.pods):
         job.hold_until, job.vetted = None, False
     _settle_blocked(job)
+    if not job.gang.native:
+        job.pods = [pod for pod in job.pods if pod.state is not PodState.WAITING]
     job.running = sum(pod.state is PodState.RUNNING for pod in job.pods)
     job.live = not job.finished or any(pod.state in ON_A_NODE for pod in job.pods)
     job.due_at = next_due(job, at)
@@ -198,12 +202,14 @@ def _follow_members(job: JobRecord, at: Moment) -> None:
             job.reason, job.message = Reason.REPAIRING, f"{cause}below its minimum, with {len(present)} pods"
             announce(job, at, "repairing")
     else:
-        repaired, job.broken_since = job.broken_since is not None, None
-        if not job.resting:
+        running = [pod for pod in present if pod.state is PodState.RUNNING]
+        # A replacement that is only placed may be refused again and again, so it stops no clock.
+        repaired = job.broken_since is not None and makes_minimum(job, running)
+        job.broken_since = None if repaired else job.broken_since
+        if not (job.resting or job.broken_since or any(pod.may_stay for pod in present)):
             job.reason = job.message = ""
         if repaired:
             announce(job, at, "repaired")
-        running = [pod for pod in present if pod.state is PodState.RUNNING]
         if job.state is JobState.STARTING and running and makes_minimum(job, running):
             _enter(job, at, JobState.RUNNING, "", "")
         elif job.state is JobState.STARTING and (stuck := next((p for p in present if p.reason), None)):
@@ -225,7 +231,7 @@ def _fail_slow_starters(job: JobRecord, at: Moment) -> None:
         if pod.state is not PodState.RUNNING and (pod.placed_at or at.now) + timeout <= at.now
     ]
     for pod in sorted(late, key=lambda pod: not pod.reason):
-        if not pod.is_member or pod not in job.pods:
+        if not pod.is_member:
             continue
         message = f"not running after {timeout} s: {_waiting_text(pod)}"
         if job.state is JobState.RUNNING and job.gang.role(pod.role).on_failure is not OnFailure.FAIL_JOB:
@@ -264,7 +270,7 @@ def _settle_blocked(job: JobRecord) -> None:
     if blocker is not None:
         job.reason, job.message = blocker
         for pod in [pod for pod in job.pods if pod.state is PodState.HELD]:
-            unplace(job, pod)
+            unplace(pod)
         job.hold_until = None
     elif was_blocked and not job.blocked:
         job.reason, job.message = _QUEUED

@@ -52,7 +52,8 @@ def place(
     node_types: Mapping[str, str],
 ) -> None:
     """Give pods their nodes, as `HELD` or `PLACED`."""
-    unplaced = {pod.slot: pod for pod in job.pods if pod.state in (PodState.WAITING, PodState.HELD)}
+    reusable = (PodState.WAITING, PodState.HELD) if job.gang.native else (PodState.HELD,)
+    unplaced = {pod.slot: pod for pod in job.pods if pod.state in reusable}
     requests = {role.name: role.shape.requests for role in job.gang.roles}
     for placement in placements:
         if (pod := unplaced.get((placement.role, placement.index))) is None:
@@ -64,7 +65,7 @@ def place(
 
 def drop_hold(job: JobRecord) -> None:
     for pod in [pod for pod in job.pods if pod.state is PodState.HELD]:
-        lifecycle.unplace(job, pod)
+        lifecycle.unplace(pod)
 
 
 def evict(job: JobRecord, victims: Iterable[Victim], asker: JobRecord, at: Moment, until: float) -> None:
@@ -155,6 +156,8 @@ def _end(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> None:
     """The pod ended by itself. That counts for its job unless the job had already let it go."""
     counts = pod.is_member or pod.may_stay
     succeeded = seen.phase is Phase.SUCCEEDED
+    # A pod may well fail when its peers are evicted, and its own eviction was only a moment away.
+    counts &= succeeded or not (pod.may_stay and job.reason == Reason.EVICTED)
     _close(pod, PodState.SUCCEEDED if succeeded else PodState.FAILED, seen, at)
     pod.reason, pod.message = seen.reason, seen.message
     detail = ": ".join(filter(None, (seen.reason, seen.message)))

@@ -197,6 +197,8 @@ class JobRecord:
     due_at: float | None = None
     """When a timer runs out, or work for a binder is overdue."""
     cleanup_at: float | None = None
+    stored_gang: int = 0
+    """The id under which its gang was read."""
     pods: list[PodRecord] = field(default_factory=list)
     """Those that were unfinished when the job was read, and any added since."""
     events: list[Event] = field(default_factory=list)

@@ -28,9 +28,8 @@ class Outcomes:
             cluster.sighted.clear()
             if cluster.unrecorded:
                 await self._linger()
-                batch = cluster.unrecorded[:_BATCH]
-                await self._record(batch)
-                del cluster.unrecorded[: len(batch)]
+                count = await self._record(cluster.unrecorded[:_BATCH])
+                del cluster.unrecorded[:count]
                 cluster.recorded.set()
                 continue
             if cluster.has_been_adopted and not cluster.behind and not cluster.has_been_recorded:
@@ -46,16 +45,19 @@ class Outcomes:
             if is_urgent:
                 return
 
-    async def _record(self, batch: list[SeenPod]) -> None:
+    async def _record(self, batch: list[SeenPod]) -> int:
+        """Returns how many of them it got to."""
         unmatched: list[SeenPod] = []
+        count = 0
         async with self._store.editing(self._epoch) as edit:
             jobs = await edit.lock({pod.placed.job_id for pod in batch if pod.placed})
             rows = {row.id: (job, row) for job in jobs for row in job.pods}
-            for pod in batch:
+            for pod in edit.while_quick(batch):
+                count += 1
                 assert pod.placed is not None
                 job, row = rows.get(pod.placed.pod_id, (None, None))
                 is_it = job and row and (job.namespace, row.name) == (pod.namespace, pod.name)
-                if job and row and is_it and row.uid in (None, pod.sighting.uid) and row in job.pods:
+                if job and row and is_it and row.uid in (None, pod.sighting.uid) and row.node:
                     members.observe(job, row, pod.sighting, edit.at)
                 elif not pod.sighting.gone:
                     unmatched.append(pod)
@@ -67,3 +69,4 @@ class Outcomes:
             if (latest := self._cluster.pods.get(uid)) and not (uid in kept and latest.sighting.ended):
                 self._cluster.orphans[uid] = latest
                 self._cluster.orphaned.set()
+        return count

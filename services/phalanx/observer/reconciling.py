@@ -113,11 +113,7 @@ class Reconciler:
                     gone = Sighting(row.uid, row.node, Phase.PENDING, gone=True)
                     members.observe(edit.jobs[row.job_id], pods[row.id], gone, edit.at)
             for row in stranded:
-                if (
-                    (pod := pods.get(row.id)) is None
-                    or pod.node != row.node
-                    or pod not in edit.jobs[row.job_id].pods
-                ):
+                if (pod := pods.get(row.id)) is None or pod.node != row.node:
                     continue
                 if row.node in self._cluster.nodes:
                     members.lose(edit.jobs[row.job_id], pod, edit.at, f"its node {row.node} is not ready")

@@ -26,7 +26,8 @@ from phalanx.model.queues import Queue, QueueTree
 from phalanx.model.records import JobRecord
 from phalanx.model.selectors import labels
 
-_BATCH = 5000
+_BATCH = 2000
+_BY_ID = "WHERE id = ANY($1) ORDER BY id"
 _GUESTS_SECONDS = 1
 _STRAYS_SECONDS = 10
 
@@ -59,10 +60,12 @@ class Mirror:
         await self._follow_config()
         async with self._store.database.transaction(snapshot=True) as transaction:
             gangs, ours = self._store.gangs, "live AND pool = $1"
-            for job in await read_jobs(
-                transaction, gangs, f"WHERE NOT {UNTOUCHED} AND {ours} ORDER BY id", self.pool
-            ):
-                self.put(job)
+            others = await transaction.column(
+                f"SELECT id FROM jobs WHERE NOT {UNTOUCHED} AND {ours} ORDER BY id", self.pool
+            )
+            for first in range(0, len(others), _BATCH):
+                for job in await read_jobs(transaction, gangs, _BY_ID, others[first : first + _BATCH]):
+                    self.put(job)
             async for batch in read_untouched(transaction, gangs, ours, self.pool):
                 for waiting in batch:
                     self.engine.put(waiting)
@@ -109,7 +112,7 @@ class Mirror:
 
     async def _fetch(self, job_ids: list[int]) -> None:
         async with self._store.database.transaction(snapshot=True) as transaction:
-            jobs = await read_jobs(transaction, self._store.gangs, "WHERE id = ANY($1) ORDER BY id", job_ids)
+            jobs = await read_jobs(transaction, self._store.gangs, _BY_ID, job_ids)
         if any(job.pool == self.pool and job.queue not in self._tree() for job in jobs):
             await self._follow_config(max_age_seconds=0)
         for job in jobs:
@@ -141,7 +144,7 @@ class Mirror:
                 job.pool = self.pool
         for job in jobs:
             self.put(job)
-        self._strays_due = 0 if jobs else time.monotonic() + _STRAYS_SECONDS
+        self._strays_due = 0 if len(jobs) == _BATCH else time.monotonic() + _STRAYS_SECONDS
         self._guests_due = 0 if jobs else self._guests_due
         return bool(jobs)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import structlog
 
-from phalanx.adapters.kafka.consuming import Record
+from phalanx.adapters.kafka.consuming import Record, wake_ups
 from phalanx.adapters.postgres.epochs import Epoch, take_over
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.queue_directory import QueueDirectory
@@ -38,8 +38,8 @@ class PoolRunner:
         self._woken = asyncio.Event()
 
     def deliver(self, records: Sequence[Record]) -> None:
-        for record in records:
-            for job_id, version in JobsChanged.FromString(record.value or b"").versions.items():
+        for message in wake_ups(JobsChanged, records):
+            for job_id, version in message.versions.items():
                 self._announced[job_id] = max(version, self._announced.get(job_id, 0))
         self._woken.set()
 

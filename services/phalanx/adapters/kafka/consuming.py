@@ -1,17 +1,23 @@
 """Membership of a consumer group: which partitions are ours, and their messages."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
+import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from google.protobuf.message import DecodeError, Message
 
 from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
 from phalanx.config.settings import KafkaSettings
 from phalanx.model.errors import Unavailable
 
+log = structlog.get_logger(__name__)
+
+M = TypeVar("M", bound=Message)
 Partition = tuple[str, int]
 """A topic and a partition number."""
 
@@ -21,6 +27,15 @@ class Record:
     offset: int
     timestamp_ms: int
     value: bytes | None
+
+
+def wake_ups(kind: type[M], records: Iterable[Record]) -> Iterator[M]:
+    """A message that someone sent to one of our own topics by mistake is passed over."""
+    for record in records:
+        try:
+            yield kind.FromString(record.value or b"")
+        except DecodeError:
+            log.warning("ignored a message that is not ours", offset=record.offset)
 
 
 class Membership(ConsumerRebalanceListener):  # type: ignore[misc]

@@ -130,11 +130,11 @@ async def connect(settings: KubernetesSettings) -> AsyncIterator[Kubernetes]:
 def _failure(response: aiohttp.ClientResponse, body: bytes) -> Exception:
     hint = response.headers.get("Retry-After", "")
     refusal = Refused(response.status, body, float(hint) if hint.isdecimal() else 1)
-    return (
-        Unavailable("kubernetes", refusal)
-        if response.status in (401, 408) or response.status >= 500
-        else refusal
-    )
+    # A proxy's 404 must not pass for the API server's word that something does not exist.
+    is_stray = response.status == 404 and not refusal.reason and "Audit-Id" not in response.headers
+    if is_stray or response.status in (401, 408) or response.status >= 500:
+        return Unavailable("kubernetes", refusal)
+    return refusal
 
 
 def _status_object(body: bytes) -> Object:

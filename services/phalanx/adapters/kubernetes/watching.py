@@ -23,11 +23,12 @@ _MISSING_KIND_POLL_SECONDS = 3
 
 @dataclass(frozen=True, slots=True)
 class Listed(Generic[T]):
-    """All objects that exist. It replaces what was known: any other has been deleted."""
+    """All objects that exist. It replaces what was known: any other has been deleted.
+
+    A kind whose CRD is not installed has none.
+    """
 
     items: list[T]
-    served: bool = True
-    """False when the server does not know the kind, as with a CRD that is not installed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,9 +68,9 @@ async def watch(
                 backoff.reset()
             await asyncio.sleep(backoff.delay())
         except Refused as refusal:
-            if refusal.status == 404:
+            if refusal.status == 404 and path.startswith("/apis/"):
                 if served:
-                    yield Listed([], served=False)
+                    yield Listed([])
                 version, served = None, False
                 await asyncio.sleep(_MISSING_KIND_POLL_SECONDS)
                 continue

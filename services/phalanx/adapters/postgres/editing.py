@@ -1,9 +1,10 @@
 """One transaction's worth of changes to jobs: lock, change in memory, and write what differs."""
 
+import time
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from phalanx.adapters.postgres import outbox
 from phalanx.adapters.postgres.database import Transaction
@@ -18,6 +19,9 @@ from phalanx.model.progress import EngineView, engine_view
 from phalanx.model.records import Event, JobRecord, JobState, Moment, PodRecord
 from phalanx.model.timers import has_work
 
+T = TypeVar("T")
+
+_BUSY_SECONDS = 1
 _USAGE = """
     INSERT INTO usage_deltas (day, pool, queue, namespace, owner, node_type, resource, resource_seconds)
     SELECT day, pool, queue, namespace, owner, node_type, resource, sum(resource_seconds)
@@ -64,6 +68,14 @@ class Edit:
             )
         return jobs
 
+    def while_quick(self, items: Iterable[T]) -> Iterator[T]:
+        """The first items, and at least one: Postgres ends a transaction that hears nothing for long."""
+        until = time.monotonic() + _BUSY_SECONDS
+        for item in items:
+            yield item
+            if time.monotonic() > until:
+                return
+
     async def new_job_ids(self, count: int) -> list[int]:
         return await self._next_ids("jobs", count)
 
@@ -109,10 +121,12 @@ class Edit:
         for job in self.jobs.values():
             row, before = JOBS.values(job), self._as_read.get(job.id)
             if before is None or row != before.row:
-                gang_id = self._gangs.id_of(job.gang)
-                (changed if before else new).append((*row[:GANG_PLACE], gang_id, *row[GANG_PLACE + 1 :]))
-                if before is None or before.row[GANG_PLACE] is not job.gang:
+                if before is not None and before.row[GANG_PLACE] is job.gang:
+                    gang_id = job.stored_gang
+                else:
+                    gang_id = self._gangs.id_of(job.gang)
                     gangs[gang_id] = job.gang
+                (changed if before else new).append((*row[:GANG_PLACE], gang_id, *row[GANG_PLACE + 1 :]))
         await self._gangs.write(self.transaction, gangs)
         await JOBS.insert(self.transaction, new)
         await JOBS.update(self.transaction, changed)

@@ -22,7 +22,8 @@ class Gangs:
 
     def id_of(self, gang: Gang) -> int:
         if (found := self._ids.get(gang)) is None:
-            digest = hashlib.blake2b(to_json(gang).encode(), digest_size=8).digest()
+            # Read back first, so that 30 and 30.0 hash alike.
+            digest = hashlib.blake2b(to_json(_decode(to_json(gang))).encode(), digest_size=8).digest()
             found = int.from_bytes(digest, signed=True)
             self._remember(found, gang)
         return found
@@ -61,4 +62,4 @@ class Gangs:
 
 async def prune_gangs(transaction: Transaction) -> None:
     await transaction.lock("gangs")
-    await transaction.run("DELETE FROM gangs WHERE id NOT IN (SELECT DISTINCT gang_id FROM jobs)")
+    await transaction.run("DELETE FROM gangs WHERE NOT EXISTS (SELECT FROM jobs WHERE gang_id = gangs.id)")

@@ -31,7 +31,7 @@ async def read_jobs(transaction: Transaction, gangs: Gangs, ending: str, *values
     jobs: dict[int, JobRecord] = {}
     for row in rows:
         job = JOBS.read(row)
-        job.gang = gang_of[row[GANG_PLACE]]
+        job.gang, job.stored_gang = gang_of[row[GANG_PLACE]], row[GANG_PLACE]
         jobs[job.id] = job
     statement = f"SELECT {PODS.selected} FROM pods WHERE job_id = ANY($1) AND finished_at IS NULL ORDER BY id"
     for row in await transaction.rows(statement, list(jobs)):

@@ -20,6 +20,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 test: lint
+	tests/tools.sh $(BIN)
 	$(BIN)/pytest
 
 faults: $(INSTALLED)

@@ -4,6 +4,7 @@ from prometheus_client import Counter, Gauge, Histogram
 
 READY = Gauge("phalanx_ready", "1 unless the service waits for something", ["service"])
 CONFIG_VALID = Gauge("phalanx_config_valid", "0 while a changed config file is refused")
+CONFIG_VALID.set(1)
 CONSUMER_LAG = Gauge(
     "phalanx_consumer_lag_messages", "Messages that this worker has yet to read", ["service"]
 )

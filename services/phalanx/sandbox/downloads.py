@@ -34,7 +34,6 @@ _PACKAGES: dict[str, tuple[str, ...]] = {
     "helm": ("kubernetes-helm==3.19.0",),
     "docker-compose": ("docker-compose==5.5.1",),
     "buf": ("buf==1.66.0",),
-    "promtool": ("prometheus==2.34.0",),
 }
 _SYSTEM_CACHE = Path("/var/cache/phalanx")
 _OLDEST_JAVA = (17,)

@@ -5,10 +5,10 @@ timeLimitSeconds: 600
 roles:
   - name: launcher
     image: busybox
-    command: [sleep, 5]
+    command: [sleep, 3]
     requests: {cpu: 2, memory: 4Gi}
   - name: worker
     replicas: 3
     image: busybox
-    command: [sleep, 5]
+    command: [sleep, 3]
     requests: {cpu: 32, memory: 256Gi, nvidia.com/gpu: 8}

@@ -33,8 +33,8 @@ for command in (submit, jobs, why, describe, logs, cancel, hold, release):
     app.command()(command)
 # So that a negative priority is not taken for a flag.
 app.command(context_settings={"ignore_unknown_options": True})(reprioritize)
-for command in (queues, nodes, usage, doctor):
-    app.command()(command)
+for overview in (queues, nodes, usage, doctor):
+    app.command()(overview)
 app.command()(run)
 app.add_typer(db, name="db")
 app.command()(simulate)

@@ -28,7 +28,11 @@ def doctor(
     access = own_access(config, kubeconfig, context)
     findings = [
         Finding("config", OK, str(config_file(config) or "from PHALANX_* variables")),
-        *with_views(config, lambda *found: check_up(*found, topic, access, namespace), timeout_seconds=10),
+        *with_views(
+            config,
+            lambda settings, views: check_up(settings, views, topic, access, namespace),
+            timeout_seconds=10,
+        ),
     ]
     if output is Output.TABLE:
         print_table(

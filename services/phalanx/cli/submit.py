@@ -96,7 +96,9 @@ def submit(
     limits = load_settings(config_file(config)).limits
     jobs = checked_jobs(documents_in(files) if files else of_flags, _given(flags), limits)
     if not dry_run:
-        raise Exit(with_views(config, lambda *found: _submit(*found, jobs, topic, wait, output)))
+        raise Exit(
+            with_views(config, lambda settings, views: _submit(settings, views, jobs, topic, wait, output))
+        )
     if output is Output.TABLE:
         print("\n".join(f"{key} is valid, and was not sent" for key in jobs))
     elif output is Output.CSV:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import CancelledError
 from contextlib import AsyncExitStack
 from dataclasses import fields
 from pathlib import Path
@@ -31,6 +32,8 @@ class Client:
         except InvalidInput as error:
             raise PhalanxError(str(error)) from None
         self._stack = AsyncExitStack()
+        self._closed = False
+        self._lock = threading.Lock()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="phalanx-client", daemon=True)
         self._thread.start()
@@ -72,8 +75,10 @@ class Client:
             yield _as(Event, row)
 
     def close(self) -> None:
-        if self._loop.is_closed():
-            return
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
         asyncio.run_coroutine_threadsafe(self._shut(), self._loop).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
@@ -116,11 +121,14 @@ class Client:
         async def run() -> T:
             return await work()
 
-        if self._loop.is_closed():
-            raise PhalanxError("the client is closed")
-        future = asyncio.run_coroutine_threadsafe(run(), self._loop)
+        with self._lock:
+            if self._closed:
+                raise PhalanxError("the client is closed")
+            future = asyncio.run_coroutine_threadsafe(run(), self._loop)
         try:
             return future.result()
+        except CancelledError:
+            raise PhalanxError("the client is closed") from None
         except InvalidInput as error:
             raise Rejected(str(error.reason), str(error)) from None
         except NoSuchJob as error:

@@ -48,13 +48,15 @@ class Views:
 
     async def jobs(self, wanted: JobFilter, most: int, before: int | None = None) -> list[Row]:
         """Newest first. `before` is the last `job_id` of the page before."""
-        page = """
+        # The order is the same. It keeps Postgres from walking a deep backlog to reach the ended jobs.
+        by_state = "state DESC," if len(wanted.states) == 1 and wanted.states[0] != "pending" else ""
+        page = f"""
             SELECT * FROM jobs
             WHERE ($1::bigint IS NULL OR job_id < $1) AND ($2::text[] IS NULL OR state = ANY($2))
               AND ($3::text IS NULL OR namespace = $3) AND ($4::text IS NULL OR queue = $4)
               AND ($5::text IS NULL OR owner = $5) AND ($6::jsonb IS NULL OR labels @> $6)
               AND ($7::text IS NULL OR strpos(name, lower($7)) > 0 OR $7 IN (namespace, queue, owner, run_id))
-            ORDER BY job_id DESC LIMIT $8"""
+            ORDER BY {by_state} job_id DESC LIMIT $8"""
         return await self._rows(
             _WITH_PLACE.format(page),
             *(before, list(wanted.states) or None, wanted.namespace, wanted.queue, wanted.owner),

@@ -1,0 +1,1 @@
+"""The users' commands. A package, so that its tests share one installation."""

@@ -1,0 +1,80 @@
+"""`phalanx logs` through the real API server. Only the kubelet's log endpoint is a stand-in."""
+
+import asyncio
+import io
+import ssl
+import sys
+
+import pytest
+from aiohttp import web
+
+from phalanx.cli.logs import _copy
+from tests.rig.desk import command
+from tests.rig.installation import role
+
+
+@pytest.fixture
+def kubelet(desk, sandbox):
+    """Answers with the path and query that the API server asked for."""
+
+    async def logs(request):
+        return web.Response(text=f"{request.match_info['rest']} {request.query_string}\n")
+
+    async def point_nodes(status):
+        for node in ("n1", "n2"):
+            await desk.installation.cluster.patch(f"/api/v1/nodes/{node}/status", {"status": status})
+
+    application = web.Application()
+    application.add_routes([web.get("/containerLogs/{rest:.*}", logs)])
+    runner, tls = web.AppRunner(application), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(sandbox.folder.keys / "server.crt", sandbox.folder.keys / "server.key")
+    desk.run(runner.setup())
+    desk.run(web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start())
+    endpoint = {"kubeletEndpoint": {"Port": runner.addresses[0][1]}}
+    desk.run(
+        point_nodes(
+            {"addresses": [{"type": "InternalIP", "address": "127.0.0.1"}], "daemonEndpoints": endpoint}
+        )
+    )
+    yield
+    desk.run(point_nodes({"addresses": None}))
+    desk.run(runner.cleanup())
+
+
+def test_logs_come_from_the_pod_that_was_asked_for_or_that_failed(desk, sandbox, kubelet):
+    access = ("--kubeconfig", sandbox.kubeconfig)
+    desk.submit("chatty", role("a"), role("b", 2), until={"running": 3})
+    desk.submit("crashed", role("a"), role("z", command="exit 1"), until={"state": "failed"})
+    (pod,) = desk.rows("pods", 1, job="chatty", role="b", index=1)
+
+    chosen = command("logs", "chatty", "--role", "b", "--index", 1, "--tail", 5, "-f", *access)
+
+    assert chosen.out == f"{desk.namespace}/{pod['name']}/main follow=true&tailLines=5\n"
+    assert "/chatty-a-0-" in command("logs", "chatty", *access).out
+    assert "/crashed-z-0-" in command("logs", "crashed", *access).out
+    assert command("logs", "chatty", "-c", "none", *access).code == 1
+
+
+def test_it_says_why_there_are_no_logs(desk, sandbox):
+    desk.submit("simulated", until={"state": "running"})
+    desk.submit("unplaced", role(gpus=9))
+
+    simulated, unplaced = (
+        command("logs", name, "--kubeconfig", sandbox.kubeconfig) for name in ("simulated", "unplaced")
+    )
+
+    assert (simulated.code, "nodes are simulated and run no containers" in simulated.err) == (1, True)
+    assert (unplaced.code, "its state is pending" in unplaced.err) == (1, True)
+
+
+def test_a_terminal_gets_no_escape_from_a_log(monkeypatch):
+    async def chunks():
+        yield b"\x1b[31mred\x1b[0m \xc3"
+        yield b"\xa9\r\n\x1b]0;title\x07\xc2\x9b2J"
+
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stdout", terminal)
+    asyncio.run(_copy(chunks()))
+
+    assert terminal.getvalue() == "red é\r\n\\x1b]0;title\\x07\\x9b2J"

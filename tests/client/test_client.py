@@ -1,0 +1,100 @@
+"""The public client, with a login that has only the reader role."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from phalanx.client import Client, NotFound, PhalanxError, Rejected, Unreachable
+from tests.rig.desk import at_a_desk
+from tests.rig.installation import role
+
+
+@pytest.fixture(scope="module")
+def desk(sandbox, tmp_path_factory):
+    with at_a_desk(sandbox, tmp_path_factory.mktemp("client")) as desk:
+        yield desk
+
+
+@pytest.fixture
+def client(desk):
+    with Client(desk.config) as client:
+        yield client
+
+
+@pytest.fixture
+def job(desk):
+    return lambda name, **fields: {"name": name, "namespace": desk.namespace, "roles": [role(**fields)]}
+
+
+def test_events_follow_a_job_to_its_end(client, job):
+    submitted = client.submit(job("followed", replicas=2, command="sleep 0.5"))
+
+    events = list(client.events(submitted))
+    ended = client.wait(submitted)
+
+    assert [event.seq for event in events] == list(range(1, len(events) + 1))
+    assert (events[0].type, events[-1].type) == ("accepted", "succeeded")
+    assert (ended.state, ended.finished_at) == ("succeeded", events[-1].at)
+    assert client.submit(job("followed", replicas=2, command="sleep 0.5")) == ended == client.cancel(ended)
+    assert client.job("followed", namespace=ended.namespace) == ended
+
+
+def test_a_job_outlasts_a_timeout_and_another_thread_can_cancel_it(client, job):
+    submitted = client.submit(job("endless"))
+
+    with pytest.raises(TimeoutError):
+        client.wait(submitted, timeout_seconds=0.1)
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(client.wait, submitted)
+        assert client.cancel(submitted).state == waiting.result().state == "cancelled"
+
+
+def test_a_wait_outlasts_lost_connections(client, job, desk):
+    submitted = client.submit(job("patient"))
+    cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = $1"
+
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(client.wait, submitted)
+        assert desk.run(desk.installation.sql(cut, desk.installation.prefix))
+        desk.run(desk.installation.command("cancel", "patient"))
+        assert waiting.result().state == "cancelled"
+
+
+def test_refusals_have_their_reason(client, job):
+    client.submit(job("taken"))
+
+    with pytest.raises(Rejected, match=r"Invalid: roles\[0\].requests.memory"):
+        client.submit(job("invalid", requests={"memory": "16GB"}))
+    with pytest.raises(Rejected) as conflict:
+        client.submit(job("taken", replicas=2))
+    with pytest.raises(NotFound):
+        client.job("taken")
+    assert conflict.value.reason == "Conflict"
+
+
+def test_it_works_where_an_event_loop_runs(desk, job):
+    async def notebook_cell():
+        with Client() as client:
+            return client.wait(client.submit(job("notebook", command="exit 3")))
+
+    assert asyncio.run(notebook_cell()).state == "failed"
+
+
+def test_closing_ends_the_calls_of_other_threads(client, job):
+    submitted = client.submit(job("abandoned"))
+
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(client.wait, submitted)
+        client.job("abandoned", namespace=submitted.namespace)
+        client.close()
+        with pytest.raises(PhalanxError, match="closed"):
+            waiting.result()
+
+
+def test_a_bad_config_and_missing_views_are_its_own_errors(desk, tmp_path, monkeypatch):
+    with pytest.raises(PhalanxError, match="cannot be read"):
+        Client(tmp_path / "absent.yaml")
+    monkeypatch.setenv("PHALANX_POSTGRES__VIEW_SCHEMA", "absent")
+    with pytest.raises(Unreachable, match="no views"):
+        Client()

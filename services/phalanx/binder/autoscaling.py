@@ -21,12 +21,14 @@ from phalanx.formats.quotas import quota_headroom
 from phalanx.model.jobs import JOB_ID_LABEL, Role
 from phalanx.model.progress import engine_view
 from phalanx.model.records import JobRecord
+from phalanx.model.resources import PODS
 from phalanx.runtime.service import Service
 
 log = structlog.get_logger(__name__)
 
 ROUND_SECONDS = 1
 _FRONT = 100
+_MOST_JOBS = 2000
 _CALLS_AT_ONCE = 8
 """Few, so that pods that are to run get to the API server first."""
 _UNSCHEDULABLE = {
@@ -76,7 +78,7 @@ class Autoscaling:
 
     async def _wanted(self, namespace: str) -> list[Object]:
         """A job gets all its placeholders or none: nodes for part of a gang start nothing."""
-        demand = await read_demand(self._store, _FRONT)
+        demand = await read_demand(self._store, _FRONT, _MOST_JOBS)
         most = self._service.settings.autoscaling.max_pods
         quotas: dict[str, list[dict[str, int]]] = {}
         wanted: list[Object] = []
@@ -85,12 +87,22 @@ class Autoscaling:
             if len(wanted) + sum(count for _, count in minimum) > most:
                 continue
             if job.namespace not in quotas:
-                path = f"/api/v1/namespaces/{job.namespace}/resourcequotas"
-                quotas[job.namespace] = (await list_all(self._client, path, quota_headroom))[0]
+                quotas[job.namespace] = await self._quota_headroom(job)
             if _take([*_queue_headroom(job.queue, demand), *quotas[job.namespace]], minimum):
                 setting, spec = await self._setting(job, namespace), engine_view(job)[0]
                 wanted += (pod for role, count in minimum for pod in placeholders(spec, role, count, setting))
         return wanted
+
+    async def _quota_headroom(self, job: JobRecord) -> list[dict[str, int]]:
+        """None at all in a namespace where we have no rights, since the job could not run there."""
+        path = f"/api/v1/namespaces/{job.namespace}/resourcequotas"
+        try:
+            return (await list_all(self._client, path, quota_headroom))[0]
+        except Refused as refusal:
+            if refusal.status != 403:
+                raise
+            self._refusals[str(job.id)] = str(refusal)
+            return [{PODS: 0}]
 
     async def _setting(self, job: JobRecord, namespace: str) -> Setting:
         names = {name for role in job.gang.roles for name in role.shape.claims}

@@ -67,9 +67,7 @@ class _Binding:
         self._requests = requests
         self._storage = storage
         self._claims = {name: storage.claim(request) for name, request in requests.items()}
-        self._undecided = {
-            name for name, request in requests.items() if not (request.bound or request.selected_node)
-        }
+        self._undecided = {name for name, request in requests.items() if not storage.is_decided(request)}
         self._taken: set[str] = set()
 
     @property
@@ -96,15 +94,14 @@ class _Binding:
                 self._undecided.remove(name)
                 self.writes.append(select_node(self._client, request, None))
             return "could not be provisioned on the node that was chosen"
-        if request.volume and claim.problem == "is not bound":
+        if request.volume and not (request.bound or request.deleting):
             return ""
         # A shared volume that is being made for another node may well reach this one too.
-        is_open = request.is_shared and bool(request.selected_node) and not request.bound
+        is_open = request.is_shared and self._storage.is_decided(request) and not request.bound
         return claim.problem or ("" if is_open or claim.allows(node, labels) else f"is out of {node}'s reach")
 
     def _choose(self, requests: Sequence[VolumeRequest], node: str, labels: Mapping[str, str]) -> bool:
         """An existing volume comes before a new one. It chooses for all the pod's claims or for none."""
-        requests = [request for request in requests if not request.volume]
         free = {
             request.name: [each for each in self._storage.candidates(request) if each.name not in self._taken]
             for request in requests

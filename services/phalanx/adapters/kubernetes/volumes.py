@@ -18,7 +18,7 @@ async def read_claims(
     requests = {request.name: request for request in map(volumes.request_of, filter(None, found))}
     unbound = [request for request in requests.values() if not request.bound]
     classes = (await list_all(client, volumes.CLASSES_PATH, volumes.class_of))[0] if unbound else []
-    if any(not request.selected_node for request in unbound):
+    if not all(map(Storage((), classes).is_decided, unbound)):
         everything, _ = await list_all(client, volumes.VOLUMES_PATH, volumes.volume_of)
         return requests, Storage(everything, classes)
     bound = await asyncio.gather(

@@ -26,7 +26,7 @@ async def is_first_binder(store: Store, worker_id: str) -> bool:
     return not await store.database.rows(statement, f"binder-{worker_id}")
 
 
-async def read_demand(store: Store, front: int) -> Demand:
+async def read_demand(store: Store, front: int, most: int) -> Demand:
     parents: dict[str, str | None] = {}
     headroom: dict[str, dict[str, int]] = {}
     async with store.database.transaction(snapshot=True) as transaction:
@@ -37,8 +37,9 @@ async def read_demand(store: Store, front: int) -> Demand:
                 headroom.setdefault(name, {})[resource] = int(left * 1000 if resource == CPU else left)
         positions = await transaction.rows(
             """SELECT job_id, position FROM waits
-               WHERE queue = ANY($1) AND position <= $2 AND reason = ANY($3)""",
-            *(list(parents), front, [reason.value for reason in WaitReason if reason.wants_nodes]),
+               WHERE queue = ANY($1) AND position <= $2 AND reason = ANY($3)
+               ORDER BY position, job_id LIMIT $4""",
+            *(list(parents), front, [reason.value for reason in WaitReason if reason.wants_nodes], most),
         )
         position_of = {job_id: position for job_id, position in positions}
         ending = "WHERE id = ANY($1) AND origin = '' AND NOT blocked AND state = 'pending'"

@@ -1,4 +1,13 @@
-"""The scheduling policy, as a pure function of a pool's state and the time. docs/policy.md has its rules."""
+"""The scheduling policy, as a pure function of a pool's state and the time. docs/policy.md has its rules.
+
+face         pool, updates, report, explain, estimates, memory, invariants
+cycle        cycle, order, actions, holds, timers
+fit          fit, packing, topology, sites, constraints, arranging, neighbours, volumes
+eviction     grounds, preference, victims, clearing
+backfill     backfill, reservation, forecast
+state        state, nodes, accounts, runs, demand, backlog, census
+shortcuts    sieve, roster, ceilings, supply, refusals
+"""
 
 from phalanx.engine.estimates import estimate_starts
 from phalanx.engine.invariants import BrokenInvariant

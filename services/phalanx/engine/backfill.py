@@ -9,7 +9,7 @@ import numpy as np
 from phalanx.engine.accounts import Account
 from phalanx.engine.constraints import Present
 from phalanx.engine.demand import Ask
-from phalanx.engine.fit import Unit, could_ever_run, fit
+from phalanx.engine.fit import Unit, could_ever_run, fit, nodes_of_use
 from phalanx.engine.nodes import Ints, Mask
 from phalanx.engine.reservation import Reservation
 from phalanx.engine.runs import Pod
@@ -87,8 +87,11 @@ class Heads:
         strict = [head for head in strict if unit.seconds > head.window_seconds]
         unknown = [head for head in strict if head.promise is None]
         for heads in [unknown] if unknown == strict else [unknown, strict]:
-            allowed = ~np.any([head.wanted_nodes() for head in heads], axis=0) if heads else None
-            yield allowed
+            if not heads:
+                yield None
+            else:
+                unwanted = ~np.any([head.wanted_nodes() for head in heads], axis=0)
+                yield nodes_of_use(self._state, unit, ask) & unwanted
 
     def admit(
         self,
@@ -138,7 +141,6 @@ class Heads:
 
 
 def _is_behind(unit: Unit, head: Unit) -> bool:
-    """In the head's own queue a higher priority always passes it."""
-    return unit.job.id != head.job.id and (
-        unit.account is not head.account or unit.job.priority <= head.job.priority
-    )
+    """A higher priority of the head's own queue passes it, unless the head is a broken gang."""
+    outranks = unit.account is head.account and unit.job.priority > head.job.priority
+    return unit.job.id != head.job.id and not (outranks and head.run is None)

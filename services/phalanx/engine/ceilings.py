@@ -13,6 +13,14 @@ _MOST_CELLS = 2_000_000
 class Ceilings:
     """Exact for a pod that only needs room, and an upper bound for any other."""
 
+    _counts: Ints
+    _requests: Ints
+    """By resource and kind."""
+    _usable: Mask
+    """By node and kind."""
+    _seen: Ints
+    """The free room on which the counts rest."""
+
     def __init__(self, nodes: Nodes, sites: Sites) -> None:
         self._nodes = nodes
         self._sites = sites
@@ -73,15 +81,15 @@ class Ceilings:
         self.era += 1
         self._numbers: dict[Kind, int] = {}
         self._kinds: list[Kind] = []
-        self._counts: Ints = np.zeros(0, np.int64)
+        self._counts = np.zeros(0, np.int64)
         self._start_over()
 
     def _start_over(self) -> None:
         nodes = self._nodes
         self._seen = nodes.free().copy()
         self._outlines = nodes.era, len(nodes.changed)
-        self._requests: Ints = np.zeros((self._seen.shape[0], len(self._counts)), np.int64)
-        self._usable: Mask = np.zeros((nodes.width, len(self._counts)), np.bool_)
+        self._requests = np.zeros((self._seen.shape[0], len(self._counts)), np.int64)
+        self._usable = np.zeros((nodes.width, len(self._counts)), np.bool_)
         nodes.touched.clear()
         nodes.freed = False
         for number, kind in enumerate(self._kinds):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from phalanx.engine.accounts import Account
 from phalanx.engine.demand import Ask, Kind
 from phalanx.engine.fit import Unit, fits, is_plain, staying
-from phalanx.engine.grounds import Grounds, requests_of
+from phalanx.engine.grounds import Grounds
 from phalanx.engine.nodes import Mask, charge
 from phalanx.engine.packing import capacity
-from phalanx.engine.runs import Pod, Run
+from phalanx.engine.runs import Pod, Run, requests_of
 from phalanx.engine.state import State
 from phalanx.model.cluster import Budget
 from phalanx.model.plans import Ground

@@ -67,7 +67,8 @@ class Tally:
             emptiest = 0 if self.eligible is None else self.counts[self.eligible].min()
             fine = self.counts + self.counts_itself - emptiest <= self.max_skew
         fine[0] = self.sense is Sense.APART
-        return fine.take(self.domains)
+        by_node: Mask = fine.take(self.domains)
+        return by_node
 
 
 @dataclass(slots=True, eq=False)

@@ -11,7 +11,7 @@ from phalanx.engine.accounts import Account
 from phalanx.engine.demand import Ask
 from phalanx.engine.fit import Unit
 from phalanx.engine.nodes import Floats, Ints, Mask
-from phalanx.engine.runs import Pod, Run
+from phalanx.engine.runs import Pod, Run, requests_of
 from phalanx.engine.state import State
 from phalanx.model.plans import Ground
 from phalanx.model.resources import PODS
@@ -44,7 +44,8 @@ class Candidates:
 
 def highest_levels(state: State) -> dict[Account, float]:
     """For each queue with a sibling that might give: the highest share that such a sibling could keep."""
-    levels, accounts = {}, state.accounts
+    accounts = state.accounts
+    levels: dict[Account, float] = {}
     for parent in [None, *(account for account in accounts.all if account.children)]:
         if len(parent.children if parent else accounts.top) > 1:
             first, second, *others = accounts.by_level(parent)
@@ -202,14 +203,6 @@ class Grounds:
                 for resource in rows.keys() & covered:
                     safe[rows[resource], leaf.number] = True
         return slack, safe, on_guarantee
-
-
-def requests_of(pods: Sequence[Pod]) -> dict[str, int]:
-    total: dict[str, int] = {}
-    for pod in pods:
-        for resource, amount in pod.kind.shape.requests:
-            total[resource] = total.get(resource, 0) + amount
-    return total
 
 
 def _is_guaranteed(

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from phalanx.engine.actions import Actions
 from phalanx.engine.constraints import Constraints, Present, is_constrained
 from phalanx.engine.fit import staying
-from phalanx.engine.grounds import requests_of
-from phalanx.engine.runs import Pod, Run
+from phalanx.engine.runs import Pod, Run, requests_of
 from phalanx.engine.state import State
 from phalanx.model.jobs import Presence
 

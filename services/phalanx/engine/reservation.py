@@ -15,7 +15,7 @@ from phalanx.engine.fit import Unit, fit, fits, is_plain, nodes_of_use, occupy, 
 from phalanx.engine.forecast import Forecast, lasts_beyond
 from phalanx.engine.nodes import Ints, Mask, charge, slots
 from phalanx.engine.packing import capacity
-from phalanx.engine.runs import Pod
+from phalanx.engine.runs import Pod, requests_of
 from phalanx.engine.state import State
 from phalanx.model.policy import BackfillMode
 
@@ -158,12 +158,11 @@ class Reservation:
         state, promise = self._state, self.promise
         if promise is None:
             return np.where(self.wanted_nodes(), 0, room)
-        if promise.pinned is not None:
-            return np.minimum(room, promise.room - promise.pinned)
-        if is_plain(state, self.unit, promise.ask) and len(ask.parts) == 1:
-            kind = ask.parts[0][0]
-            return _most_spare(state, promise, kind, ask.size, room)
-        return np.minimum(room, promise.room - self._footprint(promise, room))
+        if promise.pinned is None and is_plain(state, self.unit, promise.ask) and len(ask.parts) == 1:
+            return _most_spare(state, promise, ask.parts[0][0], ask.size, room)
+        taken = self._footprint(promise, room) if promise.pinned is None else promise.pinned
+        spare: Ints = np.minimum(room, promise.room - taken)
+        return spare
 
     def note_start(self, unit: Unit, ask: Ask, placed: list[int], *, harmless: bool, loan: bool) -> None:
         """A unit that was free to pass may have moved the time, which is then worked out anew."""
@@ -246,9 +245,7 @@ class Reservation:
 
 
 def _use(pods: Iterable[Pod], account: Account, resource: str) -> int:
-    return sum(
-        dict(pod.kind.shape.requests).get(resource, 0) for pod in pods if account in pod.run.account.path
-    )
+    return requests_of(pod for pod in pods if account in pod.run.account.path).get(resource, 0)
 
 
 def _most_spare(state: State, promise: Promise, kind: Kind, count: int, room: Ints) -> Ints:

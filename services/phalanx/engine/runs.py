@@ -30,6 +30,14 @@ class Pod:
         return self.role.name, self.index
 
 
+def requests_of(pods: Iterable[Pod]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for pod in pods:
+        for resource, amount in pod.kind.shape.requests:
+            total[resource] = total.get(resource, 0) + amount
+    return total
+
+
 class Run:
     __slots__ = (
         "_next_index",

@@ -61,7 +61,7 @@ class Sieve:
         """A bucket that is newer than the test has the entry -1, which is always hopeful."""
         state = self._state
         table, renumbered = state.roster, state.roster.refresh(state.accounts)
-        hopeful = (state.ceilings.counts()[table.kinds] >= table.counts).all(axis=0)
+        hopeful: Mask = np.logical_and.reduce(state.ceilings.counts()[table.kinds] >= table.counts)
         over_cap = np.zeros(len(hopeful), np.bool_)
         if capped := [leaf for leaf in state.accounts.leaves.values() if leaf.capped]:
             over_cap = ~self._within({leaf: _headroom(leaf) for leaf in capped}, inf)
@@ -110,7 +110,7 @@ class Sieve:
             for resource, amount in amounts.items():
                 if resource in rows:
                     most[rows[resource], leaf.number] = max(0, amount)
-        within: Mask = (state.roster.requests <= most.take(state.roster.leaves, axis=1)).all(axis=0)
+        within: Mask = np.logical_and.reduce(state.roster.requests <= most.take(state.roster.leaves, axis=1))
         return within
 
 

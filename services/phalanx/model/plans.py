@@ -40,10 +40,7 @@ class Start:
 
 @dataclass(frozen=True, slots=True)
 class Evict:
-    """Evict the victims, and hold room for `pods` until they are gone.
-
-    There are no victims when pods that already terminate free enough.
-    """
+    """Evict the victims, and hold room for `pods` until they are gone."""
 
     job_id: int
     pods: tuple[Placement, ...]

@@ -87,6 +87,15 @@ def test_a_pod_that_someone_else_binds_counts_where_it_is():
     assert [(row.node, row.state) for row in group.job.pods] == [("elsewhere", "starting"), ("n", "placed")]
 
 
+def test_a_gang_that_starts_and_ends_unseen_has_run():
+    group = Group(2, member("a"), member("b"))
+    group.place(PodState.PLACED)
+
+    group.see(member("a", "n", Phase.SUCCEEDED), member("b", "n", Phase.SUCCEEDED))
+
+    assert [event.type for event in group.job.events] == ["accepted", "starting", "running"]
+
+
 def test_a_hold_is_dropped_whole_when_one_of_its_pods_is_deleted():
     group = Group(2, member("a"), member("b"))
     group.place(PodState.HELD)

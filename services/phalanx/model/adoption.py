@@ -60,9 +60,11 @@ def follow(
 ) -> None:
     """With no `terms`, the job keeps those that it has."""
     was_started = not around.shadow and any(map(is_present, job.pods))
-    known = {row.uid for row in job.pods}
-    for row in list(job.pods):
+    known, succeeded = {row.uid for row in job.pods}, job.succeeded
+    for row in job.pods:
         _follow_row(job, row, pods.get(row.uid or ""), at, around)
+    if job.succeeded > succeeded:
+        lifecycle.note_run(job, at)
     roles = Roles(job)
     staying = [row for row in job.pods if is_present(row) or is_unplaced(row)]
     roles.recast((row, member.pod.role) for row in staying if (member := pods.get(row.uid or "")))

@@ -73,9 +73,15 @@ def requeue(job: JobRecord, at: Moment, reason: str, message: str, *, backoff: b
 
 
 def pod_ran(job: JobRecord, at: Moment, slot: Slot) -> None:
-    """A member succeeded. A gang whose pods end before all were seen running has run all the same."""
+    """A member succeeded. Adoption looks at all of a native job's pods, and then calls `note_run` once."""
     job.done |= {slot}
     job.succeeded += 1
+    if not job.gang.native:
+        note_run(job, at)
+
+
+def note_run(job: JobRecord, at: Moment) -> None:
+    """A gang whose pods end before all were seen running has run all the same."""
     if job.state is JobState.STARTING:
         running = [pod for pod in job.members if pod.state is PodState.RUNNING]
         if makes_minimum(job, running) or _is_complete(job):

@@ -67,9 +67,7 @@ class Publisher:
     async def _publish(self, cursor: Cursor | None, pools: tuple[PoolSettings, ...]) -> Cursor | None:
         cluster, whole = self._cluster, cursor is None
         names, cluster.changed_nodes = set(cluster.nodes) if whole else cluster.changed_nodes, set()
-        entries = {
-            name: self._entry(name, pools) for name in names if name in cluster.nodes or name in self._rows
-        }
+        entries = {name: self._entry(name) for name in names if name in cluster.nodes or name in self._rows}
         surroundings = self._surroundings.current() if whole or self._surroundings.outdated else None
         self._surroundings.outdated = False
         if whole:
@@ -88,11 +86,11 @@ class Publisher:
             self._epoch.number, cursor or Cursor(), Changes(entries, surroundings, whole)
         )
 
-    def _entry(self, name: str, pools: tuple[PoolSettings, ...]) -> NodeEntry | None:
+    def _entry(self, name: str) -> NodeEntry | None:
         if (node := self._cluster.nodes.get(name)) is None:
             return None
         labels = dict(node.labels)
-        pool = next((pool.name for pool in pools if pool.node_selector.items() <= labels.items()), None)
+        pool = self._service.settings.pool_of_node(labels)
         foreign = tuple(self._cluster.foreign.get(name, {}).values())
         node_type = labels.get(self._service.settings.kubernetes.node_type_label, "")
         return NodeEntry(replace(node, foreign_pods=foreign), pool, node_type)

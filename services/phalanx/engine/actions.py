@@ -77,12 +77,12 @@ class Actions:
         self._record(DropHold(run.job.id))
 
     def release(self, run: Run) -> None:
+        if run.held:
+            self.drop_hold(run)
         self._stop(run, list(run.active.values()))
         self._record(Release(run.job.id))
 
     def _stop(self, run: Run, pods: Sequence[Pod]) -> None:
-        if run.held and len(pods) == len(run.active):
-            self.drop_hold(run)
         for pod in pods:
             pod.gone_at = self._now + pod.role.grace_seconds
         self._state.turn(run, pods, Presence.LEAVING)

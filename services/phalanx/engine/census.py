@@ -21,7 +21,8 @@ QUEUE, PRIORITY, SUBMITTED_AT, STARTED_AT, JOB_PODS, JOB_SINCE, MINIMUM, JOB_LOA
 """The rows of `Census.facts`.
 
 SPARE is 1 for a pod that may be evicted as surplus. MINIMUM is the size of the job's minimum if the job
-may be evicted whole, else 0. JOB_PODS and JOB_SINCE count and sum over the job's active pods.
+may be evicted whole, else 0; one that holds room may not, or its own victims would have gone for nothing.
+JOB_PODS and JOB_SINCE count and sum over the job's active pods.
 """
 
 
@@ -150,7 +151,7 @@ class Census:
             pods.append(pod)
         of_jobs += run.account.number, job.priority, job.submitted_at, run.started_at or 0, len(active), since
         of_jobs += (
-            run.spec.fewest_pods if whole and core else 0,
+            run.spec.fewest_pods if whole and core and not run.held else 0,
             bool(lent) and any(pod.slot in lent for pod in core),
         )
 

@@ -64,7 +64,7 @@ def test_a_wait_outlasts_lost_connections(client, job, desk):
 def test_refusals_have_their_reason(client, job):
     client.submit(job("taken"))
 
-    with pytest.raises(Rejected, match=r"Invalid: roles\[0\].requests.memory"):
+    with pytest.raises(Rejected, match=r"Invalid: submit.roles\[0\].requests.memory"):
         client.submit(job("invalid", requests={"memory": "16GB"}))
     with pytest.raises(Rejected) as conflict:
         client.submit(job("taken", replicas=2))

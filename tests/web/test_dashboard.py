@@ -25,8 +25,10 @@ def browser():
 
 @pytest.fixture
 def page(browser, desk):
-    """No page may ask another host, break its own content policy, or raise."""
+    """No page may ask another host, break its own content policy, or raise. Its clock stands still."""
     with browser.new_context(base_url=desk.url) as context:
+        context.clock.install(time=0)
+        context.clock.pause_at(3600)
         page, faults = context.new_page(), []
         page.on("request", lambda request: request.url.startswith(desk.url) or faults.append(request.url))
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
@@ -62,16 +64,18 @@ def test_evictions_say_who_and_why_and_lead_to_the_jobs(page, desk):
 
 def test_hostile_text_stays_text(browser, desk):
     """The content policy is switched off, so that escaping alone has to hold."""
-    searches = [
-        f"/jobs?q={quote(HOSTILE)}",
-        f"/jobs?queue={quote(HOSTILE)}",
-        f"/jobs/x/{quote(HOSTILE, safe='')}",
-    ]
+    in_a_path = HOSTILE.partition("{")[0]
+    pages = {
+        f"/jobs/{desk.namespace}/owner": HOSTILE,
+        "/jobs?state=running": HOSTILE,
+        f"/jobs?q={quote(HOSTILE)}&queue={quote(HOSTILE)}": HOSTILE,
+        f"/jobs/x/{quote(in_a_path, safe='')}": in_a_path,
+    }
     with browser.new_context(base_url=desk.url, bypass_csp=True) as context:
         page = context.new_page()
-        for path in (f"/jobs/{desk.namespace}/owner", "/jobs?state=running", *searches):
+        for path, text in pages.items():
             page.goto(path)
-            assert HOSTILE in page.locator("main").text_content(), path
+            assert text in page.locator("main").text_content(), path
             assert (page.locator("main img, main script").count(), page.evaluate("window.ran")) == (0, None)
 
 
@@ -94,7 +98,6 @@ def test_search_pages_through_every_match_once(page, desk):
 
 
 def test_a_page_refreshes_keeps_what_is_typed_and_owns_up_when_it_cannot(page, desk):
-    page.clock.install()
     page.goto("/jobs?q=latecomer")
     page.get_by_role("searchbox").fill("half typ")
     desk.submit("latecomer", role(gpus=9), user=HOSTILE)

@@ -68,7 +68,11 @@ class Commander:
 
     async def _send(self, messages: Sequence[Message]) -> None:
         for first in range(0, len(messages), _MESSAGES_PER_SEND):
-            await self._producer.send(messages[first : first + _MESSAGES_PER_SEND])
+            try:
+                await self._producer.send(messages[first : first + _MESSAGES_PER_SEND])
+            except Unavailable as error:
+                where = f"the topic {messages[0].topic} at {self._settings.kafka.bootstrap_servers}"
+                raise Unavailable(where, f"{error}; `phalanx doctor` checks both") from None
 
     async def _answers(self, request_ids: set[str]) -> dict[str, Row]:
         answers: dict[str, Row] = {}

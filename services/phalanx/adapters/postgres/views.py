@@ -72,7 +72,8 @@ class Views:
             SELECT * FROM jobs
             WHERE name = $1 AND ($2::text IS NULL OR namespace = $2) AND ($3::text IS NULL OR run_id = $3)
             ORDER BY finished_at IS NOT NULL, job_id DESC LIMIT 20"""
-        return await self._rows(_WITH_PLACE.format(named), name, namespace, run_id)
+        found = await self._rows(_WITH_PLACE.format(named), name, namespace, run_id)
+        return sorted(found, key=lambda job: job["finished_at"] is not None)
 
     async def names_starting(self, start: str) -> list[str]:
         """Among the newest jobs only."""

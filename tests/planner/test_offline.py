@@ -213,6 +213,18 @@ def test_what_phalanx_would_not_schedule_is_said_to_be_so(plan):
     }
 
 
+def test_misspelt_names_do_not_pass_in_silence(plan):
+    group, queue = pod_group("gang", 1, priorityClassName="Urgent"), manifest(VOLCANO, "queue", "q")
+
+    notes = plan([node("a"), running("stray", "A")], group, queue)["notes"]
+
+    assert notes.splitlines() == [
+        'PodGroup/gang names the PriorityClass "Urgent", which does not exist',
+        f"a queue of {VOLCANO} plays no part in the plan",
+        "some pods are on nodes that are not in the cluster, such as A",
+    ]
+
+
 def test_a_workload_that_runs_is_not_counted_twice(plan):
     owner = {"ownerReferences": [{"kind": "ReplicaSet", "name": "web-5d", "controller": True}]}
     labels = {"pod-template-hash": "5d"}

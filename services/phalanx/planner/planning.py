@@ -1,6 +1,7 @@
 """From manifests and a snapshot to an answer for each job that the manifests describe."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from phalanx.config.native_terms import Rules, rules_of
 from phalanx.config.settings import Settings
@@ -15,7 +16,7 @@ from phalanx.model.records import JobRecord
 from phalanx.planner.answers import Answers, Eviction, JobAnswer, Outcome, PodAnswer
 from phalanx.planner.jobs import Jobs
 from phalanx.planner.manifests import JOB_FILE, Manifest, Object
-from phalanx.planner.snapshot import Snapshot
+from phalanx.planner.snapshot import PATHS, Snapshot
 from phalanx.planner.surroundings import surroundings_of
 from phalanx.planner.trial import Trial, try_out
 from phalanx.planner.workloads import Workload, expand, has_pod_templates, is_workload, owner_of
@@ -26,8 +27,8 @@ def make_plan(manifests: list[Manifest], snapshot: Snapshot, settings: Settings)
     snapshot.add(manifests, new=True)
     _learn_priority_classes(snapshot)
     rules = rules_of(settings, snapshot.definitions.values(), snapshot.priority_classes)
-    for definition, cause in rules.left_out:
-        snapshot.note(f"{definition.kind.name}/{definition.name} defines no queue: {cause}")
+    for text in _oddities(manifests, snapshot, rules):
+        snapshot.note(text)
     planning = _Planning(snapshot, rules)
     for manifest in manifests:
         with manifest.blamed():
@@ -37,6 +38,21 @@ def make_plan(manifests: list[Manifest], snapshot: Snapshot, settings: Settings)
     by_id = {job.id: job for job in planning.jobs.all}
     answers = [_answer(job, workloads, trial, by_id) for job, workloads in asked.items()]
     return Answers(answers + planning.unplanned, list(snapshot.notes))
+
+
+def _oddities(manifests: list[Manifest], snapshot: Snapshot, rules: Rules) -> Iterator[str]:
+    """What would otherwise change the answer in silence, as a misspelt name does."""
+    for definition, cause in rules.left_out:
+        yield f"{definition.kind.name}/{definition.name} defines no queue: {cause}"
+    for manifest in manifests:
+        found, version = snapshot.definitions.get(manifest.identity), manifest.raw.get("apiVersion")
+        if found and found.group and (name := found.group.priority_class) and name not in rules.classes:
+            yield f'{manifest.title} names the PriorityClass "{name}", which does not exist'
+        is_read = manifest.kind == JOB_FILE or (version, manifest.kind) in PATHS
+        if not (is_read or is_workload(manifest) or has_pod_templates(manifest.raw)):
+            yield f"a {manifest.kind} of {version} plays no part in the plan"
+    if missing := {pod["spec"].get("nodeName") for pod in snapshot.pods} - {None, "", *snapshot.nodes}:
+        yield f"some pods are on nodes that are not in the cluster, such as {min(missing)}"
 
 
 class _Planning:

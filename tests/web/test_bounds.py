@@ -1,12 +1,16 @@
 """What keeps the dashboard from loading the database, and the sums behind its chart."""
 
 import asyncio
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from aiohttp import test_utils
 
+from phalanx.adapters.postgres.views import open_views
 from phalanx.adapters.postgres.views_connection import TooSlow, reading
 from phalanx.config.loading import load_settings
+from phalanx.web.application import application
 from phalanx.web.caching import Recent
 from phalanx.web.charts import HEIGHT, WIDTH
 from phalanx.web.overview import _STEPS, _use_chart
@@ -24,6 +28,18 @@ async def test_postgres_stops_a_slow_query_and_visitors_share_the_failure(desk):
         answers = await asyncio.gather(*(recent.get() for _ in range(5)), return_exceptions=True)
 
     assert ([type(answer) for answer in answers], len(runs)) == ([TooSlow] * 5, 1)
+
+
+async def test_a_database_that_cannot_be_read_gives_a_page_that_keeps_the_cause_to_the_log(desk):
+    settings = replace(load_settings(desk.config).postgres, view_schema="absent")
+    async with (
+        open_views(settings) as views,
+        test_utils.TestClient(test_utils.TestServer(application(views, "127.0.0.1"))) as visitor,
+    ):
+        response = await visitor.get("/")
+        page = await response.text()
+
+    assert (response.status, "cannot be read" in page, "absent" in page) == (503, True, False)
 
 
 def test_queues_are_stacked_up_to_the_capacity():

@@ -1,7 +1,6 @@
 """The dashboard in a real browser."""
 
 import re
-import shutil
 from urllib.parse import quote
 
 import pytest
@@ -10,14 +9,14 @@ from playwright.sync_api import expect, sync_playwright
 from tests.rig.installation import role
 from tests.rig.waiting import TIMEOUT_SECONDS
 from tests.web.text import HOSTILE
+from tests.web.tools import find_tool
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    assert path, "Chromium is not on the PATH; install it, as with `apt-get install chromium`"
+    path = find_tool("chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)

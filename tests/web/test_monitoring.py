@@ -1,17 +1,16 @@
 """The alerts and the Grafana dashboard, against promtool and against what running services serve."""
 
 import json
-import os
 import re
-import shutil
 import subprocess
-import sys
 from collections import defaultdict
 from pathlib import Path
 from urllib.request import urlopen
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.web.tools import find_tool
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "deploy/monitoring"
@@ -21,9 +20,7 @@ PANELS = [target["expr"] for panel in GRAFANA["panels"] for target in panel["tar
 
 
 def promtool(*arguments):
-    program = shutil.which("promtool", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    assert program, "promtool is not on the PATH; `make test` fetches it on Debian"
-    ran = subprocess.run([program, *arguments], capture_output=True, text=True)
+    ran = subprocess.run([find_tool("promtool"), *arguments], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
 
 

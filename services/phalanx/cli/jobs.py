@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -11,6 +10,7 @@ from phalanx.cli.connecting import with_views
 from phalanx.cli.naming import LabelOption, labels_of
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Listing, Output, OutputOption, Table, note
+from phalanx.model.records import JobState
 
 if TYPE_CHECKING:
     from phalanx.adapters.postgres.views import JobFilter, Row, Views
@@ -21,18 +21,9 @@ _WATCH_SECONDS = 0.5
 _HEADERS = ("NAMESPACE", "NAME", "QUEUE", "USER", "PRIORITY", "STATE", "PODS", "TIME", "AGE", "REASON")
 
 
-class State(StrEnum):
-    PENDING = "pending"
-    STARTING = "starting"
-    RUNNING = "running"
-    SUCCEEDED = "succeeded"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-
-
 def jobs(
     text: Annotated[str | None, Argument(help="A part of the name, or a whole run id.")] = None,
-    state: Annotated[list[State] | None, Option("--state", "-s", help="Repeatable.")] = None,
+    state: Annotated[list[JobState] | None, Option("--state", "-s", help="Repeatable.")] = None,
     namespace: Annotated[
         str | None, Option("--namespace", "-n", metavar="NAME", help="Default: all.")
     ] = None,

@@ -12,6 +12,19 @@ from tests.faults.takeovers import measure_takeovers
 from tests.rig.installation import installed
 
 
+def report(result, tell):
+    views = result.evidence.views
+    jobs = Counter(f"{job['source']} {job['state']}" for job in views["jobs"])
+    tell(f"{result.injected.total()} faults of {len(result.injected)} kinds")
+    tell(f"{len(result.evidence.commands)} messages; jobs: {dict(sorted(jobs.items()))}")
+    tell(
+        ", ".join(
+            f"{len(views[view])} {view}" for view in ("pods", "preemptions", "rejections", "job_events")
+        )
+    )
+    tell("\n".join([f"{len(result.violations)} violations", *result.violations]))
+
+
 async def main(sandbox, folder, options):
     began = time.monotonic()
 
@@ -20,16 +33,7 @@ async def main(sandbox, folder, options):
 
     async with installed(sandbox, folder) as phalanx:
         result = await run_storm(phalanx, options.seed, at_least=options.faults, tell=tell)
-    views = result.evidence.views
-    jobs = Counter(f"{job['source']} {job['state']}" for job in views["jobs"])
-    tell(f"{result.injected.total()} faults of {len(result.injected)} kinds, with seed {options.seed}")
-    tell(f"{len(result.evidence.commands)} messages; jobs: {dict(sorted(jobs.items()))}")
-    tell(
-        ", ".join(
-            f"{len(views[view])} {view}" for view in ("pods", "preemptions", "rejections", "job_events")
-        )
-    )
-    tell("\n".join([f"{len(result.violations)} violations", *result.violations]))
+        report(result, tell)
     if result.violations:
         return False
     (folder / "takeovers").mkdir()

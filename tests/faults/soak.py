@@ -48,6 +48,10 @@ async def main(sandbox, folder, minutes):
     async with installed(sandbox, folder) as phalanx, trying(phalanx) as trial:
         samples = await soak(phalanx, trial.load, minutes)
         assert not trial.breaches(), trial.breaches()
+        return is_flat(samples)
+
+
+def is_flat(samples):
     growths = []
     for name, values in samples.items():
         quarter = len(values) // 4

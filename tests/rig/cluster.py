@@ -85,7 +85,7 @@ class Cluster:
         await asyncio.gather(*map(self.delete, self._cluster_wide))
 
     async def _clear_pods(self):
-        """In batches, because deleting a large collection outlasts a request."""
+        """In batches, because deleting a large collection outlasts a request. The next round retries."""
         left = [
             f"/api/v1/namespaces/{namespace}/pods/{pod['metadata']['name']}"
             for namespace in self.namespaces
@@ -93,6 +93,7 @@ class Cluster:
         ]
         for first in range(0, len(left), 32):
             await asyncio.gather(
-                *(self.delete(path, gracePeriodSeconds=0) for path in left[first : first + 32])
+                *(self.delete(path, gracePeriodSeconds=0) for path in left[first : first + 32]),
+                return_exceptions=True,
             )
         return not left

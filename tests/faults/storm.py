@@ -69,11 +69,11 @@ async def run_storm(phalanx, seed, *, at_least=0, only=None, haste=1, tell=lambd
     async with proxying(phalanx) as proxy, trying(phalanx, seed) as trial:
         chance = random.Random(seed)
         workers = [WorkerFaults(trial, service, chance) for service in SERVICES]
-        lanes = [Lane(each.catalogue(), 4, each.restore) for each in workers] + [
-            Lane(server_faults(trial), 15),
-            Lane(api_faults(proxy, chance), 6),
-            Lane(message_faults(trial), 20),
-            Lane(node_faults(trial, chance), 12),
+        lanes = [Lane(each.catalogue(), 1.5, each.restore) for each in workers] + [
+            Lane(server_faults(trial), 10),
+            Lane(api_faults(proxy, chance), 3),
+            Lane(message_faults(trial), 10),
+            Lane(node_faults(trial, chance), 6),
         ]
         assert set(only or ()) <= {name for lane in lanes for name in lane.faults}
         for lane in lanes:

@@ -3,6 +3,11 @@
 import asyncio
 import subprocess
 
+import pytest
+
+from phalanx.adapters.kafka.producing import Producer
+from phalanx.config.settings import KafkaSettings
+from phalanx.model.errors import Unavailable
 from phalanx.sandbox.downloads import program
 from tests.rig.installation import role
 from tests.rig.witness import witnessing
@@ -53,3 +58,16 @@ async def test_after_a_restore_the_commands_since_the_backup_are_read_again(phal
     await phalanx.job("after", state="running", running=2)
     await phalanx.pods("after", 2)
     assert {pod["metadata"]["uid"] for pod in await phalanx.pods("before", 2)} == kept
+
+
+async def test_a_producer_that_knows_no_broker_any_more_starts_over(sandbox, monkeypatch):
+    producer = Producer(KafkaSettings(sandbox.kafka))
+    try:
+        await producer.ping()
+        monkeypatch.setattr(producer._producer.client.cluster, "brokers", set)
+        with pytest.raises(Unavailable, match="no broker answers"):
+            await producer.ping()
+
+        await producer.ping()
+    finally:
+        await producer.close()

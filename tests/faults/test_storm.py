@@ -37,7 +37,7 @@ SLICE = {
 def result(sandbox, tmp_path_factory):
     async def run():
         async with installed(sandbox, tmp_path_factory.mktemp("storm")) as phalanx:
-            return await run_storm(phalanx, seed=1, only=SLICE, haste=4)
+            return await run_storm(phalanx, seed=1, only=SLICE, haste=2)
 
     return asyncio.run(run())
 

@@ -47,10 +47,16 @@ class Producer:
             raise
 
     async def ping(self) -> None:
+        """After a failure it starts over from the bootstrap servers, which aiokafka never does."""
         producer = await self._connected()
-        async with calling_kafka(3):
-            if not await producer.client.force_metadata_update():
-                raise Unavailable("kafka", "no broker answers")
+        try:
+            async with calling_kafka(3):
+                if not await producer.client.force_metadata_update():
+                    raise Unavailable("kafka", "no broker answers")
+        except Unavailable:
+            if self._producer is producer:
+                await self.close()
+            raise
 
     async def close(self) -> None:
         producer, self._producer = self._producer, None

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import signal
 import sys
 import tempfile
 from collections import defaultdict
@@ -84,6 +85,7 @@ def main():
         parser.error("the row openb needs --openb FOLDER")
     options.rows = options.rows or [row for row in ROWS if row != "openb" or options.openb]
     configure_logs("error")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="phalanx-bench-") as name:
         folder = Path(name)
         (folder / "empty.yaml").write_text("nodes: []\n")

@@ -88,7 +88,7 @@ class Stage:
 
     async def quiet(self):
         """Wait until the servers have digested the last run."""
-        for _ in range(60):
+        for _ in range(20):
             if await asyncio.to_thread(psutil.cpu_percent, 0.5) < 20:
                 return
 
@@ -117,7 +117,9 @@ class Stage:
         folder = self.folder / f"run-{time.monotonic_ns()}"
         folder.mkdir()
         phalanx = Installation(self.sandbox, folder, self.cluster, NAMESPACE)
-        phalanx.configure(**{"kafka": {"partitions": 8}} | config)
+        # Every side has the same credentials, so the API server does the same checks for each.
+        identity = {"kubeconfig": str(self.sandbox.kubeconfig)}
+        phalanx.configure(kafka={"partitions": 8}, kubernetes=identity, **config)
         await phalanx.open()
         try:
             yield phalanx

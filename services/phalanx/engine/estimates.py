@@ -15,13 +15,18 @@ def time_limit(job: Job) -> float | None:
 
 
 def estimate_starts(
-    pool: Pool, now: float, max_cycles: int = 2000, run_seconds: Callable[[Job], float | None] = time_limit
+    pool: Pool,
+    now: float,
+    max_cycles: int = 2000,
+    run_seconds: Callable[[Job], float | None] = time_limit,
+    goes_on: Callable[[], bool] = lambda: True,
 ) -> dict[int, float]:
     """By job id, if nothing else arrives and each job runs for `run_seconds` (None: for ever).
 
     It uses up the pool, so pass a fork. A job that does not start within `max_cycles` has no estimate.
+    `goes_on` is asked before each cycle, so the caller can make it wait or stop.
     """
-    return _Forward(pool, now, run_seconds).run(max_cycles)
+    return _Forward(pool, now, run_seconds).run(max_cycles, goes_on)
 
 
 class _Forward:
@@ -38,8 +43,10 @@ class _Forward:
             if pool.progress(job.id).started_at is not None:
                 self._running.add(job.id)
 
-    def run(self, max_cycles: int) -> dict[int, float]:
+    def run(self, max_cycles: int, goes_on: Callable[[], bool]) -> dict[int, float]:
         for _ in range(max_cycles):
+            if not goes_on():
+                break
             while self._events and self._events[0][0] <= self._now:
                 self._advance(heapq.heappop(self._events)[1])
             plan = self._pool.schedule(self._now)

@@ -24,6 +24,7 @@ from phalanx.engine.runs import Run
 from phalanx.engine.sites import is_device
 from phalanx.engine.state import State
 from phalanx.engine.volumes import claim_problem
+from phalanx.model.jobs import Topology
 from phalanx.model.plans import Wait, WaitReason
 from phalanx.model.quantities import format_quantity as _amount
 from phalanx.model.resources import PODS
@@ -36,6 +37,7 @@ class Explainer:
         self._state = state
         self._heads = heads
         self._shortages: dict[tuple[Ask, bool], Wait] = {}
+        self._fitting: dict[tuple[Ask, Topology | None], bool] = {}
 
     def explain(self, unit: Unit) -> Wait:
         state, job = self._state, unit.job
@@ -80,7 +82,7 @@ class Explainer:
             excess := state.accounts.pinned_excess(unit.account, ask.requests)
         ):
             return self._pinned(unit, ask, excess)
-        if fit_now(state, unit, ask) is None:
+        if not self._fits_now(unit, ask):
             if state.nodes.leaving_pods and fits(state, unit, ask, state.nodes.later(), staying):
                 leaving = _pods(state.nodes.leaving_pods)
                 return Wait(
@@ -94,6 +96,14 @@ class Explainer:
             whom = f"{name}, which is ahead of it and needs {_pods(other.asks[0].size)}"
             return Wait(WaitReason.RESERVED, f"has room for {_pods(ask.size)}, but that could delay {whom}")
         return Wait(WaitReason.RESERVED, f"has room for {_pods(ask.size)}, and waits for its turn")
+
+    def _fits_now(self, unit: Unit, ask: Ask) -> bool:
+        """Many queues wait with the same ask."""
+        if unit.run or is_constrained(self._state, unit.job, ask):
+            return fit_now(self._state, unit, ask) is not None
+        if (key := (ask, unit.spec.topology)) not in self._fitting:
+            self._fitting[key] = fit_now(self._state, unit, ask) is not None
+        return self._fitting[key]
 
     def _pinned(self, unit: Unit, ask: Ask, excess: dict[str, int]) -> Wait:
         resource, amount = next(iter(excess.items()))

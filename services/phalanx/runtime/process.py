@@ -32,6 +32,8 @@ def run_process(serves: Mapping[str, Serve], config: Path | None) -> None:
     # The services hold many objects and make few cycles, so the collector's default pace is waste.
     gc.freeze()
     gc.set_threshold(50_000, 20, 100)
+    # While a thread computes, the event loop waits this long for the interpreter after each I/O call.
+    sys.setswitchinterval(0.001)
     try:
         uvloop.run(_run(serves, settings, config_path(config)))
     except ExceptionGroup as errors:

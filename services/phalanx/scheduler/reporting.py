@@ -1,6 +1,7 @@
 """Publishes the engine's answers to the views, off the plan's path and only where they changed."""
 
 import asyncio
+import threading
 import time
 from dataclasses import dataclass
 
@@ -43,6 +44,7 @@ class Reporter:
     """The engine is not shared between threads, so the cycle calls `offer`, and `run` does the writing."""
 
     def __init__(self, store: Store, mirror: Mirror, epoch: Epoch) -> None:
+        self.cycle_rests = threading.Event()
         self._store = store
         self._mirror = mirror
         self._epoch = epoch
@@ -190,13 +192,27 @@ class Reporter:
     async def _estimate(self) -> None:
         while True:
             fork = await self._forks.get()
-            began = time.monotonic()
-            found = await asyncio.to_thread(estimate_starts, fork, time.time())
-            spent = time.monotonic() - began + self._fork_seconds
+            began = time.process_time()
+            found = await self._estimate_in_the_gaps(fork)
+            spent = time.process_time() - began + self._fork_seconds
             self._estimate_due = time.monotonic() + max(_ESTIMATE_SECONDS, 2 * _REST_PER_WORK * spent)
             estimates = {job_id: float(round(start)) for job_id, start in found.items()}
             self._outdated |= estimates != self._estimates
             self._estimates = estimates
+
+    async def _estimate_in_the_gaps(self, fork: Pool) -> dict[int, float]:
+        """Its thread shares the interpreter's lock with the cycle, so it steps aside while that works."""
+        wanted = True
+
+        def goes_on() -> bool:
+            while wanted and not self.cycle_rests.wait(0.1):
+                pass
+            return wanted
+
+        try:
+            return await asyncio.to_thread(estimate_starts, fork, time.time(), goes_on=goes_on)
+        finally:
+            wanted = False
 
     async def _renumber_tails(self) -> None:
         while True:

@@ -81,7 +81,10 @@ class PoolRunner:
                 plan_at = await self._plan(mirror, epoch)
                 reporter.outdate()
             await reporter.offer()
-            await wait_for(self._woken, min(plan_at - time.time(), reporter.seconds_to_go(), _IDLE_SECONDS))
+            if (rest := min(plan_at - time.time(), reporter.seconds_to_go(), _IDLE_SECONDS)) > 0:
+                reporter.cycle_rests.set()
+            await wait_for(self._woken, rest)
+            reporter.cycle_rests.clear()
 
     async def _plan(self, mirror: Mirror, epoch: Epoch) -> float:
         """Returns when to plan again if nothing changes."""

@@ -17,7 +17,7 @@ JOBS = RecordColumns(tables.jobs, JobRecord, {"gang": "gang_id"})
 PODS = RecordColumns(tables.pods, PodRecord)
 GANG_PLACE = JOBS.fields.index("gang")
 
-UNTOUCHED = "(version = 1 AND origin = '' AND NOT blocked)"
+UNTOUCHED = "(version = 1 AND state = 'pending' AND origin = '' AND NOT blocked)"
 """Matches jobs that only wait, as they were submitted. `read_untouched` is enough for those."""
 _BATCH = 20_000
 

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: bench install lint test demo proto
+.PHONY: install lint test faults soak demo bench proto
 
 install: $(INSTALLED)
 
@@ -21,7 +21,7 @@ lint: $(INSTALLED)
 
 test: lint
 	tests/tools.sh $(BIN)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --durations=15
 
 faults: $(INSTALLED)
 	$(BIN)/python -m tests.faults --seed $(or $(SEED),1)

@@ -14,7 +14,7 @@ _SPANS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 def number(value: Number) -> str:
     """With up to three decimals below 1, and fewer above."""
-    decimals = 3 if abs(value) < 1 else 2 if abs(value) < 100 else 0
+    decimals = 3 if -1 < value < 1 else 2 if -100 < value < 100 else 0
     text = f"{value:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if decimals else text
 

@@ -9,7 +9,7 @@ from phalanx.model.errors import InvalidInput
 from phalanx.model.resources import CPU
 
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_BINARY = {f"{letter}i": 1024 ** (power + 1) for power, letter in enumerate("KMGTPE")}
+_BINARY = {f"{letter}i": 1 << 10 * (power + 1) for power, letter in enumerate("KMGTPE")}
 _QUANTITY = re.compile(r"([+-]?(?:[0-9]{1,40}\.?[0-9]{0,40}|\.[0-9]{1,40}))(?:[eE]([+-]?[0-9]{1,2})|(\w*))")
 _BYTES = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([kmgtpe])i?b?", re.IGNORECASE)
 

@@ -1,10 +1,12 @@
 """Single recoveries, staged so that they happen every time."""
 
 import asyncio
+import contextlib
 import subprocess
 
 import pytest
 
+from phalanx.adapters.kafka.connection import close_quietly
 from phalanx.adapters.kafka.producing import Producer
 from phalanx.config.settings import KafkaSettings
 from phalanx.model.errors import Unavailable
@@ -71,3 +73,19 @@ async def test_a_producer_that_knows_no_broker_any_more_starts_over(sandbox, mon
         await producer.ping()
     finally:
         await producer.close()
+
+
+async def test_a_client_that_is_closing_cannot_swallow_its_owners_cancellation():
+    closing = asyncio.Event()
+
+    async def close_as_aiokafka_does():
+        closing.set()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Future()
+
+    owner = asyncio.create_task(close_quietly(close_as_aiokafka_does()))
+    await closing.wait()
+    owner.cancel()
+    await asyncio.wait([owner])
+
+    assert owner.cancelled()

@@ -13,6 +13,7 @@ from phalanx.config.settings import KafkaSettings
 from phalanx.model.errors import InvalidInput, Unavailable
 
 TIMEOUT_SECONDS = 8
+_CLOSE_SECONDS = 3
 
 
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
@@ -40,12 +41,19 @@ async def calling_kafka(timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterat
     try:
         async with asyncio.timeout(timeout_seconds):
             yield
-    except (KafkaError, OSError, TimeoutError) as error:
+    # uvloop raises RuntimeError for a write to a closed connection, and aiokafka lets it through.
+    except (KafkaError, OSError, TimeoutError, RuntimeError) as error:
         raise Unavailable("kafka", error) from None
 
 
 async def close_quietly(closing: Awaitable[object]) -> None:
-    """Closing a client says goodbye to the broker, which would hang for as long as the broker is away."""
-    with contextlib.suppress(Unavailable):
-        async with calling_kafka(3):
-            await closing
+    """Closing a client says goodbye to the broker, which would hang for as long as the broker is away.
+
+    It gets a task of its own, because aiokafka swallows a cancellation that arrives while it closes.
+    """
+    task = asyncio.ensure_future(closing)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    try:
+        await asyncio.wait([task], timeout=_CLOSE_SECONDS)
+    finally:
+        task.cancel()

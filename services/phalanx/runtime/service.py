@@ -21,6 +21,7 @@ log = structlog.get_logger(__name__)
 Loop = Callable[[], Awaitable[object]]
 
 PROBE_SECONDS = 2
+_CANCEL_AGAIN_SECONDS = 4
 
 
 class Service:
@@ -68,7 +69,7 @@ class Service:
         while True:
             began = time.monotonic()
             try:
-                await loop()
+                await _supervised(loop)
                 return
             except* Unavailable as outages:
                 log.warning("retrying", cause=str(first_error(outages)))
@@ -108,6 +109,25 @@ async def run_beside(main: Awaitable[object], background: Sequence[Coroutine[Any
         await main
         for task in tasks:
             task.cancel()
+
+
+async def _supervised(loop: Loop) -> None:
+    """Run it as a task of its own, so that a cancellation of the caller is never lost or made up.
+
+    A task group drops a cancellation when a child fails at the same moment, and aiokafka both swallows
+    cancellations and raises them from the futures of a client that was closed.
+    """
+    task = asyncio.ensure_future(loop())
+    try:
+        await asyncio.wait([task])
+    finally:
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        while not task.done():
+            task.cancel()
+            await asyncio.wait([task], timeout=_CANCEL_AGAIN_SECONDS)
+    if task.cancelled():
+        raise Unavailable("a client", "it cancelled a call")
+    task.result()
 
 
 def first_error(error: BaseException) -> BaseException:

@@ -67,7 +67,7 @@ class Stage:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while await self._count() < PODS or await self._any({"fieldSelector": "spec.nodeName="}):
             assert time.monotonic() < deadline, "the pods did not all get a node"
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(0.2)
 
     async def clear(self):
         """Deleting straight from etcd takes a second, where the API server would take as long as a run."""

@@ -1,5 +1,7 @@
 """Where pods go on a live cluster, and what happens when Kubernetes will not have them."""
 
+from phalanx.adapters.kubernetes import pods
+from phalanx.adapters.kubernetes.client import Refused
 from tests.rig.installation import role
 
 
@@ -57,6 +59,26 @@ async def test_a_refused_pod_fails_the_job_and_no_sibling_is_created(phalanx):
     assert '"no-such-namespace" not found' in homeless["message"]
     assert await phalanx.cluster.pods(phalanx.namespace) == []
     await phalanx.rows("nodes", 1, resource="cpu", used=0)
+
+
+async def test_a_denied_right_fails_a_job_only_if_the_denial_lasts(phalanx, monkeypatch):
+    create, denied = pods.create_pod, []
+
+    async def as_while_starting(client, pod, **options):
+        denied.append(name := pod["metadata"]["labels"]["phalanx/job"])
+        if name == "never" or len(denied) < 2:
+            raise Refused(403, b'{"message": "pods is forbidden: User \\"us\\" cannot create resource"}')
+        return await create(client, pod, **options)
+
+    monkeypatch.setattr(pods, "create_pod", as_while_starting)
+    await phalanx.cluster.add_node("n", cpu=8)
+    await phalanx.start()
+    await phalanx.submit("soon")
+    await phalanx.job("soon", state="running", attempt=1)
+
+    await phalanx.submit("never")
+
+    await phalanx.job("never", state="failed", reason="PodRefused")
 
 
 async def test_a_refusal_never_quotes_an_environment_value(phalanx):

@@ -11,8 +11,12 @@ from phalanx.model.records import storable
 from phalanx.model.resources import amounts
 from phalanx.model.shapes import PodShape
 
-# A new namespace lacks these for a moment.
-_PASSING = ('serviceaccount "default" not found', "status unknown for quota")
+# A new namespace, or an API server that has just started, says these for a moment.
+_PASSING = (
+    'serviceaccount "default" not found',
+    "status unknown for quota",
+    "not yet ready to handle request",
+)
 _SHORTEST_SECRET = 4
 
 

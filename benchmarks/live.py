@@ -1,6 +1,7 @@
 """The rows that go through Kafka and the API server, with each service as a process of its own."""
 
 import asyncio
+import contextlib
 import json
 import time
 from statistics import median, quantiles
@@ -8,7 +9,7 @@ from statistics import median, quantiles
 from aiokafka import AIOKafkaProducer
 
 from benchmarks import workloads
-from benchmarks.stage import GANG, NAMESPACE, PATIENCE_SECONDS, PODS, PODS_PATH, in_parallel
+from benchmarks.stage import GANG, NAMESPACE, PATIENCE_SECONDS, PODS_PATH, in_parallel
 from phalanx.adapters.kubernetes.watching import Changed, watch
 from tests.rig.installation import SERVICES
 from tests.rig.waiting import until
@@ -45,25 +46,18 @@ async def warmed_up(stage, phalanx):
     await stage.quiet()
 
 
-async def rate_of(stage, feed):
-    began = time.perf_counter()
-    await feed()
-    await stage.all_on_nodes()
-    return PODS / (time.perf_counter() - began)
-
-
 async def kafka_to_pods(stage, results):
     async with stage.installation() as phalanx:
         await warmed_up(stage, phalanx)
         jobs = [workloads.submit(f"gang-{n}", NAMESPACE, wanted) for n, wanted in enumerate(stage.gangs)]
-        ours = await rate_of(stage, await produce(phalanx, jobs))
+        ours = await stage.rate_of(await produce(phalanx, jobs))
     await stage.clear()
     with stage.kube_scheduler():
         await stage.create([workloads.pod("first", {"cpu": "1"})])
         await until(lambda: _is_bound(stage, "first"))
         await stage.clear()
         pods = stage.pods(lambda n: {})
-        theirs = await rate_of(stage, lambda: stage.create(pods))
+        theirs = await stage.rate_of(lambda: stage.create(pods))
     await stage.clear()
     results.figure("Kafka to pods on nodes, pods per second", ours)
     results.figure("kube-scheduler, pods created and bound per second", theirs)
@@ -73,9 +67,6 @@ async def kafka_to_pods(stage, results):
 
 async def native_pods(stage, results):
     """Both sides are timed from the launch of their processes, since the pods must wait before that."""
-
-    async def nothing():
-        pass
 
     groups = f"/apis/scheduling.x-k8s.io/v1alpha1/namespaces/{NAMESPACE}/podgroups"
     kind = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "spec": {"minMember": GANG}}
@@ -88,14 +79,21 @@ async def native_pods(stage, results):
     )
     async with stage.installation() as phalanx:
         await stage.quiet()
-        for name in ("observer", "scheduler", "binder"):
-            phalanx.spawn(name)
-        ours = await rate_of(stage, nothing)
+
+        async def launch_ours():
+            for name in ("observer", "scheduler", "binder"):
+                phalanx.spawn(name)
+
+        ours = await stage.rate_of(launch_ours)
     await stage.clear()
     await stage.create(stage.pods(lambda n: {}))
     await stage.quiet()
-    with stage.kube_scheduler():
-        theirs = await rate_of(stage, nothing)
+    with contextlib.ExitStack() as stack:
+
+        async def launch_theirs():
+            stack.enter_context(stage.kube_scheduler())
+
+        theirs = await stage.rate_of(launch_theirs)
     await stage.clear()
     results.figure("Native pods bound per second", ours)
     results.figure("kube-scheduler, waiting pods bound per second", theirs)
@@ -115,7 +113,7 @@ async def one_gang(stage, results):
                     created.put_nowait(time.perf_counter())
 
     async def timed(start):
-        await asyncio.sleep(0.25)
+        await asyncio.sleep(0.12)
         began = time.perf_counter()
         await start
         async with asyncio.timeout(60):

@@ -4,11 +4,13 @@ import asyncio
 import base64
 import contextlib
 import json
+import ssl
 import subprocess
 import time
 
 import aiohttp
 import psutil
+import yaml
 
 from benchmarks import workloads
 from phalanx.adapters.kubernetes.client import connect
@@ -56,34 +58,58 @@ class Stage:
     async def bare(self):
         """Pods per second of a client that only creates pods with `nodeName` set."""
         pods = self.pods(lambda n: {"nodeName": f"n-{n % NODES}"})
-        began = time.perf_counter()
-        await self.create(pods)
-        rate = PODS / (time.perf_counter() - began)
+        rate = await self.rate_of(lambda: self.create(pods))
         await self.clear()
         return rate
 
-    async def all_on_nodes(self):
-        """Returns once the API server has every pod, each with a node. The same test for every side."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while await self._count() < PODS or await self._any({"fieldSelector": "spec.nodeName="}):
-            assert time.monotonic() < deadline, "the pods did not all get a node"
-            await asyncio.sleep(0.2)
+    async def rate_of(self, start):
+        """Pods per second, from calling `start` until a watch has seen every pod with a node.
+
+        The watch is in protobuf and only counts events, so that it costs the API server next to nothing.
+        """
+        kubeconfig = yaml.safe_load(self.sandbox.kubeconfig.read_text())
+        url = kubeconfig["clusters"][0]["cluster"]["server"] + PODS_PATH
+        headers = {
+            "Authorization": f"Bearer {kubeconfig['users'][0]['user']['token']}",
+            "Accept": "application/vnd.kubernetes.protobuf;stream=watch",
+        }
+        tls = ssl.create_default_context(cafile=self.sandbox.folder.keys / "ca.crt")
+        params = {"watch": "1", "fieldSelector": "spec.nodeName!=", "resourceVersion": "0"}
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=PATIENCE_SECONDS)) as http,
+            http.get(url, params=params, headers=headers, ssl=tls, raise_for_status=True) as events,
+        ):
+            began, added = time.perf_counter(), 0
+            starting = asyncio.ensure_future(start())
+            while added < PODS:
+                length = int.from_bytes(await events.content.readexactly(4))
+                added += (await events.content.readexactly(length)).startswith(b"\n\x05ADDED")
+            seconds = time.perf_counter() - began
+            await starting
+            return PODS / seconds
 
     async def clear(self):
         """Deleting straight from etcd takes a second, where the API server would take as long as a run."""
-        async with aiohttp.ClientSession() as http:
+        async with aiohttp.ClientSession(f"http://127.0.0.1:{self.sandbox.port('etcd')}") as http:
+
+            async def etcd(call, **body):
+                async with http.post(f"/v3/{call}", json=body, raise_for_status=True) as response:
+                    return await response.json()
+
+            async def is_empty():
+                params = {"limit": "1", "resourceVersion": "0"}
+                return not (await self.client.request("GET", PODS_PATH, params=params))["items"]
+
             for kind in ("pods", "services/specs", "events", "scheduling.x-k8s.io/podgroups"):
                 first = f"/registry/{kind}/{NAMESPACE}/".encode()
-                keys = {"key": first, "range_end": first[:-1] + b"0"}
-                body = {name: base64.b64encode(key).decode() for name, key in keys.items()}
-                url = f"http://127.0.0.1:{self.sandbox.port('etcd')}/v3/kv/deleterange"
-                async with http.post(url, json=body, raise_for_status=True):
-                    pass
-
-        async def is_empty():
-            return not await self._count()
-
-        await until(is_empty)
+                start, end = (base64.b64encode(key).decode() for key in (first, first[:-1] + b"0"))
+                await etcd("kv/deleterange", key=start, range_end=end)
+            await until(is_empty)
+            await self.quiet()
+            # etcd slows down as its history grows, which would favour whichever side runs first.
+            revision = (await etcd("kv/put", key=base64.b64encode(b"bench").decode()))["header"]["revision"]
+            await etcd("kv/compaction", revision=revision, physical=True)
+            await etcd("maintenance/defragment")
         await self.quiet()
 
     async def quiet(self):
@@ -125,13 +151,6 @@ class Stage:
             yield phalanx
         finally:
             await phalanx.close()
-
-    async def _count(self):
-        page = await self.client.request("GET", PODS_PATH, params={"limit": "1"})
-        return len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
-
-    async def _any(self, params):
-        return bool((await self.client.request("GET", PODS_PATH, params=params | {"limit": "1"}))["items"])
 
 
 @contextlib.asynccontextmanager

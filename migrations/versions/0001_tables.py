@@ -82,8 +82,7 @@ CREATE TABLE templates (
     job_id BIGINT NOT NULL,
     by_role JSON NOT NULL,
     framework TEXT NOT NULL,
-    PRIMARY KEY (job_id),
-    FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
+    PRIMARY KEY (job_id)
 );
 
 CREATE TABLE pods (
@@ -117,8 +116,7 @@ CREATE TABLE pods (
     evict_until TIMESTAMPTZ,
     evicted_at TIMESTAMPTZ,
     protected_until TIMESTAMPTZ,
-    PRIMARY KEY (id),
-    FOREIGN KEY(job_id) REFERENCES jobs (id) ON DELETE CASCADE
+    PRIMARY KEY (id)
 );
 CREATE INDEX pods_by_job ON pods (job_id, finished_at);
 CREATE INDEX pods_evicted ON pods (evicted_at)

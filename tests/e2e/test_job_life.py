@@ -179,6 +179,7 @@ async def test_usage_counts_running_pods_and_outlives_the_job(one_node):
     await one_node.start("intake")
     await one_node.rows("jobs", 0)
     await one_node.rows("job_events", 0)
+    assert await one_node.sql("SELECT FROM {store}.pods UNION ALL SELECT FROM {store}.templates") == []
 
     used = await one_node.rows("usage", resource="cpu")
     ran = sum((pod["finished_at"] - pod["started_at"]).total_seconds() for pod in pods)

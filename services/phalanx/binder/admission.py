@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from phalanx.adapters.kubernetes.client import Object, Refused
 from phalanx.binder.orders import Answer, Result
-from phalanx.formats.pods import pod_shape
+from phalanx.formats.pods import pod_requests, pod_shape
 from phalanx.model.commands import Template
 from phalanx.model.records import storable
 from phalanx.model.resources import amounts
+from phalanx.model.selectors import labels
 from phalanx.model.shapes import PodShape
 
 # A new namespace, or an API server that has just started, says these for a moment.
@@ -37,7 +38,13 @@ def without_environment(message: str, template: Template | None) -> str:
 
 def changed_shape(planned: PodShape, admitted_pod: Object) -> PodShape | None:
     """The shape to plan with from now on, if the pod grew or gained a node selector."""
-    found = pod_shape(admitted_pod["spec"], pod_name=admitted_pod["metadata"]["name"])
+    spec = admitted_pod["spec"]
+    if (
+        pod_requests(spec) == planned.requests
+        and labels(spec.get("nodeSelector") or {}) == planned.node_selector
+    ):
+        return None
+    found = pod_shape(spec, pod_name=admitted_pod["metadata"]["name"])
     requests = dict(planned.requests)
     for resource, amount in found.requests:
         requests[resource] = max(amount, requests.get(resource, 0))

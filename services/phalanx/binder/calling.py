@@ -49,10 +49,11 @@ class Caller:
             call.answer = await self._sender.send(
                 order, partial(self._create, order, call), order.template(call.pod)
             )
+            order.was_refused |= call.answer.result in _STOPS_THE_GANG
 
     async def _create(self, order: Order, call: Call) -> Answer:
         pod = call.pod
-        if any(other.answer.result in _STOPS_THE_GANG for other in order.calls):
+        if order.was_refused:
             return NOT_SENT
         try:
             created = await pods.create_pod(self._client, order.rendered(pod))

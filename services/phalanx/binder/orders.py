@@ -59,6 +59,8 @@ class Order:
     vetting: list[PodRecord] = field(default_factory=list)
     """A pod of each role that room is held for, to be tried in a dry run before anything is evicted."""
     verdicts: list[tuple[PodRecord, Answer]] = field(default_factory=list)
+    was_refused: bool = False
+    """Once one of its pods is, no further one is created."""
     launch: Launch | None = None
     """With `templates`, set when there are pods to create or vet."""
     templates: Mapping[str, Template] = field(default_factory=dict)

@@ -7,13 +7,13 @@ from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.observing import recorded_uids
 from phalanx.adapters.postgres.store import Store
 from phalanx.model import members
+from phalanx.model.members import Phase, Sighting
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.pods import SeenPod
 
 _BATCH = 2000
-_LINGER_SECONDS = 0.1
-"""That a pod exists or runs frees no room, so such news waits for company. An end does not."""
-_URGENT_LINGER_SECONDS = 0.005
+_LINGER_PENDING_SECONDS = 1.0
+_LOOK_SECONDS = 0.025
 
 
 class Outcomes:
@@ -38,12 +38,14 @@ class Outcomes:
             await cluster.sighted.wait()
 
     async def _linger(self) -> None:
-        unrecorded, until = self._cluster.unrecorded, time.monotonic() + _LINGER_SECONDS
-        while len(unrecorded) < _BATCH and time.monotonic() < until:
-            is_urgent = any(pod.sighting.ended for pod in unrecorded)
-            await asyncio.sleep(_URGENT_LINGER_SECONDS if is_urgent else _LINGER_SECONDS / 4)
-            if is_urgent:
+        unrecorded, began = self._cluster.unrecorded, time.monotonic()
+        seconds, looked_at = _LINGER_PENDING_SECONDS, 0
+        while len(unrecorded) < _BATCH and self._cluster.has_been_recorded:
+            seconds = min([seconds, *(_patience(pod.sighting) for pod in unrecorded[looked_at:])])
+            looked_at = len(unrecorded)
+            if (left := began + seconds - time.monotonic()) <= 0:
                 return
+            await asyncio.sleep(min(left, _LOOK_SECONDS))
 
     async def _record(self, batch: list[SeenPod]) -> int:
         """Returns how many of them it got to."""
@@ -70,3 +72,10 @@ class Outcomes:
                 self._cluster.orphans[uid] = latest
                 self._cluster.orphaned.set()
         return count
+
+
+def _patience(seen: Sighting) -> float:
+    """How long news may wait for company. An end frees room; that a pod exists, the binder records too."""
+    if seen.ended or seen.deleting:
+        return 0.005
+    return 0.1 if seen.phase is Phase.RUNNING else _LINGER_PENDING_SECONDS

@@ -32,11 +32,12 @@ _PUBLISH = f"""
                    request_id AS "requestId") AS event)::text, 'UTF8')
     FROM stored ORDER BY id"""
 
+# By row address, because the statistics of a table that keeps emptying lead a join to a quadratic plan.
 _TAKE = """
     WITH taken AS (
-        DELETE FROM outbox WHERE (shard, id) IN (
-            SELECT shard, id FROM unnest($1::int[]) AS ours(number),
-            LATERAL (SELECT shard, id FROM outbox WHERE shard = number ORDER BY id LIMIT $2) AS oldest)
+        DELETE FROM outbox WHERE ctid = ANY(ARRAY(
+            SELECT place FROM unnest($1::int[]) AS ours(number),
+            LATERAL (SELECT ctid AS place FROM outbox WHERE shard = number ORDER BY id LIMIT $2) AS oldest))
         RETURNING *)
     SELECT topic, key, value FROM taken ORDER BY id"""
 

@@ -9,8 +9,10 @@ _OLDER = "< now() - make_interval(secs => $1)"
 _JOBS = f"""
     WITH old AS (
         SELECT id FROM jobs WHERE finished_at {_OLDER} AND NOT live AND cleanup_at IS NULL
-        LIMIT {BATCH} FOR UPDATE SKIP LOCKED)
-    DELETE FROM jobs WHERE id IN (SELECT id FROM old) RETURNING 1"""
+        LIMIT {BATCH} FOR UPDATE SKIP LOCKED),
+    their_pods AS (DELETE FROM pods WHERE job_id = ANY(ARRAY(TABLE old))),
+    their_templates AS (DELETE FROM templates WHERE job_id = ANY(ARRAY(TABLE old)))
+    DELETE FROM jobs WHERE id = ANY(ARRAY(TABLE old)) RETURNING 1"""
 _BY_TIME = f"""
     DELETE FROM {{table}} WHERE id IN (
         SELECT id FROM {{table}} WHERE at {_OLDER} LIMIT {BATCH} FOR UPDATE SKIP LOCKED) RETURNING 1"""

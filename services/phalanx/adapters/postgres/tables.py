@@ -71,10 +71,11 @@ jobs = Table(
     Index("jobs_finished", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
 )
 
+# Templates and pods have no foreign key, whose check costs as much as the insert. Pruning removes them.
 templates = Table(
     "templates",
     metadata,
-    Column("job_id", BigInteger, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
+    *_key(BigInteger, "job_id"),
     *_required(JSON, "by_role"),
     *_required(Text, "framework"),
 )
@@ -83,7 +84,7 @@ pods = Table(
     "pods",
     metadata,
     _serial(),
-    Column("job_id", BigInteger, ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False),
+    *_required(BigInteger, "job_id"),
     *_required(Integer, "attempt", "index", "claims"),
     *_required(Text, "role", "state", "name", "node_type", "reason", "message"),
     *_required(JSONB, "requests"),

@@ -1,11 +1,13 @@
 """Which nodes a pod may use and which it prefers, by all that does not depend on other pods."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from phalanx.engine.nodes import Floats, Mask, Nodes
 from phalanx.model.cluster import Node
+from phalanx.model.resources import Amounts
 from phalanx.model.shapes import PodShape, Taint
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -72,7 +74,7 @@ def _judge(site: Site, shape: PodShape, column: int, node: Node | None, labels: 
         site.selected[column] = site.tolerated[column] = site.usable[column] = False
         return
     selected = shape.selects(node.name, labels)
-    repelling = [taint.effect for taint in node.taints if not _tolerates(shape, taint)]
+    repelling = [taint.effect for taint in node.taints if not _tolerates(shape, taint)] if node.taints else []
     soft = repelling.count("PreferNoSchedule")
     tolerated = soft == len(repelling)
     site.selected[column] = selected
@@ -81,10 +83,16 @@ def _judge(site: Site, shape: PodShape, column: int, node: Node | None, labels: 
         selected and tolerated and node.ready and (not node.unschedulable or _tolerates(shape, _CORDON))
     )
     if selected:
-        liked = sum(wish.weight for wish in shape.preferences if wish.term.matches(node.name, labels))
-        wanted = dict(shape.requests)
-        strands = any(is_device(name) and name not in wanted for name, _ in node.allocatable)
+        wishes = shape.preferences
+        liked = sum(wish.weight for wish in wishes if wish.term.matches(node.name, labels)) if wishes else 0
+        strands = _strands_devices(shape.requests, node.allocatable)
         site.cost[column] = soft * _SOFT_TAINT_COST - liked * _PREFERENCE_GAIN + strands * _IDLE_DEVICE_COST
+
+
+@lru_cache(maxsize=1024)
+def _strands_devices(requests: Amounts, allocatable: Amounts) -> bool:
+    wanted = dict(requests)
+    return any(is_device(name) and name not in wanted for name, _ in allocatable)
 
 
 def _tolerates(shape: PodShape, taint: Taint) -> bool:

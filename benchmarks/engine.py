@@ -125,13 +125,13 @@ def crowded_scenario(scale):
 
 
 async def simulating(results):
-    """Timed without the interpreter's start, which would flatter the ratio."""
+    """In CPU time, and without the interpreter's start, which would flatter the ratio."""
     seconds = {}
     for scale in (1, 10):
         scenario = crowded_scenario(scale)
-        began = time.perf_counter()
+        began = time.process_time()
         outcome = simulate(parse_scenario(scenario))
-        name = f"Simulating {500 * scale:,} jobs on {20 * scale} nodes, seconds"
-        seconds[scale] = results.figure(name, time.perf_counter() - began)
+        name = f"Simulating {500 * scale:,} jobs on {20 * scale} nodes, CPU seconds"
+        seconds[scale] = results.figure(name, time.process_time() - began)
         assert any(job.evicted_pods for job in outcome.jobs)
     results.ratio("simulate", seconds[10] / seconds[1])

@@ -174,6 +174,7 @@ async def test_a_failure_passes_down_a_pipeline_and_a_cycle_is_refused(intake):
 
 async def test_a_batch_that_takes_long_is_stored_in_parts(phalanx, monkeypatch):
     monkeypatch.setattr("phalanx.adapters.postgres.editing._BUSY_SECONDS", 0)
+    monkeypatch.setattr("phalanx.intake.storing._PART", 2)
     for index in range(6):
         submit = {"name": f"j{index}", "roles": [role()], "dependsOn": [f"j{(index + 1) % 6}"]}
         await phalanx.send({"submit": submit}, partition=0)

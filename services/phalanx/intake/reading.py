@@ -20,7 +20,7 @@ from phalanx.runtime.service import Service
 log = structlog.get_logger(__name__)
 
 _COMMIT_SECONDS = 1
-_BATCH = 2000
+_BATCH = 8000
 
 
 class Reader:

@@ -1,5 +1,6 @@
 """Turns messages into jobs, changes or rejections, exactly once each, a batch per transaction."""
 
+import asyncio
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ from phalanx.model.errors import InvalidInput
 from phalanx.model.records import Event
 from phalanx.runtime import metrics
 from phalanx.runtime.service import Service
+
+_PART = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +53,22 @@ class Storer:
 
     async def store(self, deliveries: Sequence[Delivery]) -> dict[Partition, Bookmark]:
         """Safe to repeat after any failure. Returns the bookmarks as they then stand."""
+        marks: dict[Partition, Bookmark] = {}
+        decoded = self._decode(deliveries[:_PART])
+        for first in range(_PART, len(deliveries), _PART):
+            # The next part is decoded while this one waits for Postgres.
+            upcoming = asyncio.get_running_loop().run_in_executor(
+                None, self._decode, deliveries[first : first + _PART]
+            )
+            marks |= await self._store_part(decoded)
+            decoded = await upcoming
+        return marks | await self._store_part(decoded)
+
+    def _decode(self, deliveries: Sequence[Delivery]) -> list[Decoded]:
         limits = self._service.settings.limits
-        decoded = [(delivery, decode_command(delivery.record.value, limits)) for delivery in deliveries]
+        return [(delivery, decode_command(delivery.record.value, limits)) for delivery in deliveries]
+
+    async def _store_part(self, decoded: Sequence[Decoded]) -> dict[Partition, Bookmark]:
         marks: dict[Partition, Bookmark] = {}
         for are_sweeps, run in groupby(decoded, key=lambda pair: _is_sweep(pair[1])):
             if are_sweeps:

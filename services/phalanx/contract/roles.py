@@ -47,7 +47,7 @@ def parse_role(fields: RoleFields, field: str, for_cluster: bool) -> ParsedRole:
         raise InvalidInput(f"{field}.{error.field.lstrip('.')}", error.cause, error.reason) from None
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _remembered(encoded: bytes, for_cluster: bool) -> ParsedRole:
     return _parsed(_decode(encoded), for_cluster)
 

@@ -130,7 +130,7 @@ def _roles(fields: SubmitFields, limits: Limits, for_cluster: bool) -> list[Pars
     return parsed
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _gang(
     roles: tuple[Role, ...],
     minimum: int,

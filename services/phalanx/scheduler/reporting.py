@@ -71,17 +71,17 @@ class Reporter:
 
     async def offer(self) -> None:
         """Take a report, and a copy of the pool to estimate on, if they are due."""
-        engine, began = self._mirror.engine, time.monotonic()
-        if self._outdated and self._report_due <= began:
+        engine, now, began = self._mirror.engine, time.monotonic(), time.process_time()
+        if self._outdated and self._report_due <= now:
             self._outdated, self._report_due = False, float("inf")
             take = shadow_report if self._mirror.settings.adoption.shadow else Pool.report
             report = await asyncio.to_thread(take, engine, time.time(), FRONT)
             self._reports.put_nowait((report, to_json(engine.memory())))
-            self._report_seconds = time.monotonic() - began
-        elif self._estimates_outdated and self._estimate_due <= began and (self._written or self._estimates):
+            self._report_seconds = time.process_time() - began
+        elif self._estimates_outdated and self._estimate_due <= now and (self._written or self._estimates):
             self._estimates_outdated, self._estimate_due = False, float("inf")
             self._forks.put_nowait(await asyncio.to_thread(engine.fork, _ESTIMATED_FRONT))
-            self._fork_seconds = time.monotonic() - began
+            self._fork_seconds = time.process_time() - began
 
     async def run(self) -> None:
         await run_beside(
@@ -99,11 +99,12 @@ class Reporter:
             self._written = dict.fromkeys(await answers.read_front(transaction, names, FRONT), _UNKNOWN)
         while True:
             report, memory = await self._reports.get()
-            began = time.monotonic()
+            # CPU time, so that a stall of Postgres is not followed by a far longer silence of ours.
+            began = time.process_time()
             await self._write_tables(report, memory)
             await self._write_waits(report)
             self._set_gauges(report)
-            spent = time.monotonic() - began + self._report_seconds
+            spent = time.process_time() - began + self._report_seconds
             self._report_due = time.monotonic() + max(_REPORT_SECONDS, _REST_PER_WORK * spent)
 
     async def _write_waits(self, report: Report) -> None:

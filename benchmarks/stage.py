@@ -38,6 +38,15 @@ async def in_parallel(call, items):
     await asyncio.gather(*(work() for _ in range(IN_FLIGHT)))
 
 
+async def _has_added_all(events):
+    added = 0
+    with contextlib.suppress(asyncio.IncompleteReadError):
+        while added < PODS:
+            length = int.from_bytes(await events.readexactly(4))
+            added += (await events.readexactly(length)).startswith(b"\n\x05ADDED")
+    return added == PODS
+
+
 class Stage:
     def __init__(self, sandbox, folder, client):
         self.sandbox = sandbox
@@ -75,18 +84,19 @@ class Stage:
         }
         tls = ssl.create_default_context(cafile=self.sandbox.folder.keys / "ca.crt")
         params = {"watch": "1", "fieldSelector": "spec.nodeName!=", "resourceVersion": "0"}
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=PATIENCE_SECONDS)) as http,
-            http.get(url, params=params, headers=headers, ssl=tls, raise_for_status=True) as events,
-        ):
-            began, added = time.perf_counter(), 0
-            starting = asyncio.ensure_future(start())
-            while added < PODS:
-                length = int.from_bytes(await events.content.readexactly(4))
-                added += (await events.content.readexactly(length)).startswith(b"\n\x05ADDED")
-            seconds = time.perf_counter() - began
-            await starting
-            return PODS / seconds
+        starting = None
+        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=PATIENCE_SECONDS)) as http:
+            # The server ends a watch that falls behind. The next one begins with every pod there is.
+            while True:
+                async with http.get(url, params=params, headers=headers, ssl=tls) as events:
+                    events.raise_for_status()
+                    if starting is None:
+                        began, starting = time.perf_counter(), asyncio.ensure_future(start())
+                    if await _has_added_all(events.content):
+                        break
+        seconds = time.perf_counter() - began
+        await starting
+        return PODS / seconds
 
     async def clear(self):
         """Deleting straight from etcd takes a second, where the API server would take as long as a run."""

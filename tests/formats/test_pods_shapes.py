@@ -128,6 +128,7 @@ def test_a_foreign_pod_keeps_what_limits_its_neighbours():
         ({"containers": [{"resources": {"limits": {"cpu": None}}}]}, "containers[0].resources.limits.cpu:"),
         ({"containers": [{"ports": [{"hostPort": 70000}]}]}, "ports[0].hostPort: must be from 1 to 65535"),
         ({"tolerations": [{"key": "a", "effect": "Never"}]}, 'tolerations[0].effect: "Never" is not one of'),
+        ({"tolerations": [{"key": "a", "effect": "\x1b[2J"}]}, r'effect: "\x1b[2J" is not one of'),
         ({"tolerations": [{"value": "a"}]}, "tolerations[0].key: is required"),
         ({"affinity": {"podAffinity": {REQUIRED: [{}]}}}, "[0].topologyKey: is required"),
         ({"affinity": requiring({"matchExpressions": [{"key": "a", "operator": "Is"}]})}, "[0].operator:"),

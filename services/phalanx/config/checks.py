@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 
 from phalanx.config.settings import KafkaSettings, PostgresSettings, Settings
 from phalanx.formats.names import check_labels, dns_label, dns_name, label_key
-from phalanx.formats.records import below, camel_case, check_range, suggestion
+from phalanx.formats.records import camel_case, check_range, suggestion
 from phalanx.formats.text import quoted
+from phalanx.formats.typed import child
 from phalanx.model.errors import InvalidInput
 from phalanx.model.policy import Policy
 
@@ -111,7 +112,7 @@ def _check_values(value: Any, field: str) -> None:
     key = re.sub(r"\[[0-9]+\]", "", field)
     if dataclasses.is_dataclass(value):
         for declared in dataclasses.fields(value):
-            _check_values(getattr(value, declared.name), below(field, camel_case(declared.name)))
+            _check_values(getattr(value, declared.name), child(field, camel_case(declared.name)))
     elif isinstance(value, tuple):
         for i, item in enumerate(value):
             _check_values(item, f"{field}[{i}]")
@@ -142,7 +143,7 @@ def _check_kafka(kafka: KafkaSettings, settings: Settings) -> None:
         for queue in topic.queues:
             if queue not in settings.queues:
                 advice = suggestion(queue, settings.queues.queues)
-                raise InvalidInput(f"{field}.queues", f'"{queue}" is not a queue; {advice}')
+                raise InvalidInput(f"{field}.queues", f"{quoted(queue)} is not a queue; {advice}")
 
 
 def _check_postgres(postgres: PostgresSettings) -> None:

@@ -15,7 +15,8 @@ from types import NoneType, UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from phalanx.formats.documents import plain_scalar
-from phalanx.formats.text import quoted
+from phalanx.formats.text import escaped, quoted
+from phalanx.formats.typed import child
 from phalanx.model.errors import InvalidInput
 
 T = TypeVar("T")
@@ -46,10 +47,6 @@ def without_none(kind: Any) -> Any:
     return kind
 
 
-def below(field: str, key: str) -> str:
-    return f"{field}.{key}" if field else key
-
-
 @contextmanager
 def inside(outer: str, joint: str = ".") -> Iterator[None]:
     """Puts `outer` before the field of an error."""
@@ -75,7 +72,7 @@ def refuse_unknown_keys(found: Collection[str], known: Collection[str], field: s
             # With no space after the colon, YAML takes the value for a part of the key.
             name, *rest = re.split(r"[:=]", key[:80], maxsplit=1)
             advice = "put a colon and a space after the key" if rest else suggestion(name, known)
-            raise InvalidInput(below(field, quoted(name)[1:-1]), f"is not a known key; {advice}")
+            raise InvalidInput(child(field, escaped(name)), f"is not a known key; {advice}")
 
 
 def check_range(value: float, least: float, most: float, field: str) -> None:
@@ -105,7 +102,7 @@ def _convert(kind: Any, value: object, field: str) -> object:
         return tuple(_convert(get_args(kind)[0], item, f"{field}[{i}]") for i, item in enumerate(value or ()))
     if get_origin(kind) is Mapping:
         items = as_mapping(value, field).items()
-        return {key: _convert(get_args(kind)[1], item, below(field, key)) for key, item in items}
+        return {key: _convert(get_args(kind)[1], item, child(field, key)) for key, item in items}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return _record(kind, as_mapping(value, field), field)
     if value is None or isinstance(value, dict | list):
@@ -122,9 +119,9 @@ def _record(kind: type, document: dict[str, Any], field: str) -> object:
     for key, declared in zip(kinds, dataclasses.fields(kind), strict=True):
         if key not in document:
             if declared.default is dataclasses.MISSING and declared.default_factory is dataclasses.MISSING:
-                raise InvalidInput(below(field, key), "is required")
+                raise InvalidInput(child(field, key), "is required")
             continue
-        value = _convert(kinds[key], document[key], below(field, key))
+        value = _convert(kinds[key], document[key], child(field, key))
         if dataclasses.is_dataclass(declared.default) and value is not None:
             value = overlay(declared.default, value, document[key] or ())
         values[declared.name] = value

@@ -36,9 +36,14 @@ def decode(data: bytes, source: str) -> str:
         raise InvalidInput(at_line(source, line), "is not UTF-8 text; save the file as UTF-8") from None
 
 
+def escaped(text: str) -> str:
+    """With an escape in place of each character that a terminal would act on."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def quoted(value: object) -> str:
-    """The start of a user's value, for a message. Characters that a terminal would act on are escaped."""
-    return '"' + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value)[:80]) + '"'
+    """The start of a user's value, for a message."""
+    return f'"{escaped(str(value)[:80])}"'
 
 
 def at_line(source: str, line: int) -> str:

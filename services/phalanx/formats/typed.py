@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
+from phalanx.formats.text import quoted
 from phalanx.model.errors import InvalidInput
 
 T = TypeVar("T")
@@ -63,7 +64,7 @@ def child(field: str, name: str) -> str:
 def one_of(value: str, choices: Iterable[str], field: str) -> str:
     if value not in choices:
         names = ", ".join(choice for choice in choices if choice)
-        raise InvalidInput(field, f'"{value[:60]}" is not one of {names}')
+        raise InvalidInput(field, f"{quoted(value)} is not one of {names}")
     return value
 
 

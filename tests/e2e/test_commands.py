@@ -172,6 +172,53 @@ async def test_a_failure_passes_down_a_pipeline_and_a_cycle_is_refused(intake):
     await intake.job("c", state="failed", message="depends on b, which failed")
 
 
+async def test_a_failure_passes_down_a_whole_chain_between_two_polls(phalanx, monkeypatch):
+    monkeypatch.setattr("phalanx.intake.dependencies._POLL_SECONDS", 3600)
+    await phalanx.start("intake")
+    for index in range(1, 4):
+        await phalanx.submit(f"j{index}", dependsOn=[f"j{index - 1}"])
+    await phalanx.submit("j0")
+    await phalanx.command("cancel", "j0")
+    await phalanx.rows("jobs", 4)
+    await phalanx.job("j0", state="cancelled")
+
+    await phalanx.stop("intake")
+    await phalanx.start("intake")
+
+    await phalanx.rows("jobs", 3, reason="DependencyFailed")
+
+
+async def test_each_run_of_a_pipeline_has_its_own_dependencies(intake):
+    await intake.submit("b", runId="1", dependsOn=["a"])
+    await intake.submit("b", runId="2", dependsOn=["a"])
+    await intake.submit("a", runId="3", dependsOn=["b"])
+    await intake.submit("a", runId="1")
+
+    await intake.command("cancel", "a", runId="1")
+
+    await intake.job("b", run_id="1", reason="DependencyFailed")
+    await intake.job("b", run_id="2", reason="Dependency")
+    await intake.job("a", run_id="3", reason="Dependency")
+
+
+async def test_commands_in_one_batch_do_what_they_would_do_apart(phalanx):
+    phalanx.configure(queues=[{"name": "small", "maxPendingJobs": 1}])
+    for verb, name, fields in [
+        ("submit", "first", {"queue": "small", "dependsOn": ["second"], "roles": [role()]}),
+        ("cancel", "first", {}),
+        ("submit", "second", {"queue": "small", "dependsOn": ["first"], "roles": [role()]}),
+        ("submit", "released", {"hold": True, "roles": [role()]}),
+        ("release", "released", {}),
+    ]:
+        await phalanx.send({verb: {"name": name} | fields}, partition=0)
+
+    await phalanx.start("intake")
+
+    assert (await phalanx.job("released"))["reason"] == "Queued"
+    assert await phalanx.sql("SELECT message FROM rejections") == []
+    await phalanx.job("second", reason="DependencyFailed")
+
+
 async def test_a_batch_that_takes_long_is_stored_in_parts(phalanx, monkeypatch):
     monkeypatch.setattr("phalanx.adapters.postgres.editing._BUSY_SECONDS", 0)
     monkeypatch.setattr("phalanx.intake.storing._PART", 2)

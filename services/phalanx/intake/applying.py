@@ -14,7 +14,7 @@ from phalanx.contract.guards import check_priority, check_submit, check_topic
 from phalanx.contract.rejections import Refusal
 from phalanx.intake.dependencies import cycle_through
 from phalanx.model import lifecycle
-from phalanx.model.commands import Cancel, Command, Hold, JobKey, Reprioritize, Submit, Unhold
+from phalanx.model.commands import Action, Cancel, Command, Hold, JobKey, Reprioritize, Submit, Unhold
 from phalanx.model.errors import InvalidInput
 from phalanx.model.queues import QueueTree
 from phalanx.model.records import Event, JobRecord, JobState, Reason
@@ -113,8 +113,9 @@ class Applier:
             )
             raise InvalidInput("queue", cause, Refusal.QUEUE_FULL)
         if submit.depends_on:
-            may_close_one = key.name in self._awaited or key.name in submit.depends_on
-            if may_close_one and (circle := cycle_through(key, submit.depends_on, self._waits_for)):
+            if key.name in self._awaited and (
+                circle := cycle_through(key, submit.depends_on, self._waits_for)
+            ):
                 raise InvalidInput(
                     "dependsOn", f"closes a cycle: {' > '.join(circle)}", Refusal.DEPENDENCY_CYCLE
                 )
@@ -144,7 +145,7 @@ class Applier:
         self._jobs[key] = job
         self._pending.by_queue[submit.queue] += 1
 
-    def _repeats(self, job: JobRecord, action: Submit | Cancel | Reprioritize | Hold | Unhold) -> str | None:
+    def _repeats(self, job: JobRecord, action: Action) -> str | None:
         """Why the command changes nothing, if so. Raises for one that the job's state rules out."""
         match action:
             case Submit() if action.fingerprint != job.fingerprint:
@@ -168,12 +169,13 @@ class Applier:
             case Unhold():
                 return None if job.held else "the job is not on hold"
 
-    def _change(
-        self, job: JobRecord, action: Submit | Cancel | Reprioritize | Hold | Unhold, request_id: str
-    ) -> None:
+    def _change(self, job: JobRecord, action: Action, request_id: str) -> None:
         at = self._edit.at
         match action:
             case Cancel():
+                # Later commands of this batch must find its place free, and no cycle through it.
+                self._pending.by_queue[job.queue] -= job.state is JobState.PENDING
+                self._waits_for.pop(job.key, None)
                 lifecycle.announce(job, at, "accepted", request_id, "cancelling")
                 lifecycle.finish(job, at, JobState.CANCELLED, Reason.CANCELLED, "cancelled by a command")
             case Reprioritize():
@@ -182,6 +184,8 @@ class Applier:
                 )
                 job.priority = action.priority
             case Hold() | Unhold():
+                # A job from this same batch has not settled, and would keep the reason that it came with.
+                lifecycle.settle(job, at)
                 job.held = isinstance(action, Hold)
                 lifecycle.settle(job, at)
                 lifecycle.announce(job, at, "accepted", request_id, "put on hold" if job.held else "released")

@@ -42,12 +42,13 @@ async def follow_dependencies(store: Store) -> None:
     while True:
         began = time.monotonic()
         at_all = began - looked_at_all > _LATELY_SECONDS / 2
-        if await _pass_on(store, None if at_all else _LATELY_SECONDS) < _BATCH:
+        if not await _pass_on(store, None if at_all else _LATELY_SECONDS):
             looked_at_all = began if at_all else looked_at_all
             await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _pass_on(store: Store, within_seconds: float | None) -> int:
+async def _pass_on(store: Store, within_seconds: float | None) -> bool:
+    """Returns whether more may be decided already, as when a job that failed here has dependents."""
     async with store.editing() as edit:
         decided = await take_decided_dependencies(edit.transaction, within_seconds, _BATCH)
         await edit.lock({job_id for job_id, _, _ in decided})
@@ -60,4 +61,4 @@ async def _pass_on(store: Store, within_seconds: float | None) -> int:
             else:
                 message = f"depends on {name}, which {'was ' * (state == JobState.CANCELLED)}{state}"
                 lifecycle.finish(job, edit.at, JobState.FAILED, Reason.DEPENDENCY_FAILED, message)
-    return len(decided)
+    return len(decided) == _BATCH or any(state != JobState.SUCCEEDED for _, _, state in decided)

@@ -144,16 +144,12 @@ async def _conclude(
         Event(
             "rejected",
             now,
-            None,
-            why.namespace,
-            why.name,
-            why.run_id,
-            0,
-            0,
-            "",
-            why.reason,
-            why.message,
-            why.request_id,
+            namespace=why.namespace,
+            name=why.name,
+            run_id=why.run_id,
+            reason=why.reason,
+            message=why.message,
+            request_id=why.request_id,
         )
         for _, why in refused
     ]

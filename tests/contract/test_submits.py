@@ -157,6 +157,7 @@ def test_a_mistake_in_a_job_names_its_field(document, message):
         (role(onFailure="retry"), ".onFailure: "),
         (role(command="sleep 30"), ".command: must be a list"),
         (role(requests={"gpu": 1}), f'.requests.gpu: is not a resource; did you mean "{GPU}"?'),
+        (role(requests={"storage": "1Gi"}), ".requests.storage: is not a resource"),
         (role(requests={"pods": 1}), ".requests.pods: "),
         (role(requests={"cpu": [1]}), ".requests.cpu: must be a number or text"),
         (role(requests={"memory": "1Pi"}, replicas=9999), ": its replicas together ask for more memory"),
@@ -192,6 +193,10 @@ def test_a_mistake_in_a_role_names_its_field(wrong, message):
 )
 def test_a_mistake_in_a_container_is_refused_before_the_job_waits(container, message):
     assert message in decoded({"submit": job(templated(container))}).message
+
+
+def test_a_job_that_depends_on_itself_is_refused_as_a_cycle():
+    assert decoded({"submit": job(dependsOn=["train"])}).reason == "DependencyCycle"
 
 
 def test_a_field_of_a_newer_kubernetes_passes_through():

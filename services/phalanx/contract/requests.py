@@ -77,7 +77,7 @@ def _check_name(resource: str, for_cluster: bool) -> None:
     label_key(resource, "")
     if resource == PODS:
         raise InvalidInput("", "cannot be requested; each pod takes one slot, so set `replicas`")
-    if for_cluster and resource not in _STANDARD and not ("/" in resource or is_bytes(resource)):
+    if for_cluster and resource not in _STANDARD and not ("/" in resource or needs_limit(resource)):
         meant = "nvidia.com/gpu" if resource.lower().startswith("gpu") else closest(resource, _STANDARD)
         advice = f'did you mean "{meant}"?' if meant else f"write {', '.join(_STANDARD)} or DOMAIN/NAME"
         raise InvalidInput("", f"is not a resource; {advice}")

@@ -193,5 +193,6 @@ def _dependencies(jobs: Sequence[str], own_name: str) -> tuple[str, ...]:
         raise InvalidInput("dependsOn", cause, Refusal.LIMIT_EXCEEDED)
     for index, name in enumerate(jobs):
         if names.dns_label(name, f"dependsOn[{index}]") == own_name:
-            raise InvalidInput(f"dependsOn[{index}]", f'"{name}" is this job, which makes a cycle')
+            cause = f'"{name}" is this job, which makes a cycle'
+            raise InvalidInput(f"dependsOn[{index}]", cause, Refusal.DEPENDENCY_CYCLE)
     return tuple(sorted(set(jobs)))

@@ -93,6 +93,9 @@ class QueueRules:
     allow: Allowances = Allowances()
 
 
+_NO_RULES = QueueRules()
+
+
 @dataclass(frozen=True, slots=True)
 class Limits:
     message_bytes: int = 512 * 1024
@@ -167,4 +170,4 @@ class Settings:
         return next((pool.name for pool in self.pools if pool.node_selector.items() <= labels.items()), None)
 
     def rules(self, queue: str) -> QueueRules:
-        return self.queue_rules.get(queue) or QueueRules()
+        return self.queue_rules.get(queue, _NO_RULES)

@@ -5,6 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from phalanx.binder.claiming import claim
+from phalanx.binder.orders import Answer, Order, Result
+from phalanx.binder.recording import record
 from phalanx.config.loading import parse_settings
 from phalanx.config.native_terms import rules_of, terms_of
 from phalanx.formats.native import native_pod
@@ -38,22 +41,33 @@ def terms(pods, group, classes=(), **config):
 
 class Group:
     def __init__(self, least, *pods):
+        self.at = AT
         self.spec, self.pods = PodGroup(KEY, least), {each.seen.uid: each for each in pods}
         self.job = adoption.adopt(1, KEY, self.pods, terms(pods, self.spec), AT)
 
     def see(self, *pods):
         self.pods |= {each.seen.uid: each for each in pods}
         self.job.pods = [row for row in self.job.pods if row.finished_at is None]
-        adoption.follow(self.job, self.pods, terms(self.pods.values(), self.spec), AT)
-        lifecycle.settle(self.job, AT)
+        adoption.follow(self.job, self.pods, terms(self.pods.values(), self.spec), self.at)
+        lifecycle.settle(self.job, self.at)
 
     def change(self, name, **sighting):
         self.see(self.pods[name]._replace(seen=replace(self.pods[name].seen, **sighting)))
 
     def place(self, state):
         slots = [Placement(row.role, row.index, "n") for row in self.job.pods]
-        members.place(self.job, slots, state, AT, {"n": ""})
-        lifecycle.settle(self.job, AT)
+        members.place(self.job, slots, state, self.at, {"n": ""})
+        lifecycle.settle(self.job, self.at)
+
+    def wait(self, seconds):
+        self.at = Moment(self.at.now + seconds)
+
+    def answer_binds(self, answer):
+        for number, row in enumerate(self.job.pods, 1):
+            row.id = number
+        calls = [replace(call, answer=answer) for call in claim(self.job, {}, self.at, 10, 100)]
+        record(self.job, Order(self.job, 0, calls), self.at)
+        lifecycle.settle(self.job, self.at)
 
 
 def test_sixty_pods_that_come_one_by_one_make_one_event_and_one_role():
@@ -104,6 +118,46 @@ def test_a_hold_is_dropped_whole_when_one_of_its_pods_is_deleted():
 
     assert engine_view(group.job)[1].pods == ()
     assert (group.job.reason, group.job.blocked) == ("WaitingForPods", True)
+
+
+def test_a_gang_whose_volume_is_never_made_gives_up_its_room_and_backs_off():
+    unbound = Answer(Result.NOT_SENT, message="waits for a claim", reason="VolumeNotReady")
+    group = Group(2, member("a"), member("b"))
+    group.place(PodState.PLACED)
+    group.wait(599)
+    group.answer_binds(unbound)
+    assert (group.job.state, len(group.job.members)) == ("starting", 2)
+
+    group.wait(1)
+    group.answer_binds(unbound)
+
+    job = group.job
+    assert (job.state, job.reason, job.not_before) == ("pending", "VolumeNotReady", group.at.now + 10)
+    assert [(row.state, row.node) for row in job.pods] == [("waiting", None)] * 2
+
+
+@pytest.mark.parametrize("result", [Result.ABSENT, Result.REFUSED])
+def test_a_gang_that_cannot_be_bound_is_placed_anew_at_once_and_then_after_growing_rests(result):
+    group, rests = Group(2, member("a"), member("b")), []
+    for _ in range(3):
+        group.place(PodState.PLACED)
+        group.answer_binds(Answer(result, message="no"))
+        rests.append((group.job.not_before or group.at.now) - group.at.now)
+        group.wait(60)
+        group.see()
+
+    assert rests == [0, 10, 20]
+
+
+@pytest.mark.parametrize(("seconds", "state"), [(5, "failed"), (3600, "cancelled")])
+def test_deleting_a_job_fails_it_only_soon_after_a_pod_failed(seconds, state):
+    group = Group(1, member("a", "n", Phase.RUNNING), member("b", "n", Phase.RUNNING))
+    failed = group.job.pods[0]
+    group.change("a", phase=Phase.FAILED)
+    group.wait(seconds)
+    group.change("b", gone=True)
+
+    assert ending_of(group.job, [failed], grouped=True, controlled=True).state == state
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,9 @@ from phalanx.model.records import JobRecord, JobState, Moment, PodRecord, PodSta
 from phalanx.model.shapes import PodShape
 from phalanx.model.timers import Work
 
+_BIND_SECONDS = 600
+"""How long a native pod keeps its room unbound. It is what kube-scheduler gives a provisioner."""
+
 
 def record(job: JobRecord, order: Order, at: Moment) -> None:
     pods = {pod.id: pod for pod in job.pods}
@@ -50,8 +53,16 @@ def _follow_start(job: JobRecord, pod: PodRecord, answer: Answer, at: Moment) ->
         members.lose(job, pod, at, answer.message)
     elif answer.result in (Result.REFUSED, Result.OVER_QUOTA):
         _refuse(job, pod, answer, at)
+    elif answer.message and answer.result is Result.NOT_SENT and _is_overdue(job, pod, at):
+        message = f"pod {pod.name} was not bound within {_BIND_SECONDS} s: {answer.message}"
+        _give_up_room(job, pod, at, answer.reason, message)
     elif answer.message:
         pod.reason, pod.message = answer.reason, answer.message
+
+
+def _is_overdue(job: JobRecord, pod: PodRecord, at: Moment) -> bool:
+    """A job from Kafka has its start timeout instead."""
+    return job.gang.native and (pod.placed_at or at.now) + _BIND_SECONDS <= at.now
 
 
 def _follow_vetting(job: JobRecord, order: Order, at: Moment) -> None:
@@ -70,18 +81,27 @@ def _refuse(job: JobRecord, pod: PodRecord, answer: Answer, at: Moment) -> None:
     over_quota = answer.result is Result.OVER_QUOTA
     reason = Reason.RESOURCE_QUOTA if over_quota else Reason.POD_REFUSED
     message = f"Kubernetes refused pod {pod.name}: {answer.message}"
-    if not (over_quota or job.gang.native):
+    if job.gang.native:
+        _take_back(job, pod, at, reason, message)
+    elif over_quota:
+        _give_up_room(job, pod, at, reason, message)
+    else:
         members.refused(pod, at, answer.message)
         lifecycle.finish(job, at, JobState.FAILED, reason, message)
-        return
+
+
+def _give_up_room(job: JobRecord, pod: PodRecord, at: Moment, reason: str, message: str) -> None:
+    """The pod cannot start for now. A gang that cannot begin without it returns to its queue."""
     others = [other for other in job.members if other is not pod]
-    is_surplus = bool(others) and lifecycle.makes_minimum(job, others)
-    if job.gang.native or job.state is JobState.RUNNING or is_surplus:
-        lifecycle.member_lost(job, pod, at, reason, message)
-        lifecycle.rest(job, pod, at)
-        lifecycle.stop_pod(job, pod, reason, message)
+    if job.state is JobState.RUNNING or (others and lifecycle.makes_minimum(job, others)):
+        _take_back(job, pod, at, reason, message)
     else:
         lifecycle.requeue(job, at, reason, message, backoff=True)
+
+
+def _take_back(job: JobRecord, pod: PodRecord, at: Moment, reason: str, message: str) -> None:
+    lifecycle.member_lost(job, pod, at, reason, message)
+    lifecycle.stop_pod(job, pod, reason, message)
 
 
 def _replan(job: JobRecord, pod: PodRecord, admitted: PodShape, at: Moment) -> None:
@@ -91,7 +111,6 @@ def _replan(job: JobRecord, pod: PodRecord, admitted: PodShape, at: Moment) -> N
     pod.requests = admitted.requests
     message = f"admission changed what pod {pod.name} asks for, so it is placed anew"
     if job.state is JobState.RUNNING:
-        lifecycle.member_lost(job, pod, at, Reason.REPLANNED, message)
-        lifecycle.stop_pod(job, pod, Reason.REPLANNED, message)
+        _take_back(job, pod, at, Reason.REPLANNED, message)
     else:
         lifecycle.requeue(job, at, Reason.REPLANNED, message)

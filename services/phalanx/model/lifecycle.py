@@ -106,18 +106,21 @@ def pod_failed(job: JobRecord, pod: PodRecord, at: Moment, message: str) -> None
 
 
 def member_lost(job: JobRecord, pod: PodRecord, at: Moment, reason: str, message: str) -> None:
-    """One event stands for all losses until the next replacements may start."""
+    """One event stands for all losses until the next replacements may start.
+
+    A native pod that was bound gets no rest from us: its controller paces the replacements.
+    """
     job.reason, job.message = reason, message
     if job.not_before is None and not any(event.type == "podLost" for event in job.events):
         announce(job, at, "podLost")
-    if not job.gang.native:
-        rest(job, pod, at)
-
-
-def rest(job: JobRecord, pod: PodRecord, at: Moment) -> None:
-    """Its slot may start again at once the first time, and after a growing rest when losses repeat."""
     if pod.started_at is not None and at.now - pod.started_at > 2 * at.max_backoff_seconds:
         job.setbacks = 0
+    if not job.gang.native or pod.state is PodState.PLACED:
+        _rest(job, pod, at)
+
+
+def _rest(job: JobRecord, pod: PodRecord, at: Moment) -> None:
+    """Its slot may start again at once the first time, and after a growing rest when losses repeat."""
     if job.not_before is None:
         job.not_before = at.now + min(backoff_seconds(job.setbacks, at), at.repair_seconds / 2)
         job.setbacks += 1
@@ -139,7 +142,7 @@ def stop_all(job: JobRecord, reason: str, message: str) -> None:
 
 def unplace(pod: PodRecord) -> None:
     """A native pod waits again. The row of one that we never created is dropped when the job settles."""
-    pod.state, pod.reason, pod.message = PodState.WAITING, "", ""
+    pod.state, pod.reason, pod.message, pod.lost = PodState.WAITING, "", "", False
     pod.node = pod.placed_at = pod.stop = pod.busy_until = pod.doubt_until = None
 
 

@@ -35,6 +35,8 @@ def ending_of(job: JobRecord, earlier: Sequence[PodRecord], *, grouped: bool, co
     pods = sorted([*earlier, *job.pods], key=lambda pod: pod.finished_at or 0)
     last = pods[-1]
     failed = next((pod for pod in reversed(pods) if pod.state is PodState.FAILED and not pod.lost), None)
+    if failed is not None and last.state is not PodState.SUCCEEDED and _is_long_before(failed, last):
+        failed = None
     wait = _RETURN_SECONDS if last.reason in (Reason.EVICTED, Reason.REPAIR_TIMEOUT) else _REPLACEMENT_SECONDS
     verdict: tuple[JobState, str, str]
     if len(job.done) >= job.gang.replicas or (
@@ -59,3 +61,8 @@ def ending_of(job: JobRecord, earlier: Sequence[PodRecord], *, grouped: bool, co
     if not controlled:
         wait = _NEXT_POD_SECONDS
     return Ending(*verdict, (last.finished_at or 0) + (wait if grouped else 0))
+
+
+def _is_long_before(failed: PodRecord, last: PodRecord) -> bool:
+    """A controller that gives up deletes the other pods at once, so the job has outlived an older failure."""
+    return (last.finished_at or 0) - (failed.finished_at or 0) > _RETURN_SECONDS

@@ -46,6 +46,11 @@ def plan(tmp_path):
     return run
 
 
+def job_file(name, replicas=1, cpu=1, **fields):
+    worker = {"name": "w", "replicas": replicas, "image": "busybox", "requests": {"cpu": cpu}}
+    return {"name": name, "roles": [worker]} | fields
+
+
 def nodes_of(job):
     return Counter(each["node"] for each in job["pods"])
 
@@ -153,10 +158,9 @@ def test_a_queue_in_the_manifests_caps_its_gang_unless_the_config_defines_it(pla
 def test_a_new_disruption_budget_protects_pods(plan, limit, victims):
     cluster = [node("a"), *(running(f"db-{n}", "a", 2, labels={"app": "db"}) for n in range(2))]
     spec = {"selector": {"matchLabels": {"app": "db"}}} | limit
+    budget = manifest("policy/v1", "PodDisruptionBudget", "db", spec=spec, status={"disruptionsAllowed": 0})
 
-    jobs = plan(
-        cluster, manifest("policy/v1", "PodDisruptionBudget", "db", spec=spec), pod("p", 2, priority=1)
-    )
+    jobs = plan(cluster, budget, pod("p", 2, priority=1))
 
     assert len(jobs["p"]["evictions"]) == victims
 
@@ -257,18 +261,65 @@ def test_a_job_file_evicts_a_running_job_from_kafka_on_stated_assumptions(plan):
         metadata = {"annotations": {"phalanx/instance": "any"}}
         return running(f"old-w-{index}", "a", 2, labels=labels, metadata=metadata)
 
-    roles = [{"name": "w", "image": "busybox", "requests": {"cpu": 1}}]
-
     jobs = plan(
         [node("a"), ours(0), ours(1)],
-        {"submit": {"name": "new", "priority": 1, "roles": roles}},
-        {"name": "lost", "queue": "nowhere", "roles": roles},
+        {"submit": job_file("new", priority=1)},
+        job_file("lost", queue="nowhere"),
     )
 
     assert jobs["new"]["pods"] == [{"name": "new-w-0", "node": "a"}]
     assert victims_of(jobs["new"]) == [("old-w-0", "priority"), ("old-w-1", "priority")]
     assert verdict(jobs["lost"]) == ("refused", "UnknownQueue")
     assert "in the queue default, with priority 0" in jobs["notes"]
+
+
+def test_a_held_job_and_a_later_stage_wait_and_evict_nobody(plan):
+    jobs = plan(
+        [node("a"), running("low", "a", 2)],
+        job_file("held", cpu=4, priority=9, hold=True),
+        job_file("train", cpu=4, priority=9, dependsOn=["prepare", "fetch"]),
+        job_file("prepare", cpu=2, dependsOn=["fetch"]),
+    )
+
+    assert [(*verdict(jobs[name]), victims_of(jobs[name])) for name in ("held", "train", "prepare")] == [
+        ("waits", "Held", []),
+        ("waits", "Dependency", []),
+        ("starts", "", []),
+    ]
+    assert jobs["train"]["message"].endswith("succeed: prepare")
+    assert "default/prepare is planned as if fetch had succeeded" in jobs["notes"]
+
+
+def test_a_job_keeps_to_its_topology(plan):
+    cluster = [node(name, labels={"rack": rack}) for name, rack in zip("abc", "xyy", strict=True)]
+    topology = {"required": "rack"}
+
+    jobs = plan(cluster, job_file("two", 2, 4, topology=topology), job_file("three", 3, 4, topology=topology))
+
+    assert nodes_of(jobs["two"]) == {"b": 1, "c": 1}
+    assert "needs 3 pods in one rack" in jobs["three"]["message"]
+
+
+@pytest.mark.parametrize("key", ["runId", "run_id"])
+def test_runs_of_one_name_are_jobs_of_their_own(plan, key):
+    first, second = (job_file("nightly", cpu=4, **{key: run}) for run in ("mon", "tue"))
+
+    assert verdict(plan(TWO_NODES, first, second, pod("late"))["late"]) == ("waits", "InsufficientResources")
+
+
+def test_a_new_pod_with_a_node_name_is_not_said_to_run_and_takes_its_room(plan):
+    jobs = plan([node("a")], pod("pinned", 3, nodeName="a"), pod("other", 3))
+
+    assert (verdict(jobs["pinned"]), jobs["other"]["outcome"]) == (("ignored", "OtherScheduler"), "waits")
+
+
+def test_a_label_that_looks_like_a_fraction_is_its_text(plan):
+    cluster = [node("a"), running("db", "a", 4, labels={"version": 1.5})]
+    spec = {"selector": {"matchLabels": {"version": "1.5"}}, "minAvailable": 1}
+
+    jobs = plan(cluster, manifest("policy/v1", "PodDisruptionBudget", "db", spec=spec), pod("p", priority=1))
+
+    assert (jobs["p"]["outcome"], jobs["p"]["evictions"]) == ("waits", [])
 
 
 def test_a_job_stays_in_its_pool_where_pods_of_other_pools_take_room(plan):
@@ -314,6 +365,7 @@ def test_a_new_claim_goes_where_its_class_allows_and_unknown_storage_is_assumed(
         ({"apiVersion": "v1", "kind": "Pod", "metadata": {}}, "metadata.name: is required"),
         ({"kind": "Pod", "metadata": {"name": "p"}}, "apiVersion: is required"),
         ({"name": "j", "roles": []}, "job/j: roles: needs at least one role"),
+        ({"submit": job_file("j", apiVersion=[])}, "job/j: apiVersion: "),
         ("just text", "is not a Kubernetes object or a job"),
         (manifest("v1", "Service", "web"), "has no Pod, workload, PodGroup or job"),
     ],
@@ -321,6 +373,16 @@ def test_a_new_claim_goes_where_its_class_allows_and_unknown_storage_is_assumed(
 def test_a_bad_manifest_is_named_with_its_field(plan, document, message):
     with pytest.raises(InvalidInput, match=f"filename.yaml.*{message}"):
         plan(TWO_NODES, document)
+
+
+def test_json_holds_nothing_that_a_terminal_would_act_on():
+    name = "p\x9b2J\u202e"
+
+    printed = invoke(
+        "-f-", "--cluster", EXAMPLES / "cluster.yaml", "-ojson", input=json.dumps(pod(name))
+    ).stdout
+
+    assert (printed.isascii(), json.loads(printed)["jobs"][0]["name"]) == (True, name)
 
 
 def test_the_example_prints_the_tables_that_the_docs_show():

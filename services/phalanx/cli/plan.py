@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from phalanx.cli.connecting import config_file
-from phalanx.cli.options import ConfigOption
-from phalanx.cli.printing import note, print_table
-from phalanx.cli.simulate import Output
+from phalanx.cli.options import ConfigOption, TableOrJson
+from phalanx.cli.printing import Output, note, print_record, print_table
 from phalanx.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -32,7 +31,9 @@ def plan(
         Option(metavar="FILE", help="Work offline, on `kubectl get nodes,pods -A -o yaml`. Repeatable."),
     ] = None,
     namespace: Annotated[str, Option("--namespace", "-n", help="For objects that name none.")] = "default",
-    output: Annotated[Output, Option("--output", "-o", help="json lists every pod.")] = Output.TABLE,
+    output: Annotated[
+        TableOrJson, Option("--output", "-o", help="json lists every pod.")
+    ] = TableOrJson.TABLE,
     config: ConfigOption = None,
 ) -> None:
     """Say where workloads would go, or why not, and whom they would evict. Changes nothing."""
@@ -61,8 +62,8 @@ def plan(
     answers = make_plan(manifests, snapshot, settings)
     if not answers.jobs:
         raise InvalidInput(", ".join(map(str, files)), "has no Pod, workload, PodGroup or job to plan")
-    if output is Output.JSON:
-        print(msgspec.json.format(msgspec.json.encode(answers)).decode())
+    if output is TableOrJson.JSON:
+        print_record(msgspec.to_builtins(answers), Output.JSON)
         return
     print_table(("NAMESPACE", "JOB", "QUEUE", "PLAN", "PODS", "NODES", "REASON"), _job_rows(answers.jobs))
     if evictions := list(_eviction_rows(answers.jobs)):

@@ -1,20 +1,18 @@
 """`phalanx simulate`."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-
-class Output(StrEnum):
-    TABLE = "table"
-    JSON = "json"
+from phalanx.cli.options import TableOrJson
 
 
 def simulate(
     file: Annotated[Path, Argument(help="A scenario (YAML or JSON), an SWF log or a Philly trace (CSV).")],
-    output: Annotated[Output, Option("--output", "-o", help="json lists every job.")] = Output.TABLE,
+    output: Annotated[
+        TableOrJson, Option("--output", "-o", help="json lists every job.")
+    ] = TableOrJson.TABLE,
     events: Annotated[
         Path | None, Option(metavar="FILE", help="Write each pod event as a JSON line.")
     ] = None,
@@ -38,4 +36,4 @@ def simulate(
     from phalanx.simulator.running import run
     from phalanx.simulator.sources import Options
 
-    run(file, Options(config, limit, nodes, guarantees, racks), output is Output.JSON, events, plot)
+    run(file, Options(config, limit, nodes, guarantees, racks), output is TableOrJson.JSON, events, plot)

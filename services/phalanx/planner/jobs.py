@@ -27,9 +27,12 @@ class Jobs:
     def __init__(self, snapshot: Snapshot, rules: Rules) -> None:
         stored = snapshot.stored.jobs if snapshot.stored else []
         self.all = [job for job in stored if not job.origin]
+        self.by_key = {job.key: job for job in self.all}
+        """Those that are stored or submitted as jobs from Kafka."""
         self.by_pod: dict[str, JobRecord] = {}
         """By UID, for the pods that are ours."""
         self.groups: dict[GroupKey, PodGroup] = {}
+        self._new: list[JobRecord] = []
         self._snapshot = snapshot
         self._rules = rules
         self._at = Moment(snapshot.now)
@@ -73,8 +76,21 @@ class Jobs:
         )
         job.run_id, job.fingerprint = key.run_id, submit.fingerprint
         job.time_limit_seconds, job.owner = submit.time_limit_seconds, submit.owner
+        job.held, job.waiting_for = submit.held, submit.depends_on
         self.all.append(job)
+        self.by_key[key] = job
+        self._new.append(job)
         return job
+
+    def settle_submits(self) -> None:
+        """Call it after the last submit, since a job may come before those that it depends on."""
+        unfinished = {key for key, job in self.by_key.items() if not job.finished}
+        for job in self._new:
+            awaited = tuple(name for name in job.waiting_for if replace(job.key, name=name) in unfinished)
+            if others := [name for name in job.waiting_for if name not in awaited]:
+                self._snapshot.note(f"{job.key} is planned as if {', '.join(others)} had succeeded")
+            job.waiting_for = awaited
+            lifecycle.settle(job, self._at)
 
     def _grouped(self, pods: list[Object]) -> Mapping[GroupKey, Members]:
         grouped: defaultdict[GroupKey, dict[str, Member]] = defaultdict(dict)

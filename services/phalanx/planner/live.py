@@ -37,7 +37,10 @@ async def read_live(settings: Settings) -> Snapshot:
         try:
             snapshot.stored = await _read_stored(settings)
         except Unavailable as outage:
-            snapshot.note(f"the jobs in Postgres are not taken into account: {outage}")
+            snapshot.note(
+                "the jobs in Postgres are not taken into account; that takes a login that may read "
+                f"the tables, and not only the views ({outage})"
+            )
     return snapshot
 
 

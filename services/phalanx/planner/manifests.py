@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from phalanx.formats.documents import parse_documents, read_documents
+from phalanx.formats.documents import WrittenNumber, parse_documents, read_documents
 from phalanx.formats.typed import Part, typed
 from phalanx.model.errors import InvalidInput
 
@@ -35,7 +35,12 @@ class Manifest:
     @property
     def identity(self) -> tuple[str, ...]:
         group = str(self.raw.get("apiVersion", "")).rpartition("/")[0]
-        return group, self.kind, self.namespace, self.name, str(self.raw.get("runId", ""))
+        run_id = self.raw.get("runId", self.raw.get("run_id", ""))
+        return group, self.kind, self.namespace, self.name, str(run_id)
+
+    @property
+    def versioned_kind(self) -> tuple[str, str]:
+        return str(self.raw.get("apiVersion", "")), self.kind
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -78,7 +83,7 @@ def read_manifests(paths: Iterable[Path], namespace: str) -> list[Manifest]:
     for source, documents in _files(paths):
         for number, document in enumerate(documents, 1):
             place = f"{source}, document {number}" if len(documents) > 1 else source
-            for raw, field in _objects(_without_nulls(document), place):
+            for raw, field in _objects(_normalized(document), place):
                 manifest = _manifest(raw, source, field, namespace, len(found))
                 found[manifest.identity] = manifest
     return list(found.values())
@@ -126,8 +131,10 @@ def _manifest(raw: Object, source: str, place: str, namespace: str, number: int)
     return Manifest(found.kind, namespace, name, raw, source)
 
 
-def _without_nulls(value: Any) -> Any:
-    """To Kubernetes, null is the same as a field that is left out."""
+def _normalized(value: Any) -> Any:
+    """To Kubernetes, null is the same as a field that is left out, and a fraction is a quantity or text."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {key: _normalized(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [_normalized(item) for item in value]
+    return str(value) if isinstance(value, WrittenNumber) else value

@@ -19,7 +19,9 @@ from phalanx.planner.manifests import JOB_FILE, Manifest, Object
 from phalanx.planner.snapshot import PATHS, Snapshot
 from phalanx.planner.surroundings import surroundings_of
 from phalanx.planner.trial import Trial, try_out
-from phalanx.planner.workloads import Workload, expand, has_pod_templates, is_workload, owner_of
+from phalanx.planner.workloads import Workload, expand, has_ended, has_pod_templates, is_workload, owner_of
+
+_PINNED = "it has a nodeName, so no scheduler is asked"
 
 
 def make_plan(manifests: list[Manifest], snapshot: Snapshot, settings: Settings) -> Answers:
@@ -45,12 +47,12 @@ def _oddities(manifests: list[Manifest], snapshot: Snapshot, rules: Rules) -> It
     for definition, cause in rules.left_out:
         yield f"{definition.kind.name}/{definition.name} defines no queue: {cause}"
     for manifest in manifests:
-        found, version = snapshot.definitions.get(manifest.identity), manifest.raw.get("apiVersion")
+        found, (version, kind) = snapshot.definitions.get(manifest.identity), manifest.versioned_kind
         if found and found.group and (name := found.group.priority_class) and name not in rules.classes:
             yield f'{manifest.title} names the PriorityClass "{name}", which does not exist'
-        is_read = manifest.kind == JOB_FILE or (version, manifest.kind) in PATHS
+        is_read = kind == JOB_FILE or (version, kind) in PATHS
         if not (is_read or is_workload(manifest) or has_pod_templates(manifest.raw)):
-            yield f"a {manifest.kind} of {version} plays no part in the plan"
+            yield f"a {kind} of {version} plays no part in the plan"
     if missing := {pod["spec"].get("nodeName") for pod in snapshot.pods} - {None, "", *snapshot.nodes}:
         yield f"some pods are on nodes that are not in the cluster, such as {min(missing)}"
 
@@ -66,7 +68,7 @@ class _Planning:
         self._existing: defaultdict[tuple[str, str, str], list[Object]] = defaultdict(list)
         for pod in snapshot.pods:
             metadata = pod["metadata"]
-            if pod.get("status", {}).get("phase") not in ("Succeeded", "Failed"):
+            if not has_ended(pod):
                 for owner in {owner_of(pod), ("Pod", metadata["namespace"], metadata["name"])}:
                     self._existing[owner] += [] if metadata.get("deletionTimestamp") else [pod]
 
@@ -84,6 +86,7 @@ class _Planning:
 
     def asked_jobs(self, manifests: list[Manifest]) -> dict[JobRecord, list[str]]:
         """With their workloads, in the manifests' order. A PodGroup asks about the job of its pods."""
+        self.jobs.settle_submits()
         self.jobs.add_pods(self._snapshot.pods)
         grouped = {
             key: job
@@ -107,7 +110,7 @@ class _Planning:
     def _submit(self, manifest: Manifest) -> None:
         settings = self._rules.settings
         submit = parse_submit(manifest.raw, settings.limits)
-        known = next((job for job in self.jobs.all if job.key == submit.key), None)
+        known = self.jobs.by_key.get(submit.key)
         try:
             if known and known.fingerprint != submit.fingerprint:
                 raise InvalidInput("name", f"a different job {known.key} exists", Refusal.CONFLICT)
@@ -116,8 +119,6 @@ class _Planning:
             self._leave(manifest, Outcome.REFUSED, error.reason, str(error))
             return
         self._submitted[manifest.identity] = job
-        if not known and (submit.held or submit.depends_on):
-            self._snapshot.note(f"{manifest.title} is planned as if it had no `hold` or `dependsOn`")
 
     def _create(self, workload: Workload, existing: list[Object]) -> None:
         manifest, snapshot, pods = workload.manifest, self._snapshot, workload.pods
@@ -140,8 +141,9 @@ class _Planning:
         snapshot.pods += [pod | {"spec": pod["spec"] | admitted} for pod in pods]
         for claim in workload.claims:
             snapshot.add_new_claim(claim)
-        self._pods[manifest.identity] = [*existing, *pods]
-        if cause := self.jobs.why_not_ours(first):
+        is_pinned = bool(pods and first["spec"].get("nodeName"))
+        self._pods[manifest.identity] = existing if is_pinned else [*existing, *pods]
+        if cause := _PINNED if is_pinned else self.jobs.why_not_ours(first):
             self._leave(manifest, Outcome.IGNORED, "OtherScheduler", cause)
 
     def _leave(self, manifest: Manifest, outcome: Outcome, reason: str, message: str) -> None:

@@ -1,7 +1,7 @@
 """The cluster at one moment, from the API server or from files, with the manifests' objects laid over it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from phalanx.formats import dialects, surroundings, volumes
 from phalanx.formats.dialects import Definition
@@ -71,7 +71,7 @@ class Snapshot:
     def add(self, manifests: Iterable[Manifest], *, new: bool = False) -> None:
         """Passes over the kinds that do not matter."""
         for manifest in manifests:
-            if (manifest.raw.get("apiVersion"), manifest.kind) in PATHS:
+            if manifest.versioned_kind in PATHS:
                 with manifest.blamed():
                     self._add(manifest, new)
 
@@ -99,7 +99,9 @@ class Snapshot:
             case "StorageClass":
                 self.storage_classes[name] = volumes.class_of(raw)
             case "PodDisruptionBudget":
-                self.budgets[manifest.namespace, name] = manifest
+                # `kubectl create -o yaml` writes a status of zeros, which the API server would drop.
+                applied = replace(manifest, raw=raw | {"status": {}})
+                self.budgets[manifest.namespace, name] = applied if new else manifest
             case "PriorityClass":
                 if typed(raw, _Class, "").global_default:
                     self.default_priority_class = name

@@ -18,6 +18,7 @@ from phalanx.model.queues import QueueTree
 from phalanx.model.records import JobRecord
 from phalanx.planner.jobs import Jobs
 from phalanx.planner.snapshot import Snapshot
+from phalanx.planner.workloads import has_ended
 
 
 @dataclass(slots=True)
@@ -60,8 +61,7 @@ def _foreign_pods(
     by_node = defaultdict(list)
     for pod in snapshot.pods:
         node, job = pod["spec"].get("nodeName"), jobs.by_pod.get(pod["metadata"]["uid"])
-        has_ended = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
-        if node in pools and not has_ended and (job is None or job.pool != pools[node]):
+        if node in pools and not has_ended(pod) and (job is None or job.pool != pools[node]):
             by_node[node].append(foreign_pod(pod))
     return by_node
 

@@ -116,6 +116,10 @@ def checked_pod(raw: Object) -> Object:
     return raw | {"metadata": {"uid": f"{metadata['namespace']}/{metadata['name']}"} | metadata}
 
 
+def has_ended(pod: Object) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
 def owner_of(pod: Object) -> tuple[str, str, str]:
     """The kind, namespace and name of the workload that a pod is of."""
     metadata = pod["metadata"]

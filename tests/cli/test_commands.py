@@ -94,6 +94,19 @@ def test_a_job_is_held_reprioritized_released_and_cancelled(desk):
     assert desk.job("steered")["priority"] == -5
 
 
+def test_a_pipeline_says_what_it_waits_for_and_runs_once_released(desk):
+    stages = [{"name": "prepare", "hold": True}, {"name": "report", "dependsOn": ["prepare"]}]
+    text = yaml.safe_dump_all(each | {"roles": [role(command="sleep 0")]} for each in stages)
+    flags = ("-f", "-", "--run-id", "mon", "-n", desk.namespace)
+
+    command("submit", *flags, stdin=text)
+    held, later = command("why", "prepare").out, command("why", "report").out
+    command("release", "prepare", "-n", desk.namespace)
+
+    assert ("`phalanx release`" in held, "to succeed: prepare" in later) == (True, True)
+    assert command("submit", *flags, "--wait", stdin=text).code == 0
+
+
 def test_a_change_never_guesses_among_runs(desk):
     for run in ("mon", "tue"):
         desk.submit("nightly", role(gpus=9), runId=run)

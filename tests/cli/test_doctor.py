@@ -22,18 +22,22 @@ def test_doctor_passes_a_whole_installation_and_needs_no_kubeconfig(desk, sandbo
     assert (wrong.code, results(wrong)["kubernetes"], results(wrong)["kafka"]) == (1, "failed", "failed")
 
 
-async def test_without_services_doctor_fails_and_a_submit_says_where_its_command_is(phalanx, monkeypatch):
+async def test_without_services_doctor_fails_and_no_command_waits_for_ever(phalanx, monkeypatch, tmp_path):
     monkeypatch.setattr("phalanx.adapters.commanding._NO_INTAKE_SECONDS", 0)
     config = ("--config", phalanx.config)
+    trace = tmp_path / "trace.csv"
+    trace.write_text("timestamp,duration,num_gpus,cluster\n2017-10-01 00:00:00,20,1,x\n")
 
     checked = await asyncio.to_thread(command, "doctor", "-o", "json", *config)
     sent = await asyncio.to_thread(command, "submit", "a", "--image", "i", *config)
+    replayed = await asyncio.to_thread(command, "replay", trace, *config)
 
     assert checked.code == 1
     assert {results(checked)[name] for name in ("intake", "scheduler", "binder", "observer", "nodes")} == {
         "failed"
     }
     assert (sent.code, "Kafka has the command" in sent.err) == (3, True)
+    assert (replayed.code, "nothing was sent" in replayed.err) == (3, True)
 
 
 def test_servers_that_are_away_exit_3_and_show_no_password(monkeypatch):

@@ -4,11 +4,12 @@ import asyncio
 import io
 import ssl
 import sys
+from unittest.mock import AsyncMock
 
 import pytest
 from aiohttp import web
 
-from phalanx.cli.logs import _copy
+from phalanx.cli.logs import _choose_pod, _copy
 from tests.rig.desk import command
 from tests.rig.installation import role
 
@@ -44,7 +45,8 @@ def kubelet(desk, sandbox):
 def test_logs_come_from_the_pod_that_was_asked_for_or_that_failed(desk, sandbox, kubelet):
     access = ("--kubeconfig", sandbox.kubeconfig)
     desk.submit("chatty", role("a"), role("b", 2), until={"running": 3})
-    desk.submit("crashed", role("a"), role("z", command="exit 1"), until={"state": "failed"})
+    ignored = role("a", command="exit 1", onFailure="ignore")
+    desk.submit("crashed", ignored, role("z", command="sleep 1; exit 1"), until={"state": "failed"})
     (pod,) = desk.rows("pods", 1, job="chatty", role="b", index=1)
 
     chosen = command("logs", "chatty", "--role", "b", "--index", 1, "--tail", 5, "-f", *access)
@@ -65,6 +67,15 @@ def test_it_says_why_there_are_no_logs(desk, sandbox):
 
     assert (simulated.code, "nodes are simulated and run no containers" in simulated.err) == (1, True)
     assert (unplaced.code, "its state is pending" in unplaced.err) == (1, True)
+
+
+async def test_following_waits_for_a_pod_that_joins_a_running_job():
+    job = {"job_id": 1, "namespace": "n", "name": "j", "run_id": "", "attempt": 1, "state": "running"}
+    views = AsyncMock()
+    views.jobs_named.return_value = [job]
+    views.pods.side_effect = [[{"state": state, "finished_at": None}] for state in ("starting", "running")]
+
+    assert (await _choose_pod(views, "j", None, "worker", 7, wait=True))["state"] == "running"
 
 
 def test_a_terminal_gets_no_escape_from_a_log(monkeypatch):

@@ -90,6 +90,7 @@ def test_flags_replace_what_a_file_says_in_either_spelling():
         ("-f -", "apiVersion: batch/v1\nkind: Job", "create it with kubectl"),
         ("-f - --gpus 1", JOB, "--file: describes the job"),
         ("a", "", "give -f FILE, or a NAME and --image"),
+        ("--image i -- python train.py", "", "NAME: is missing"),
         ("a --image i --time-limit 30", "", '--time-limit: "30" is not a duration'),
         ("a --image i -l x", "", '--label: "x" is not KEY=VALUE'),
     ],
@@ -99,6 +100,17 @@ def test_a_bad_job_exits_2_with_its_place_and_cause(arguments, text, error):
 
     assert (result.code, result.out) == (2, "")
     assert error in result.err
+
+
+@pytest.mark.parametrize("verb", ["jobs", "cancel"])
+@pytest.mark.parametrize(
+    ("selector", "error"),
+    [("a=1,a=2", "gives a two values"), ("a!=1", '"a!" is not a valid key'), ("a==1", '"=1" is not a label')],
+)
+def test_labels_that_no_job_could_have_are_refused(verb, selector, error):
+    result = command(verb, "-l", selector)
+
+    assert (result.code, error in result.err) == (2, True)
 
 
 def test_with_no_config_and_no_sandbox_it_says_what_to_do(monkeypatch):
@@ -118,6 +130,12 @@ def test_csv_holds_no_formula_and_keeps_negative_numbers(capsys):
     assert [row["text"] for row in rows[:6]] == ["'=1+1", "'+1", "'-1", "'@SUM(A1)", "' =1", "'\\t=1"]
     assert [row["priority"] for row in rows] == ["-1"] * len(HOSTILE)
     assert '"x;=1"' in out
+
+
+def test_yaml_quotes_text_that_any_reader_would_take_for_a_number(capsys):
+    print_records([{"rate": "1e-3", "run": "08", "name": "1e", "priority": 8, "share": 0.5}], Output.YAML)
+
+    assert capsys.readouterr().out == "- rate: '1e-3'\n  run: '08'\n  name: 1e\n  priority: 8\n  share: 0.5\n"
 
 
 @pytest.mark.parametrize("output", list(Output))

@@ -14,11 +14,11 @@ from phalanx.cli.naming import (
     LabelOption,
     NamespaceOption,
     TopicOption,
-    labels_of,
+    selector_of,
     split_name,
 )
 from phalanx.cli.options import ConfigOption
-from phalanx.cli.printing import Output, OutputOption, note, print_records, printable
+from phalanx.cli.printing import Output, OutputOption, note, print_records, say
 from phalanx.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def cancel(
     """Stop jobs, by name or by labels."""
     if bool(jobs) == bool(label):
         raise InvalidInput("", "give either the jobs' names or --label")
-    _Change("cancel", jobs or (), namespace, {"labels": labels_of(label)}).make(output, topic, config)
+    _Change("cancel", jobs or (), namespace, {"labels": selector_of(label)}).make(output, topic, config)
 
 
 def reprioritize(
@@ -94,7 +94,7 @@ class _Change:
             elif output is Output.TABLE:
                 done = self.verb == "cancel" and answer["type"] == "accepted" and self.jobs
                 subject = key_of(answer) if self.jobs else answer["namespace"]
-                print(printable(f"{subject} cancelled" if done else f"{subject}: {answer['message']}"))
+                say(f"{subject} cancelled" if done else f"{subject}: {answer['message']}")
         if output is not Output.TABLE:
             print_records(answers, output)
         if reasons := {answer["reason"] for answer in answers if answer["type"] == "rejected"}:

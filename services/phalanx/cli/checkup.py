@@ -16,6 +16,7 @@ from phalanx.formats.names import dns_label
 from phalanx.model.errors import InvalidInput, Unavailable
 
 OK, WARNING, FAILED = "ok", "warning", "failed"
+SERVICES = ("intake", "scheduler", "binder", "observer")
 _FRONT = 100
 
 
@@ -57,7 +58,7 @@ async def _installation(settings: Settings, views: Views) -> list[Finding]:
         return [Finding("postgres", FAILED, f"cannot reach {error}")]
     return [
         Finding("postgres", OK, f"the views in the schema {settings.postgres.view_schema} can be read"),
-        *(_service(name, workers, pools) for name in ("intake", "scheduler", "binder", "observer")),
+        *(_service(name, workers, pools) for name in SERVICES),
         _nodes(nodes),
         _stuck([job for job in front if job["reason"] in HOPELESS]),
         _rejections(rejections),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from phalanx.cli.connecting import with_views
 from phalanx.cli.naming import JobArgument, NamespaceOption, split_name
 from phalanx.cli.options import ConfigOption
-from phalanx.cli.printing import Output, OutputOption, print_fields, print_record, print_table, printable
+from phalanx.cli.printing import Output, OutputOption, print_fields, print_record, print_table, say
 
 if TYPE_CHECKING:
     from phalanx.adapters.postgres.views import Row, Views
@@ -35,7 +35,7 @@ def why(
     hint = advice(found["reason"]) if found["state"] in ("pending", "starting", "failed") else ""
     if not has_scheduler and found["state"] == "pending":
         hint = f"No scheduler works for the pool {found['pool']}; run `phalanx doctor`."
-    print(printable(f"{key_of(found)}: {found['state']}"))
+    say(f"{key_of(found)}: {found['state']}")
     print_fields(_status(found, now) | {"Pods": _pod_counts(found), "Hint": hint})
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from phalanx.cli.connecting import with_views
-from phalanx.cli.naming import LabelOption, labels_of
+from phalanx.cli.naming import LabelOption, selector_of
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Listing, Output, OutputOption, Table, note
 from phalanx.model.records import JobState
@@ -22,7 +22,9 @@ _HEADERS = ("NAMESPACE", "NAME", "QUEUE", "USER", "PRIORITY", "STATE", "PODS", "
 
 
 def jobs(
-    text: Annotated[str | None, Argument(help="A part of the name, or a whole run id.")] = None,
+    text: Annotated[
+        str | None, Argument(help="A part of the name, or a whole user, namespace, queue or run id.")
+    ] = None,
     state: Annotated[list[JobState] | None, Option("--state", "-s", help="Repeatable.")] = None,
     namespace: Annotated[
         str | None, Option("--namespace", "-n", metavar="NAME", help="Default: all.")
@@ -43,7 +45,7 @@ def jobs(
     """List jobs, newest first."""
     from phalanx.adapters.postgres.views import JobFilter
 
-    wanted = JobFilter([each.value for each in state or ()], namespace, queue, user, labels_of(label), text)
+    wanted = JobFilter([each.value for each in state or ()], namespace, queue, user, selector_of(label), text)
     if watch:
         with_views(config, lambda _, views: _watch(views, wanted, limit or _FOR_PEOPLE, output))
     elif output is Output.TABLE:

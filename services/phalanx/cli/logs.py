@@ -12,7 +12,8 @@ from phalanx.cli.connecting import with_views
 from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
 from phalanx.cli.naming import JobArgument, NamespaceOption, split_name
 from phalanx.cli.options import ConfigOption
-from phalanx.cli.printing import note, printable
+from phalanx.cli.printing import note
+from phalanx.formats.text import escaped
 from phalanx.model.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -88,8 +89,11 @@ async def _choose_pod(
         ran = [pod for pod in pods if pod["state"] in ("running", "succeeded", "failed")]
         failed = [pod for pod in ran if pod["state"] == "failed" and pod["attempt"] == job["attempt"]]
         if failed and job["state"] == "failed":
-            return min(failed, key=lambda pod: pod["finished_at"])
-        starts_yet = wait and job["state"] in ("pending", "starting")
+            # A pod that was ignored or replaced may have failed before the one that the message names.
+            words = job["message"].split()
+            return min(failed, key=lambda pod: (pod["name"] not in words, pod["finished_at"]))
+        joins = job["state"] == "running" and not ran and any(pod["finished_at"] is None for pod in pods)
+        starts_yet = wait and (joins or job["state"] in ("pending", "starting"))
         if ran and not starts_yet:
             return (live or ran)[0]
         if not starts_yet:
@@ -105,7 +109,7 @@ async def _copy(chunks: AsyncIterator[bytes]) -> None:
     async for chunk in chunks:
         if sys.stdout.isatty():
             sys.stdout.write(
-                _CONTROL.sub(lambda found: printable(found[0]), _COLOUR.sub("", decoder.decode(chunk)))
+                _CONTROL.sub(lambda found: escaped(found[0]), _COLOUR.sub("", decoder.decode(chunk)))
             )
         else:
             sys.stdout.buffer.write(chunk)

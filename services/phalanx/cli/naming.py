@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from phalanx.cli.connecting import with_views
+from phalanx.formats.names import check_labels
 from phalanx.model.errors import InvalidInput, Unavailable
 
 
@@ -44,16 +45,26 @@ def split_name(job: str, namespace: str | None) -> tuple[str, str | None, str | 
     return name, prefix or namespace, run_id if at else None
 
 
-def pairs(texts: Sequence[str] | None, flag: str) -> dict[str, str]:
-    found = {}
+def pairs(texts: Sequence[str] | None, flag: str) -> list[tuple[str, str]]:
+    found = []
     for text in texts or ():
         key, equals, value = text.partition("=")
         if not (key and equals):
             raise InvalidInput(flag, f'"{text}" is not KEY=VALUE')
-        found[key] = value
+        found.append((key, value))
     return found
 
 
-def labels_of(texts: Sequence[str] | None) -> dict[str, str]:
+def labels_of(texts: Sequence[str] | None) -> list[tuple[str, str]]:
     """As in kubectl, one flag may hold several, with commas."""
     return pairs([part for text in texts or () for part in text.split(",")], "--label")
+
+
+def selector_of(texts: Sequence[str] | None) -> dict[str, str]:
+    """Refuses what no job could match, such as `a!=b`, or two values of one label."""
+    wanted: dict[str, str] = {}
+    for key, value in labels_of(texts):
+        if wanted.setdefault(key, value) != value:
+            raise InvalidInput("--label", f"gives {key} two values, and a job must have all the labels")
+    check_labels(wanted, "--label")
+    return wanted

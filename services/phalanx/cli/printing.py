@@ -8,13 +8,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
 from enum import StrEnum
+from functools import cache
 from typing import Annotated, Any
 
 import typer
 
+from phalanx.formats.text import escaped
+
 Record = Mapping[str, Any]
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NUMBER = re.compile(r"(?:[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?|0o[0-7]+)$")
 
 
 class Output(StrEnum):
@@ -27,14 +31,12 @@ class Output(StrEnum):
 OutputOption = Annotated[Output, typer.Option("--output", "-o", help="The format.")]
 
 
-def printable(value: object) -> str:
-    """One line, with control characters and direction marks spelt out."""
-    text = str(value)
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+def say(text: str) -> None:
+    print(escaped(text), flush=True)
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(escaped(text), file=sys.stderr, flush=True)
 
 
 class Table:
@@ -48,7 +50,7 @@ class Table:
         from rich.cells import cell_len
 
         lines = self._unprinted + [
-            ["-" if cell in (None, "") else printable(cell) for cell in row] for row in rows
+            ["-" if cell in (None, "") else escaped(str(cell)) for cell in row] for row in rows
         ]
         self._unprinted = []
         for line in lines:
@@ -72,7 +74,7 @@ def print_fields(fields: Mapping[str, object]) -> None:
     shown = {name: value for name, value in fields.items() if value not in (None, "")}
     width = max(map(len, shown)) + 2
     for name, value in shown.items():
-        print(f"{name + ':':{width}}{printable(value)}")
+        print(f"{name + ':':{width}}{escaped(str(value))}")
 
 
 class Listing:
@@ -136,12 +138,21 @@ def _csv_cell(value: object) -> object:
     if isinstance(value, dict | list | bool):
         return json.dumps(value)
     if isinstance(value, str):
-        return ("'" if _FORMULA.match(value) else "") + printable(value)
+        return ("'" if _FORMULA.match(value) else "") + escaped(value)
     return value
 
 
 def _yaml(value: object) -> str:
     import yaml
 
-    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-    return yaml.dump(value, Dumper=dumper, sort_keys=False, width=1000)
+    return yaml.dump(value, Dumper=_dumper(), sort_keys=False, width=1000)
+
+
+@cache
+def _dumper() -> Any:
+    """Also quotes text such as `1e-3` and `08`, which is a number to readers of YAML 1.2."""
+    import yaml
+
+    dumper: Any = type("Dumper", (getattr(yaml, "CSafeDumper", yaml.SafeDumper),), {})
+    dumper.add_implicit_resolver("tag:yaml.org,2002:float", _NUMBER, list("-+.0123456789"))
+    return dumper

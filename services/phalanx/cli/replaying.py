@@ -14,7 +14,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from phalanx.adapters.commanding import Command, Commander, commanding
+from phalanx.adapters.following import through_outages
 from phalanx.adapters.postgres.views import ENDED, Row, Views
+from phalanx.cli.checkup import SERVICES
 from phalanx.config.settings import Settings
 from phalanx.formats.advice import HOPELESS
 from phalanx.formats.philly import GPU, PhillyRow
@@ -38,6 +40,11 @@ class Replay:
         self._sent = 0
 
     async def run(self, settings: Settings) -> Row:
+        running = {worker["service"] for worker in await self._views.workers()}
+        if missing := [name for name in SERVICES if name not in running]:
+            raise Unavailable(
+                ", ".join(missing), "none is running, so nothing was sent; run `phalanx doctor`"
+            )
         queues = await self._leaf_queues(settings)
         began = time.monotonic()
         async with commanding(settings, self._views) as commander:
@@ -104,7 +111,7 @@ class Replay:
         with _progress(total) as show:
             while True:
                 began = time.monotonic()
-                groups = await self._groups()
+                groups = await through_outages(self._groups)
                 counts = _counts(groups)
                 ended = sum(counts[outcome] for outcome in _OUTCOMES)
                 hopeless = sum(

@@ -1,5 +1,6 @@
 """`phalanx submit`."""
 
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -9,7 +10,7 @@ from typer import Argument, Exit, Option
 from phalanx.cli.connecting import config_file, with_views
 from phalanx.cli.naming import LabelOption, NamespaceOption, TopicOption, labels_of, pairs
 from phalanx.cli.options import ConfigOption
-from phalanx.cli.printing import Output, OutputOption, note, print_records, printable
+from phalanx.cli.printing import Output, OutputOption, note, print_records, say
 from phalanx.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -72,11 +73,14 @@ def submit(
             "replicas": replicas,
             "command": command,
             "requests": requests,
-            "env": pairs(env, "--env"),
+            "env": dict(pairs(env, "--env")),
         }
     )
     if files and (name or role):
         raise InvalidInput("--file", "describes the job, so leave out its name, command and the pods' flags")
+    # The parser drops the `--`, and would take the command's first word for the name.
+    if command and sys.argv[-len(command) - 2 :] == ["--", name, *command]:
+        raise InvalidInput("NAME", "is missing; write it before the -- and the command")
     if not files and not (name and image):
         raise InvalidInput("", "give -f FILE, or a NAME and --image")
     if wait and dry_run:
@@ -90,7 +94,7 @@ def submit(
         "timeLimitSeconds": None if time_limit is None else seconds_of(time_limit, "--time-limit"),
         "retries": retries,
         "framework": framework,
-        "labels": labels_of(label),
+        "labels": dict(labels_of(label)),
     }
     of_flags = iter([("", {"name": name, "roles": [{"name": "worker"} | role]})])
     limits = load_settings(config_file(config)).limits
@@ -127,7 +131,7 @@ async def _submit(
         if answer["type"] == "rejected":
             note(f"error: {key} was rejected ({answer['reason']}): {answer['message']}")
         elif output is Output.TABLE:
-            print(printable(f"{key} {_outcome(answer)}"), flush=True)
+            say(f"{key} {_outcome(answer)}")
     job_ids = [answer["job_id"] for answer in answers if answer["type"] != "rejected"]
     succeeded = await _wait(views, job_ids) if wait else True
     if output is not Output.TABLE:

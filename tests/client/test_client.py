@@ -1,6 +1,7 @@
 """The public client, with a login that has only the reader role."""
 
 import asyncio
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -38,6 +39,7 @@ def test_events_follow_a_job_to_its_end(client, job):
     assert (ended.state, ended.finished_at) == ("succeeded", events[-1].at)
     assert client.submit(job("followed", replicas=2, command="sleep 0.5")) == ended == client.cancel(ended)
     assert client.job("followed", namespace=ended.namespace) == ended
+    assert client.wait(submitted, timeout_seconds=0) == ended
 
 
 def test_a_job_outlasts_a_timeout_and_another_thread_can_cancel_it(client, job):
@@ -90,6 +92,17 @@ def test_closing_ends_the_calls_of_other_threads(client, job):
         client.close()
         with pytest.raises(PhalanxError, match="closed"):
             waiting.result()
+
+
+def test_a_forked_process_gets_an_error_and_leaves_the_client_open(client, job, monkeypatch):
+    child = os.getpid() + 1
+    with monkeypatch.context() as forked:
+        forked.setattr(os, "getpid", lambda: child)
+        with pytest.raises(PhalanxError, match="a Client in each process"):
+            client.submit(job("forked"))
+        client.close()
+
+    assert client.submit(job("forked")).name == "forked"
 
 
 def test_a_bad_config_and_missing_views_are_its_own_errors(desk, tmp_path, monkeypatch):

@@ -21,6 +21,8 @@ from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
 
 T = TypeVar("T")
 
+_FIRST_LOOK_SECONDS = 5
+
 
 class Client:
     """Sends commands to Kafka and reads the views. Threads may share one. Close it, or use `with`."""
@@ -33,6 +35,7 @@ class Client:
             raise PhalanxError(str(error)) from None
         self._stack = AsyncExitStack()
         self._closed = False
+        self._pid = os.getpid()
         self._lock = threading.Lock()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="phalanx-client", daemon=True)
@@ -58,8 +61,15 @@ class Client:
         """The job once it has succeeded, failed or been cancelled. Raises TimeoutError, and it runs on."""
 
         async def ended() -> Row:
-            async with asyncio.timeout(timeout_seconds):
-                return [row async for row in follow_jobs(self._views, [job.job_id])][-1]
+            deadline = None if timeout_seconds is None else self._loop.time() + timeout_seconds
+            # However short the timeout, there is one look, so a job that has ended is returned.
+            first = None if timeout_seconds is None else max(timeout_seconds, _FIRST_LOOK_SECONDS)
+            rows = []
+            async with asyncio.timeout(first) as timeout:
+                async for row in follow_jobs(self._views, [job.job_id]):
+                    rows.append(row)
+                    timeout.reschedule(deadline)
+            return rows[-1]
 
         return _as(Job, self._call(ended))
 
@@ -75,6 +85,8 @@ class Client:
             yield _as(Event, row)
 
     def close(self) -> None:
+        if os.getpid() != self._pid:
+            return
         with self._lock:
             if self._closed:
                 return
@@ -121,6 +133,8 @@ class Client:
         async def run() -> T:
             return await work()
 
+        if os.getpid() != self._pid:
+            raise PhalanxError("the client's thread does not outlast a fork; make a Client in each process")
         with self._lock:
             if self._closed:
                 raise PhalanxError("the client is closed")

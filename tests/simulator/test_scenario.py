@@ -2,12 +2,13 @@ import pytest
 import yaml
 
 from phalanx.config.loading import load_settings
+from phalanx.formats.documents import parse_document
 from phalanx.model.cluster import ForeignPod
 from phalanx.model.errors import InvalidInput
 from phalanx.model.policy import BackfillMode
 from phalanx.model.resources import MAX_AMOUNT
 from phalanx.model.shapes import Taint
-from phalanx.simulator.cluster import read_cluster
+from phalanx.simulator.cluster import parse_cluster
 from phalanx.simulator.scenario import read_scenario
 
 SCENARIO = """
@@ -40,8 +41,8 @@ def saved(tmp_path):
     return saved
 
 
-def test_a_node_group_becomes_nodes_with_hostnames_slots_and_foreign_pods(saved):
-    first, second, old = read_cluster(saved(SCENARIO)).nodes
+def test_a_node_group_becomes_nodes_with_hostnames_slots_and_foreign_pods():
+    first, second, old = parse_cluster(parse_document(SCENARIO, "s")).nodes
     assert (first.name, second.name, old.name) == ("gpu-0", "gpu-1", "old")
     assert dict(first.allocatable) == {"cpu": 1500, "memory": MAX_AMOUNT, "pods": 110}
     assert dict(second.labels) == {"cuda": "12.10", "kubernetes.io/hostname": "gpu-1"}
@@ -51,7 +52,7 @@ def test_a_node_group_becomes_nodes_with_hostnames_slots_and_foreign_pods(saved)
 
 
 def test_a_clusters_config_can_be_written_as_a_config_file(saved):
-    cluster = read_cluster(saved(SCENARIO))
+    cluster = parse_cluster(parse_document(SCENARIO, "s"))
     settings = load_settings(saved(yaml.safe_dump(cluster.config_document)), {})
     assert (settings.scheduling, settings.queues) == (cluster.policy, cluster.queues)
     assert (cluster.policy.backfill.mode, cluster.queues.min("org")) == (BackfillMode.SAFE, {"cpu": 10**6})
@@ -69,6 +70,11 @@ def test_jobs_arrive_by_time_then_in_the_order_of_the_file(saved):
     assert (b.runtime_seconds, late.runtime_seconds, late.depends_on, late.held) == (None, 60, ("b",), True)
     assert (late.job.queue, late.job.priority, late.job.time_limit_seconds) == ("lab", 3, 90)
     assert late.termination_seconds == late.job.gang.roles[0].grace_seconds == 7
+
+
+def test_jobs_of_different_runs_make_no_cycle(saved):
+    jobs = f"[{{name: a, runId: 1, dependsOn: [b], {ROLES}}}, {{name: b, runId: 2, dependsOn: [a], {ROLES}}}]"
+    assert [each.run_id for each in read_scenario(saved(f"{NODES}jobs: {jobs}")).arrivals] == ["1", "2"]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +100,7 @@ def test_jobs_arrive_by_time_then_in_the_order_of_the_file(saved):
         (NODES + f"jobs: [{{name: a, queue: x, {ROLES}}}]", r'jobs\[0\].queue: "x" is not a queue'),
         (
             NODES + f"queues: [{{name: x, parent: default}}]\njobs: [{{name: a, {ROLES}}}]",
-            "jobs.* is a parent",
+            "jobs.* has queues below it",
         ),
         (NODES + f"jobs: [&j {{name: a, {ROLES}}}, *j]", r"jobs\[1\].name: .* given twice"),
         (

@@ -19,7 +19,7 @@ _NONE: Mapping[str, Any] = {}
 def check_submit(submit: Submit, settings: Settings, queues: QueueTree, topic: IntakeTopic | None) -> Submit:
     """The job as it is to be stored: one with no time limit gets its queue's maximum."""
     check_topic(topic, submit.key.namespace, submit.queue)
-    _check_queue(submit.queue, queues)
+    check_queue(submit.queue, queues)
     rules = settings.rules(submit.queue)
     _check_namespace(submit.key.namespace, submit.queue, rules, settings)
     check_priority(submit.priority, submit.queue, settings)
@@ -57,7 +57,7 @@ def is_system_namespace(namespace: str) -> bool:
     return namespace.startswith("kube-")
 
 
-def _check_queue(queue: str, queues: QueueTree) -> None:
+def check_queue(queue: str, queues: QueueTree) -> None:
     if queues.is_leaf(queue):
         return
     if queue in queues:

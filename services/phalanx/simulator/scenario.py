@@ -6,22 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from phalanx.config.settings import Limits
+from phalanx.contract.guards import check_queue
 from phalanx.contract.submits import parse_submit
 from phalanx.formats.documents import read_document
-from phalanx.formats.records import (
-    as_mapping,
-    build,
-    camel_case,
-    check_range,
-    closest,
-    inside,
-    keys_of,
-    suggestion,
-)
+from phalanx.formats.records import as_mapping, build, camel_case, check_range, closest, inside, keys_of
 from phalanx.model.commands import JobKey, Submit
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs import Gang, Job
-from phalanx.model.queues import QueueTree
 from phalanx.simulator.cluster import Cluster, parse_cluster
 from phalanx.simulator.workload import Arrival, Workload
 
@@ -57,7 +48,7 @@ def _arrivals(jobs: list[Any], cluster: Cluster) -> list[Arrival]:
             submit, timing = _parse_job(as_mapping(written, ""))
             if submit.key in arrivals:
                 raise InvalidInput("name", f"the job {submit.key} is given twice")
-            _check_queue(submit.queue, cluster.queues)
+            check_queue(submit.queue, cluster.queues)
         roles = tuple(replace(role, grace_seconds=timing.termination_seconds) for role in submit.gang.roles)
         gang = replace(submit.gang, roles=roles)
         job = Job(
@@ -72,7 +63,7 @@ def _arrivals(jobs: list[Any], cluster: Cluster) -> list[Arrival]:
             owner=submit.owner,
         )
         arrivals[submit.key] = Arrival(
-            job, timing.runtime, timing.termination_seconds, submit.depends_on, submit.held
+            job, timing.runtime, timing.termination_seconds, submit.depends_on, submit.held, submit.key.run_id
         )
     return list(arrivals.values())
 
@@ -101,23 +92,16 @@ def _parse_job(written: dict[str, Any]) -> tuple[Submit, _Timing]:
         raise
 
 
-def _check_queue(queue: str, queues: QueueTree) -> None:
-    if queue not in queues:
-        raise InvalidInput("queue", f'"{queue}" is not a queue; {suggestion(queue, queues.queues)}')
-    if not queues.is_leaf(queue):
-        raise InvalidInput("queue", f'"{queue}" is a parent; {suggestion("", queues.children(queue))}')
-
-
 def _refuse_cycles(arrivals: list[Arrival]) -> None:
-    order: graphlib.TopologicalSorter[tuple[str, str]] = graphlib.TopologicalSorter()
+    order: graphlib.TopologicalSorter[JobKey] = graphlib.TopologicalSorter()
     places = {}
     for i, arrival in enumerate(arrivals):
-        job = arrival.job
-        places[job.namespace, job.name] = i
-        order.add((job.namespace, job.name), *((job.namespace, name) for name in arrival.depends_on))
+        key = JobKey(arrival.job.namespace, arrival.job.name, arrival.run_id)
+        places[key] = i
+        order.add(key, *(replace(key, name=name) for name in arrival.depends_on))
     try:
         order.prepare()
     except graphlib.CycleError as error:
         cycle = error.args[1][::-1]
-        names = " > ".join(name for _, name in cycle)
+        names = " > ".join(key.name for key in cycle)
         raise InvalidInput(f"jobs[{places[cycle[0]]}].dependsOn", f"is a cycle: {names}") from None

@@ -19,6 +19,8 @@ class Arrival:
     """How long an evicted pod keeps its room. The readers make it each role's `grace_seconds` too."""
     depends_on: tuple[str, ...] = ()
     held: bool = False
+    run_id: str = ""
+    """`depends_on` names jobs of the same namespace and run."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -81,6 +81,16 @@ def test_the_table_has_a_row_per_queue_and_says_why_a_job_still_waits(run, scena
     assert "cluster's cpu" in out and "huge (TooLarge): " in out
 
 
+def test_a_job_that_runs_on_a_cordoned_node_is_measured(run, scenario):
+    scenario.write_text("""
+        nodes: [{name: n, allocatable: {cpu: 4}, unschedulable: true}]
+        jobs:
+          - {name: a, runtime: 5, roles: [{name: w, requests: {cpu: 1}, tolerations: [{operator: Exists}]}]}
+    """)
+    result = json.loads(run(scenario, "-o", "json")[1])
+    assert (result["jobs"][0]["finishAt"], result["summary"]["utilization"]) == (5, 0)
+
+
 def test_a_teams_name_stays_text_in_the_table_and_the_picture(run, tmp_path):
     team = r"[/x]$\no$"
     (tmp_path / "t.csv").write_text(f"timestamp,duration,num_gpus,cluster\n2020-01-01,5,1,{team}\n")

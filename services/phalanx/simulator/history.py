@@ -44,7 +44,7 @@ class History:
         """The one of which jobs used the largest part. Pod slots count only if nothing else was used."""
         used: dict[str, float] = defaultdict(float)
         for change, resource, amount in self._amounts():
-            used[resource] += amount * self._part_after(change.at, ended_at) / self.capacity[resource]
+            used[resource] += self._of_cluster(resource, amount * self._part_after(change.at, ended_at))
         return max(sorted(used.keys() - {PODS}), key=used.__getitem__, default=PODS)
 
     def use(self, resource: str) -> dict[str, Steps]:
@@ -58,8 +58,9 @@ class History:
     def utilization(self, resource: str, ended_at: float) -> dict[str, float]:
         """By queue: its part of the cluster, as the mean from the first arrival to the end."""
         return {
-            queue: sum(amount * self._part_after(at, ended_at) for at, amount in steps)
-            / self.capacity[resource]
+            queue: self._of_cluster(
+                resource, sum(step * self._part_after(at, ended_at) for at, step in steps)
+            )
             for queue, steps in self.use(resource).items()
         }
 
@@ -82,6 +83,10 @@ class History:
         for change in self._changes:
             for resource, amount in change.job.gang.role(change.role).shape.requests:
                 yield change, resource, amount * change.pods
+
+    def _of_cluster(self, resource: str, amount: float) -> float:
+        """Only cordoned nodes may have the resource, for pods that tolerate the cordon."""
+        return amount / capacity if (capacity := self.capacity[resource]) else 0
 
     def _part_after(self, at: float, ended_at: float) -> float:
         """A run of one instant is measured by the state that it leaves."""

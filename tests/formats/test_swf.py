@@ -1,10 +1,8 @@
-import gzip
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phalanx.formats.swf import SwfLog, SwfRow, parse_swf, read_swf
+from phalanx.formats.swf import SwfLog, SwfRow, parse_swf
 from phalanx.model.errors import InvalidInput
 
 HEADER = "; MaxProcs: 8\n"
@@ -18,9 +16,8 @@ BODY = line(1, 5, 7.5, 2, 4, 60, user=3) + line(2, 9, 100, 2, limit=30)
 LOG = SwfLog(8, [SwfRow("job-1", 5, 7.5, 60, 4, "3"), SwfRow("job-2", 9, 30, 30, 2, "")], 0)
 
 
-def test_the_request_gives_the_pods_and_the_limit_cuts_the_run(tmp_path):
-    (tmp_path / "log.swf.gz").write_bytes(gzip.compress((HEADER + BODY).encode()))
-    assert read_swf(tmp_path / "log.swf.gz") == LOG
+def test_the_request_gives_the_pods_and_the_limit_cuts_the_run():
+    assert parse_swf(HEADER + BODY, "f") == LOG
 
 
 def test_a_job_with_no_limit_has_its_run_time():

@@ -1,4 +1,4 @@
-"""The views' amounts and times as people read them, alike on the command line and in the dashboard."""
+"""Amounts and times as people read them, alike on the command line and in the dashboard."""
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -9,7 +9,7 @@ from phalanx.model.resources import CPU, PODS
 
 Number = float | Decimal
 
-_SPANS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
+_SPANS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
 
 def number(value: Number) -> str:
@@ -47,8 +47,19 @@ def duration(seconds: float) -> str:
     for unit, size in _SPANS:
         count, left = divmod(left, size)
         if count or parts:
-            parts.append(f"{count}{unit}" if count else "")
+            parts.append(f"{count}{unit[0]}" if count else "")
     return "".join(parts[:2]) or "0s"
+
+
+def decimal_duration(seconds: float) -> str:
+    """In one unit, for statistics, where a mean of 0.4 s must not read as none."""
+    unit, size = time_unit(seconds)
+    return f"{seconds / size:,.{0 if seconds >= 100 * size else 1}f}".removesuffix(".0") + f" {unit}"
+
+
+def time_unit(seconds: float) -> tuple[str, int]:
+    """The largest unit of which there are at least two, with its seconds."""
+    return next(((unit, size) for unit, size in _SPANS if seconds >= 2 * size), _SPANS[-1])
 
 
 def timestamp(at: datetime) -> str:

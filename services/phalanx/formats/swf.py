@@ -4,9 +4,8 @@ import io
 import math
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
-from phalanx.formats.text import at_line, quoted, read_text
+from phalanx.formats.text import at_line, quoted
 from phalanx.model.errors import InvalidInput
 
 _FIELDS = 18
@@ -36,10 +35,6 @@ class SwfLog:
     """By time. Ties keep the order of the file."""
     skipped: int
     """Rows with no processors, no run time, or more processors than the machine."""
-
-
-def read_swf(path: Path, limit: int | None = None) -> SwfLog:
-    return parse_swf(read_text(path), str(path), limit)
 
 
 def parse_swf(text: str, source: str, limit: int | None = None) -> SwfLog:

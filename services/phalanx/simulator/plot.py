@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
+from phalanx.formats.display import time_unit
 from phalanx.model.quantities import is_bytes
 from phalanx.model.resources import in_units
 from phalanx.simulator.history import History, Steps
 from phalanx.simulator.outcome import Outcome
-from phalanx.simulator.table_output import time_unit
 
 _SLICES = 800
 _COLORS = [matplotlib.colormaps["tab20"](i) for i in (*range(0, 20, 2), *range(1, 20, 2))]

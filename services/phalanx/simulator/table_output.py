@@ -7,6 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from phalanx.formats.display import decimal_duration
 from phalanx.simulator.measures import Figures, Measures
 from phalanx.simulator.outcome import Outcome
 
@@ -46,12 +47,6 @@ def print_table(outcome: Outcome, measures: Measures) -> None:
         print("  ... -o json lists them all")
 
 
-def time_unit(seconds: float) -> tuple[str, int]:
-    """The largest unit of which there are at least two, with its seconds."""
-    units = (("d", 86400), ("h", 3600), ("min", 60))
-    return next(((name, size) for name, size in units if seconds >= 2 * size), ("s", 1))
-
-
 def _cells(figures: Figures) -> list[str]:
     slowdown = figures.mean_bounded_slowdown
     return [
@@ -67,7 +62,4 @@ def _cells(figures: Figures) -> list[str]:
 
 
 def _duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "-"
-    name, size = time_unit(seconds)
-    return f"{seconds / size:,.{0 if seconds >= 100 * size else 1}f}".removesuffix(".0") + f" {name}"
+    return "-" if seconds is None else decimal_duration(seconds)

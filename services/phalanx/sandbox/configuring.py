@@ -1,13 +1,12 @@
 """Writes what users and services find a sandbox by: its config file and its `bin` folder."""
 
-import json
-from importlib.util import find_spec
 from typing import Any
 
 import yaml
 
 from phalanx.config.loading import load_settings
-from phalanx.formats.documents import read_document
+from phalanx.contract.values import plain
+from phalanx.formats.documents import MAX_DEPTH, read_document
 from phalanx.model.policy import Policy
 from phalanx.sandbox import downloads
 from phalanx.sandbox.credentials import services_kubeconfig
@@ -31,7 +30,7 @@ def configure(folder: Folder, memory: Memory, scenario: Document | None) -> Addr
         kubeconfig=str(folder.kubeconfig),
         config=str(folder.config),
         bin=str(folder.bin),
-        web=f"http://{HOST}:{ports['dashboard']}" if find_spec("phalanx.web") else None,
+        web=f"http://{HOST}:{ports['dashboard']}",
     )
     _write_config(
         folder,
@@ -55,7 +54,7 @@ def _write_config(folder: Folder, scenario: Document | None, addresses: Document
     written: Document = {}
     if scenario is None and folder.config.exists():
         load_settings(folder.config, {})
-        written = json.loads(json.dumps(read_document(folder.config) or {}))
+        written = plain(read_document(folder.config) or {}, MAX_DEPTH)
     config = addresses | (scenario or written)
     for section, keys in addresses.items():
         config[section] = (config[section] or {}) | keys

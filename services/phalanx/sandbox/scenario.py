@@ -1,16 +1,18 @@
 """Turns a simulator's scenario into a config file's keys and Kubernetes objects."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from phalanx.adapters.kubernetes.client import Object
-from phalanx.formats.documents import read_document
+from phalanx.contract.requests import needs_limit
+from phalanx.contract.values import plain
+from phalanx.formats.documents import MAX_DEPTH, read_document
+from phalanx.formats.records import inside
 from phalanx.model.cluster import Node
 from phalanx.model.quantities import format_quantity
 from phalanx.model.resources import PODS
-from phalanx.simulator.cluster import read_cluster
+from phalanx.simulator.cluster import parse_cluster
 
 FOREIGN_NAMESPACE = "foreign"
 
@@ -23,9 +25,12 @@ class Scenario:
 
 
 def read_scenario(path: Path) -> Scenario:
-    cluster = read_cluster(path)
+    document = read_document(path)
+    with inside(str(path), ": "):
+        cluster = parse_cluster(document)
+        foreign_pods = plain(document.get("foreignPods") or [], MAX_DEPTH, "foreignPods")
     objects = {f"/api/v1/nodes/{node.name}": _node(node) for node in cluster.nodes}
-    for index, entry in enumerate(json.loads(json.dumps(read_document(path).get("foreignPods") or []))):
+    for index, entry in enumerate(foreign_pods):
         pod = _foreign_pod(f"foreign-{index}", entry)
         objects[f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/foreign-{index}"] = pod
     return Scenario(cluster.config_document, objects)
@@ -67,6 +72,6 @@ def _container(name: str, written: Object) -> Object:
     """Adds what Kubernetes demands and a scenario may leave out."""
     resources = written.get("resources") or {}
     requests = resources.get("requests") or {}
-    exact = {key: amount for key, amount in requests.items() if "/" in key or key.startswith("hugepages-")}
+    exact = {key: amount for key, amount in requests.items() if needs_limit(key)}
     limits = exact | (resources.get("limits") or {})
     return {"name": name, "image": "pause"} | written | {"resources": resources | {"limits": limits}}

@@ -4,7 +4,6 @@ import asyncio
 import sys
 from collections.abc import Callable, Coroutine
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 from phalanx.adapters.kafka.topics import ensure_topics
@@ -18,7 +17,7 @@ from phalanx.sandbox.folder import Folder, Memory
 from phalanx.sandbox.ports import block
 from phalanx.sandbox.processes import Launch, find, serve
 
-SERVICES = ("intake", "scheduler", "binder", "observer", *(["web"] if find_spec("phalanx.web") else []))
+SERVICES = ("intake", "scheduler", "binder", "observer", "web")
 
 _PYTHON = (sys.executable, "-P", "-m")
 

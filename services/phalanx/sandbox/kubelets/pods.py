@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
 
 from phalanx.adapters.kubernetes.client import Object
 from phalanx.formats.pods import pod_requests
+from phalanx.formats.sightings import seconds_of
 from phalanx.model.errors import InvalidInput
 from phalanx.model.resources import Amounts
 
@@ -61,7 +61,7 @@ def read_pod(raw: Object) -> Pod:
     metadata, spec, status = raw["metadata"], raw["spec"], raw.get("status", {})
     first = spec["containers"][0]
     state = (status.get("containerStatuses") or [{}])[0].get("state", {})
-    deadline = _time(metadata.get("deletionTimestamp"))
+    deadline = seconds_of(metadata.get("deletionTimestamp"))
     grace = metadata.get("deletionGracePeriodSeconds", 0)
     slow = metadata.get("annotations", {}).get(TERMINATION_ANNOTATION, "")
     stopping = min(float(slow), grace) if re.fullmatch(_SECONDS, slow) else 0
@@ -79,8 +79,8 @@ def read_pod(raw: Object) -> Pod:
         ),
         ending=ending_of([*first.get("command", ()), *first.get("args", ())]),
         phase=status.get("phase", "Pending"),
-        admitted_at=_time(status.get("startTime")),
-        running_since=_time(state.get("running", {}).get("startedAt")),
+        admitted_at=seconds_of(status.get("startTime")),
+        running_since=seconds_of(state.get("running", {}).get("startedAt")),
         deadline_seconds=spec.get("activeDeadlineSeconds"),
         termination_seconds=None if deadline is None else stopping,
         deleted_at=0 if deadline is None else deadline - grace,
@@ -114,7 +114,3 @@ def _requests(spec: Object) -> Amounts:
         return pod_requests(spec)
     except InvalidInput:
         return ()
-
-
-def _time(text: str | None) -> float | None:
-    return datetime.fromisoformat(text).timestamp() if text else None

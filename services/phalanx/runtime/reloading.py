@@ -23,6 +23,9 @@ async def follow_config(path: Path, services: Sequence[Service]) -> None:
 
     A change counts once it has read the same twice, so that a half-written file is never applied.
     """
+    if not path.is_file():
+        # A pipe reads as empty the second time, which would put every setting back to its default.
+        return
     applied = previous = None
     while True:
         content = _content(path)

@@ -8,7 +8,7 @@ from phalanx.adapters.kubernetes.watching import list_all
 from phalanx.adapters.postgres.answers import read_memory
 from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.gangs import Gangs
-from phalanx.adapters.postgres.reading import UNTOUCHED, read_jobs
+from phalanx.adapters.postgres.reading import read_jobs
 from phalanx.adapters.postgres.registry import installation_id
 from phalanx.config.settings import PostgresSettings, Settings
 from phalanx.model.errors import InvalidInput, Unavailable
@@ -55,15 +55,16 @@ async def _list(client: Kubernetes, api_version: str, kind: str) -> list[Manifes
 
 
 async def _read_stored(settings: Settings) -> Stored:
-    """Of the jobs that only wait, those at the front of their queues."""
+    """Of the jobs from Kafka that only wait, those at the front of their queues."""
     database = Database(settings.postgres)
     try:
         instance = await installation_id(database)
         async with database.transaction(snapshot=True) as transaction:
-            ending = f"""WHERE live AND (NOT {UNTOUCHED} OR id IN (
-                             SELECT job_id FROM waits WHERE position <= $1
-                             UNION ALL (SELECT job_id FROM waits WHERE position IS NULL LIMIT $1)))
-                         ORDER BY id"""
+            ending = """WHERE live AND (state <> 'pending' OR origin <> '' OR id IN (
+                            SELECT job_id FROM pods WHERE finished_at IS NULL
+                            UNION ALL SELECT job_id FROM waits WHERE position <= $1
+                            UNION ALL (SELECT job_id FROM waits WHERE position IS NULL LIMIT $1)))
+                        ORDER BY id"""
             jobs = await read_jobs(transaction, Gangs(), ending, _FRONT)
             memories = {pool.name: await read_memory(transaction, pool.name) for pool in settings.pools}
     finally:

@@ -2,19 +2,19 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from phalanx.adapters.postgres import adopting
 from phalanx.adapters.postgres.editing import Edit
 from phalanx.adapters.postgres.epochs import Epoch
-from phalanx.adapters.postgres.registry import write_cluster_queues
+from phalanx.adapters.postgres.registry import read_cluster_queues, write_cluster_queues
 from phalanx.adapters.postgres.store import Store
 from phalanx.config.native_terms import Rules, terms_of
 from phalanx.model import adoption, lifecycle
 from phalanx.model.adoption import Circumstances
-from phalanx.model.native import GroupKey, Members, Terms
+from phalanx.model.native import GroupKey, Members, NativeReason, Terms
 from phalanx.model.native_endings import ending_of, has_no_pods
-from phalanx.model.records import JobRecord
+from phalanx.model.records import JobRecord, storable
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.native.definitions import Definitions
 from phalanx.runtime.backoff import wait_for
@@ -62,6 +62,7 @@ class Adopter:
             await asyncio.sleep(_URGENT_LINGER_SECONDS)
         stored = await adopting.live_jobs(self._store.database)
         self._adopted, self._rules = {key: _Adopted(job_id) for key, job_id in stored.items()}, None
+        self._definitions.recall(await read_cluster_queues(self._store.database))
         await self._follow_rules()
         listed = len(roster.changed)
         while listed > 0:
@@ -151,10 +152,11 @@ class Adopter:
             edit.transaction, [job.id for key, job in over.items() if not (key.is_lone and job.pods)]
         )
         for key, job in over.items():
+            may_have_group = self._definitions.groups(key) or self._definitions.why_unknown(key)
             ending = ending_of(
                 job,
                 earlier.get(job.id, ()),
-                grouped=bool(self._definitions.groups(key)) and key not in superseded,
+                grouped=bool(may_have_group) and key not in superseded,
                 controlled=self._adopted[key].controllers != frozenset(),
             )
             if ending.due_at <= edit.at.now:
@@ -180,7 +182,12 @@ class Adopter:
         if not (live := [member.pod for member in pods.values() if member.is_live]):
             return None
         group = next((each.group for each in self._definitions.groups(key)), None)
-        return terms_of(key, group, live, rules)
+        terms = terms_of(key, group, live, rules)
+        if group is None and (cause := self._definitions.why_unknown(key)):
+            message = storable(f'waits for the PodGroup "{key.name}", which cannot be read: {cause}')
+            # With its minimum unknown, any eviction might break a gang that runs.
+            return replace(terms, preemptible=False, obstacle=(NativeReason.NO_POD_GROUP, message))
+        return terms
 
     def _circumstances(self) -> Circumstances:
         cluster, settings = self._cluster, self._service.settings

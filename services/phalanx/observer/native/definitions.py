@@ -1,13 +1,14 @@
-"""Watches PodGroups, Queues, ElasticQuotas and PriorityClasses. A kind that is not installed is empty."""
+"""The cluster's PodGroups, Queues, ElasticQuotas and PriorityClasses. A kind that is missing is empty."""
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 
 from phalanx.adapters.kubernetes.watching import Changed, Listed
 from phalanx.config.native_terms import Rules, is_adopted, rules_of
-from phalanx.formats.dialects import KINDS, Definition, Kind, priority_class, read_definition
+from phalanx.formats.dialects import KINDS, Definition, Kind, priority_class
 from phalanx.model.native import GroupKey, PriorityClass
+from phalanx.model.queues import Queue
 from phalanx.observer.cluster import Cluster, Watch
+from phalanx.observer.native.kinds import Kinds
 from phalanx.runtime.service import Service
 
 _CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
@@ -22,24 +23,34 @@ class Definitions:
         self._by_link: dict[str, list[dict[tuple[str, str], Definition]]] = {}
         for kind in KINDS:
             self._by_link.setdefault(kind.link, []).append(self._objects[kind.path()])
+        self._kinds = Kinds(cluster, self._take, self._take_readability)
+        self._recalled: dict[str, Definition] = {}
         self._classes: dict[str, PriorityClass] = {}
         self._rules: Rules | None = None
 
     def watches(self) -> list[Watch]:
-        follow = self._cluster.follow
         return [
-            follow(_CLASSES, priority_class, self._take_classes),
-            *(
-                follow(kind.path(), partial(read_definition, kind), partial(self._take, kind))
-                for kind in KINDS
-            ),
+            self._cluster.follow(_CLASSES, priority_class, self._take_classes),
+            self._kinds.watch(self._service.settings.kubernetes),
         ]
 
     def rules(self) -> Rules:
         """The very same object is returned for as long as nothing changes."""
         if self._rules is None or self._rules.settings is not self._service.settings:
-            self._rules = rules_of(self._service.settings, self.queues(), self._classes)
+            queues = [*self.queues(), *self._recalled.values()]
+            self._rules = rules_of(self._service.settings, queues, self._classes)
         return self._rules
+
+    def recall(self, stored: Iterable[Queue]) -> None:
+        """A stored queue that no object defines stays while a kind that may define it cannot be read."""
+        if (kind := self._unreadable_kind("")) is not None:
+            defined = {each.queue.name for each in self.queues() if each.queue}
+            self._recalled = {
+                queue.name: Definition(kind, "", queue.name, queue=queue)
+                for queue in stored
+                if queue.name not in defined
+            }
+            self._outdate()
 
     def queues(self) -> Iterator[Definition]:
         """The Queues and ElasticQuotas."""
@@ -57,7 +68,22 @@ class Definitions:
     def groups(self, key: GroupKey) -> list[Definition]:
         """The PodGroups that the key's pods could mean. The first is the one in force."""
         name = key.namespace, key.name
-        return [objects[name] for objects in self._by_link.get(key.link, ()) if name in objects]
+        found = [objects[name] for objects in self._by_link.get(key.link, ()) if name in objects]
+        unreadable = self._kinds.unreadable
+        return [each for each in found if each.kind not in unreadable] if unreadable else found
+
+    def why_unknown(self, key: GroupKey) -> str:
+        """Why the key's PodGroup may exist although `groups` has none. Empty if it cannot."""
+        kind = self._unreadable_kind(key.link)
+        return "" if kind is None or self.groups(key) else self._kinds.unreadable[kind]
+
+    def _unreadable_kind(self, link: str) -> Kind | None:
+        return next((kind for kind in self._kinds.unreadable if kind.link == link), None)
+
+    def _take_readability(self) -> None:
+        if self._unreadable_kind("") is None:
+            self._recalled = {}
+        self._outdate()
 
     def _take(self, kind: Kind, update: Listed[Definition] | Changed[Definition]) -> None:
         objects, roster = self._objects[kind.path()], self._cluster.roster
@@ -79,6 +105,7 @@ class Definitions:
             elif each.group is not None:
                 roster.unreported[each.group.key] = None
             elif is_news:
+                self._recalled.pop(each.queue.name if each.queue else "", None)
                 self._outdate()
 
     def _take_classes(self, update: Listed[_Class] | Changed[_Class]) -> None:

@@ -2,10 +2,17 @@
 
 import subprocess
 import sys
+import time
 
 import yaml
 
+from phalanx.adapters.kubernetes.client import Kubernetes, Refused
+from phalanx.observer.native.pacing import Paced
+from phalanx.runtime.service import run_beside
+from tests.rig.gates import Gate
+from tests.rig.installation import role
 from tests.rig.native import KUBE_BATCH, OLD_PLUGINS, PLUGINS, VOLCANO, scheduled_condition
+from tests.rig.waiting import until
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
@@ -30,6 +37,34 @@ async def test_each_dialect_gets_its_own_phases_and_counts(phalanx, native):
     assert (await native.events("v-0", "Scheduled"))[0]["message"] == "Assigned to n"
     assert len(await native.events("v-0", "FailedScheduling")) == 1
     assert scheduled_condition(await native.get("v1", "Pod", "v-0"))["status"] == "True"
+
+
+async def test_a_group_is_not_called_unknown_while_its_minimum_is_being_bound(phalanx, native, monkeypatch):
+    gate = Gate(monkeypatch, "phalanx.adapters.kubernetes.pods.bind_pod")
+    await phalanx.cluster.add_node("n", cpu=2)
+    await native.group("g", 2)
+    await native.pods("g", 2)
+    await phalanx.start()
+    await phalanx.job("g", running=1)
+    await native.group("later", 1)
+
+    await native.status(VOLCANO, "PodGroup", "later", phase="Inqueue")
+    assert "status" not in await native.get(VOLCANO, "PodGroup", "g")
+    gate.open()
+    await native.status(VOLCANO, "PodGroup", "g", phase="Running")
+
+
+async def test_writes_slow_down_while_many_pods_are_being_bound():
+    lane, times = Paced(500, 10, shadow=False), []
+
+    async def write():
+        times.append(time.monotonic())
+
+    for about in range(3):
+        lane.offer(about, "", write, 0)
+    await run_beside(until(lambda: len(times) == 3), [lane.run(is_in_a_rush=lambda: True)])
+
+    assert times[-1] - times[0] > 0.03
 
 
 async def test_only_the_pods_that_a_node_would_help_look_unschedulable(phalanx, native):
@@ -96,6 +131,37 @@ async def test_a_bad_object_gets_an_event_and_stops_nothing_else(phalanx, native
     ):
         assert words in (await native.events(name, reason))[0]["message"]
     assert await phalanx.rows("queues", 1, name="both", resource="cpu", max=3)
+
+
+async def test_a_dialect_that_cannot_be_read_stops_only_its_own_waiting_pods(phalanx, native, monkeypatch):
+    await phalanx.cluster.add_node("n", cpu=8)
+    await native.queue("kept", capability={"cpu": 4})
+    await native.group("old", 1, queue="kept")
+    await native.pods("old", 1)
+    await phalanx.start()
+    await phalanx.job("old", state="running")
+    await phalanx.stop("observer")
+    for name, api in (("v", VOLCANO), ("p", PLUGINS)):
+        await native.group(name, 2, api)
+        await native.pods(name, 2, api)
+    allowed = Kubernetes.open
+
+    def denying(client, method, path, *rest, **options):
+        if path.startswith(f"/apis/{VOLCANO}/"):
+            raise Refused(403, b"forbidden")
+        return allowed(client, method, path, *rest, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Kubernetes, "open", denying)
+        await phalanx.start("observer")
+        await phalanx.submit("kafka", role(), queue="kept")
+        for name in ("kafka", "p"):
+            await phalanx.job(name, state="running")
+        waiting = await phalanx.job("v", state="pending", reason="WaitingForPodGroup")
+
+    assert "cannot be read" in waiting["message"] and "403" in waiting["message"]
+    await phalanx.job("v", state="running", min_available=2)
+    assert await phalanx.job("old", state="running", queue="kept", attempt=1)
 
 
 async def test_a_crd_may_be_installed_later(phalanx, native):

@@ -29,12 +29,16 @@ _PHASES = {
 _ENDS = ("Completed", "Finished", "Failed")
 
 
+def phase_of(group: Definition) -> str:
+    return str(group.status.get("phase") or "Pending")
+
+
 def has_ended(group: Definition) -> bool:
-    return group.status.get("phase") in _ENDS
+    return phase_of(group) in _ENDS
 
 
 def was_admitted(group: Definition) -> bool:
-    return group.status.get("phase") in ("Inqueue", "Running", "Unknown", "Completed")
+    return phase_of(group) in ("Inqueue", "Running", "Unknown", "Completed")
 
 
 def group_status(group: Definition, standing: Standing, admitted: bool, wait: Obstacle | None) -> Status:

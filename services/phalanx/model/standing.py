@@ -33,10 +33,16 @@ class Standing:
     running: int = 0
     succeeded: int = 0
     failed: int = 0
+    surplus: int = 0
+    """How many more pods it has than its minimum. Negative when it has too few."""
 
     @property
     def is_queued(self) -> bool:
         return self.stage in (Stage.GATHERING, Stage.WAITING)
+
+    def is_about_to_run(self, waiting: int) -> bool:
+        """Whether it makes its minimum without those of its pods that are known to wait."""
+        return self.stage in (Stage.WAITING, Stage.PARTIAL) and waiting <= self.surplus
 
 
 def standing_of(pods: Members, min_member: int) -> Standing:
@@ -44,17 +50,18 @@ def standing_of(pods: Members, min_member: int) -> Standing:
     phases = Counter(member.seen.phase for member in existing)
     live = [member.seen for member in existing if member.is_live and not member.seen.deleting]
     bound, succeeded = sum(seen.node is not None for seen in live), phases[Phase.SUCCEEDED]
+    surplus = len(live) + succeeded - min_member
     if bound:
         stage = Stage.RUNNING if bound + succeeded >= min_member else Stage.PARTIAL
     elif live:
-        stage = Stage.WAITING if len(live) + succeeded >= min_member else Stage.GATHERING
+        stage = Stage.WAITING if surplus >= 0 else Stage.GATHERING
     elif succeeded >= min_member:
         stage = Stage.SUCCEEDED
     elif any(member.seen.phase is Phase.FAILED and not member.seen.deleting for member in existing):
         stage = Stage.FAILED
     else:
         stage = Stage.GATHERING
-    return Standing(stage, phases[Phase.RUNNING], succeeded, phases[Phase.FAILED])
+    return Standing(stage, phases[Phase.RUNNING], succeeded, phases[Phase.FAILED], surplus)
 
 
 @dataclass(frozen=True, slots=True)

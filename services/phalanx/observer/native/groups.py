@@ -1,21 +1,26 @@
 """Keeps what each PodGroup's status should be, and admits those that wait."""
 
+import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from phalanx.adapters.postgres import adopting
+from phalanx.adapters.postgres.adopting import NativeWait
 from phalanx.adapters.postgres.database import Database
 from phalanx.config.native_terms import Rules, terms_of
 from phalanx.config.queue_sources import pool_of
 from phalanx.formats.dialects import Definition
-from phalanx.formats.statuses import Status, group_status, has_ended, was_admitted
+from phalanx.formats.statuses import Status, group_status, has_ended, phase_of, was_admitted
 from phalanx.model.native import GroupKey, Obstacle
 from phalanx.model.plans import WaitReason
 from phalanx.model.standing import Stake, Standing, refusals, standing_of
 from phalanx.observer.native.definitions import Definitions
 from phalanx.observer.native.events import Events, subject_of
 from phalanx.observer.native.roster import Roster
+
+_BINDING_SECONDS = 30
+"""How long a group that is about to run keeps its old status. Volcano's controller acts on `Unknown`."""
 
 
 @dataclass(slots=True)
@@ -26,7 +31,15 @@ class _Group:
     priority: int
     obstacle: Obstacle | None
     admitted: bool
+    binding_since: float | None
     phase: str = ""
+
+    def is_being_bound(self, waiting: int, now: float) -> bool:
+        if self.obstacle or not self.standing.is_about_to_run(waiting):
+            self.binding_since = None
+            return False
+        self.binding_since = self.binding_since or now
+        return now - self.binding_since < _BINDING_SECONDS
 
 
 class Groups:
@@ -54,10 +67,18 @@ class Groups:
             self._read(key, rules)
         await self._admit(rules)
 
-    def statuses(self, waits: Mapping[GroupKey, Obstacle]) -> Iterator[tuple[Definition, Status, bool]]:
-        """Of each open group, with whether it still waits."""
+    def statuses(self, native_waits: Sequence[NativeWait]) -> Iterator[tuple[Definition, Status, bool]]:
+        """Of each open group that is not being bound, with whether it still waits."""
+        waits = {each.key: (each.reason, each.message) for each in native_waits}
+        waiting: Counter[GroupKey] = Counter()
+        for each in native_waits:
+            waiting[each.key] += len(each.uids)
+        now = time.monotonic()
         for key in list(self.open):
             group = self._groups[key]
+            if group.is_being_bound(waiting[key], now):
+                self._count(group, phase_of(group.definition))
+                continue
             wait = group.obstacle or waits.get(key) or self._refused.get(key)
             status = group_status(group.definition, group.standing, group.admitted, wait)
             self._count(group, status["phase"])
@@ -84,7 +105,10 @@ class Groups:
             before and before.admitted and before.definition.uid == definition.uid
         )
         admitted = obstacle is None and (is_in or not group.min_resources or not standing.is_queued)
-        self._groups[key] = _Group(definition, standing, terms.queue, terms.priority, obstacle, admitted)
+        since = before.binding_since if before else None
+        self._groups[key] = _Group(
+            definition, standing, terms.queue, terms.priority, obstacle, admitted, since
+        )
         self.open.add(key)
         if group.priority_class and group.priority_class not in rules.classes:
             cause = (

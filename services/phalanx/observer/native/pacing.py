@@ -17,6 +17,8 @@ Write = Callable[[], Awaitable[None]]
 _OVERTAKEN = (404, 409)
 _MOST_REMEMBERED = 50_000
 _LOG_SECONDS = 10
+_RUSH_SLOWDOWN = 10
+"""A write costs the API server about as much as a bind, and binds come first."""
 
 
 class Paced:
@@ -46,10 +48,8 @@ class Paced:
     def withdraw(self, about: Hashable) -> None:
         self._waiting.pop(about, None)
 
-    async def run(self) -> None:
+    async def run(self, is_in_a_rush: Callable[[], bool]) -> None:
         while True:
-            await self._filled.wait()
-            self._filled.clear()
             while self._waiting:
                 about, (gist, write) = self._waiting.popitem(last=False)
                 began = time.monotonic()
@@ -59,7 +59,10 @@ class Paced:
                     self._written.popitem(last=False)
                 if not await self._make(write):
                     self._written.pop(about, None)
-                await asyncio.sleep(began + self._gap_seconds - time.monotonic())
+                gap_seconds = self._gap_seconds * (_RUSH_SLOWDOWN if is_in_a_rush() else 1)
+                await asyncio.sleep(began + gap_seconds - time.monotonic())
+            self._filled.clear()
+            await self._filled.wait()
 
     async def _make(self, write: Write) -> bool:
         """Returns false when it is worth trying again soon."""

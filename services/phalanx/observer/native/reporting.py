@@ -51,7 +51,8 @@ class Reporter:
 
     async def run(self) -> None:
         lanes = self._statuses, self._conditions.paced, self._events.rare, self._events.routine
-        await run_beside(self._keep_reviewing(), [lane.run() for lane in lanes])
+        is_in_a_rush = self._cluster.roster.is_in_a_rush
+        await run_beside(self._keep_reviewing(), [lane.run(is_in_a_rush) for lane in lanes])
 
     async def _keep_reviewing(self) -> None:
         while True:
@@ -67,8 +68,7 @@ class Reporter:
         waits = await adopting.native_waits(self._database) if roster.unbound else []
         used = await adopting.queue_use(self._database) if waits or rules.offered else {}
         await self._groups.refresh(rules)
-        by_group = {wait.key: (wait.reason, wait.message) for wait in waits}
-        for group, status, is_waiting in self._groups.statuses(by_group):
+        for group, status, is_waiting in self._groups.statuses(waits):
             if self._is_current(group, status) and not is_waiting and group.group:
                 self._groups.open.discard(group.group.key)
         self._review_queues(rules, used)

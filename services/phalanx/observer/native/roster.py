@@ -1,6 +1,7 @@
 """The adopted pods by group, and which groups Postgres is behind on."""
 
 import asyncio
+import time
 from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,6 +10,7 @@ from phalanx.model.native import GroupKey, Member, Members
 from phalanx.observer.pods import SeenPod
 
 _MOST_JUST_BOUND = 1000
+_RUSH_BINDS_PER_SECOND = 50
 
 
 class Roster:
@@ -26,6 +28,10 @@ class Roster:
         self.just_bound: deque[SeenPod] = deque(maxlen=_MOST_JUST_BOUND)
         self.of_others: Counter[GroupKey] = Counter()
         """How many pods of each group are for another scheduler."""
+        self._bound_at: deque[float] = deque(maxlen=_RUSH_BINDS_PER_SECOND)
+
+    def is_in_a_rush(self) -> bool:
+        return len(self._bound_at) == _RUSH_BINDS_PER_SECOND and time.monotonic() - self._bound_at[0] < 1
 
     def touch(self, keys: Iterable[GroupKey], *, urgent: bool = True) -> None:
         for key in keys:
@@ -43,6 +49,7 @@ class Roster:
             self.touch([known.native.key])
         if self.unbound.pop(seen.uid, None) and seen.node is not None:
             self.just_bound.append(pod)
+            self._bound_at.append(time.monotonic())
         if native is None:
             return
         if seen.node is None and not (seen.ended or seen.deleting):

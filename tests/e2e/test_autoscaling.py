@@ -49,6 +49,8 @@ async def test_a_gangs_minimum_is_offered_until_it_starts(phalanx, home):
     tolerations = [{"key": "gpu", "operator": "Exists"}]
     worker = role("worker", 5, "train --key hunter2", "secret-image", gpus=8, tolerations=tolerations)
     launcher = role("launcher", minAvailable=1, env={"TOKEN": "hunter2"})
+    await phalanx.submit("astray", role(nodeSelector={"pool": "other"}))
+    await phalanx.job("astray", reason="NoMatchingNodes")
     await phalanx.submit("train", worker, launcher, minAvailable=3)
 
     pods = await offered(phalanx, home, train=3)
@@ -58,7 +60,7 @@ async def test_a_gangs_minimum_is_offered_until_it_starts(phalanx, home):
     assert (one, dict(launchers.requests)) == (1, {"cpu": 1000, "pods": 1})
     assert (workers.node_selector, workers.tolerations[0].key) == ((("pool", "batch"),), "gpu")
     assert "hunter2" not in json.dumps(pods) and "secret-image" not in json.dumps(pods)
-    assert [job["name"] for job in await phalanx.rows("jobs")] == ["train"]
+    assert {job["name"] for job in await phalanx.rows("jobs")} == {"astray", "train"}
     await phalanx.rows("nodes", 1, resource="cpu", used=0, foreign_used=0)
 
     await phalanx.cluster.add_node("bought", cpu=8, gpus=16, labels={"pool": "batch"})

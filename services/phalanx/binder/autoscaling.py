@@ -17,7 +17,9 @@ from phalanx.adapters.kubernetes.watching import list_all
 from phalanx.adapters.postgres.demand import Demand, is_first_binder, read_demand
 from phalanx.adapters.postgres.store import Store
 from phalanx.binder.placeholders import PLACEHOLDER_LABEL, Setting, placeholders
+from phalanx.config.settings import Settings
 from phalanx.formats.quotas import quota_headroom
+from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs import JOB_ID_LABEL, Role
 from phalanx.model.progress import engine_view
 from phalanx.model.records import JobRecord
@@ -62,7 +64,7 @@ class Autoscaling:
         try:
             await self._match(namespace, everywhere=not is_tidy)
             self._tidied_for = (namespace,)
-        except Refused as refusal:
+        except (Refused, InvalidInput) as refusal:
             self._refusals[""] = str(refusal)
         for job_id in self._refusals.keys() - earlier.keys():
             log.warning("cannot offer demand to autoscalers", job_id=job_id, cause=self._refusals[job_id])
@@ -71,6 +73,8 @@ class Autoscaling:
         wanted = {_key(pod): pod for pod in await self._wanted(namespace)} if namespace else {}
         path = pods.pods_path(namespace) if namespace and not everywhere else "/api/v1/pods"
         ours = {"labelSelector": f"{PLACEHOLDER_LABEL}={self._store.instance}"}
+        # The API server's cache will do for the whole cluster, where etcd would have to read every pod.
+        ours |= {"resourceVersion": "0"} if everywhere else {}
         found = {_key(pod): pod for pod in (await list_all(self._client, path, dict, ours))[0]}
         # Deleting first keeps their number within the bound.
         await asyncio.gather(*(self._withdraw(pod) for key, pod in found.items() if key not in wanted))
@@ -79,12 +83,15 @@ class Autoscaling:
     async def _wanted(self, namespace: str) -> list[Object]:
         """A job gets all its placeholders or none: nodes for part of a gang start nothing."""
         demand = await read_demand(self._store, _FRONT, _MOST_JOBS)
-        most = self._service.settings.autoscaling.max_pods
+        settings = self._service.settings
+        most = settings.autoscaling.max_pods
         quotas: dict[str, list[dict[str, int]]] = {}
         wanted: list[Object] = []
         for job in demand.jobs:
             minimum = _minimum(job)
             if len(wanted) + sum(count for _, count in minimum) > most:
+                continue
+            if not all(_asks_for_its_pool(job, role, settings) for role, _ in minimum):
                 continue
             if job.namespace not in quotas:
                 quotas[job.namespace] = await self._quota_headroom(job)
@@ -107,9 +114,8 @@ class Autoscaling:
     async def _setting(self, job: JobRecord, namespace: str) -> Setting:
         names = {name for role in job.gang.roles for name in role.shape.claims}
         requests, storage = await read_claims(self._client, job.namespace, names)
-        selectors = {pool.name: pool.node_selector for pool in self._service.settings.pools}
         claims = {name: storage.claim(request) for name, request in requests.items()}
-        return Setting(self._store.instance, namespace, selectors.get(job.pool, {}), claims)
+        return Setting(self._store.instance, namespace, _pool_selector(job, self._service.settings), claims)
 
     async def _withdraw(self, pod: Object) -> None:
         async with self._slots:
@@ -134,6 +140,15 @@ class Autoscaling:
 
 def _key(pod: Object) -> tuple[str, str]:
     return pod["metadata"]["namespace"], pod["metadata"]["name"]
+
+
+def _pool_selector(job: JobRecord, settings: Settings) -> dict[str, str]:
+    return next((dict(pool.node_selector) for pool in settings.pools if pool.name == job.pool), {})
+
+
+def _asks_for_its_pool(job: JobRecord, role: Role, settings: Settings) -> bool:
+    """A node that was bought for a selector of another pool would join that pool, and start nothing."""
+    return settings.pool_of_node(_pool_selector(job, settings) | dict(role.shape.node_selector)) == job.pool
 
 
 def _minimum(job: JobRecord) -> list[tuple[Role, int]]:

@@ -12,7 +12,7 @@ from phalanx.adapters.kubernetes.client import Kubernetes, Refused
 from phalanx.adapters.kubernetes.volumes import keep_volume, read_claims, select_node
 from phalanx.binder.orders import Answer, Call, Result
 from phalanx.model.cluster import Claim
-from phalanx.model.errors import Unavailable
+from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.model.plans import WaitReason
 from phalanx.model.records import JobRecord, PodState, storable
 from phalanx.model.storage import Storage, VolumeRequest, pick_volumes, reaches
@@ -28,7 +28,7 @@ async def volumes_are_ready(client: Kubernetes, job: JobRecord, starts: Sequence
         return True
     try:
         answers = await _bind_claims(client, job.namespace, mounting, claims_of)
-    except (Refused, Unavailable) as trouble:
+    except (Refused, Unavailable, InvalidInput) as trouble:
         answers = {call.pod.id: _wait(f"cannot bind its volumes: {trouble}") for call in mounting}
     if not answers:
         return True

@@ -1,7 +1,6 @@
 """Runs services in one process, until a signal asks them to finish their work and stop."""
 
 import asyncio
-import gc
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Mapping
@@ -14,6 +13,7 @@ from phalanx.config.loading import config_path, load_settings
 from phalanx.config.settings import Settings
 from phalanx.model.errors import InvalidInput
 from phalanx.runtime.health import serving_health
+from phalanx.runtime.heap import promote_all
 from phalanx.runtime.logs import configure_logs
 from phalanx.runtime.reloading import follow_config
 from phalanx.runtime.service import Service, first_error, run_beside
@@ -29,9 +29,7 @@ DRAIN_SECONDS = 20
 def run_process(serves: Mapping[str, Serve], config: Path | None) -> None:
     settings = load_settings(config)
     configure_logs(settings.log_level)
-    # The services hold many objects and make few cycles, so the collector's default pace is waste.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    promote_all()
     # While a thread computes, the event loop waits this long for the interpreter after each I/O call.
     sys.setswitchinterval(0.001)
     try:

@@ -1,15 +1,17 @@
 """Keeps the engine's picture of one pool equal to Postgres and the inventory, change by change."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 import msgspec
 
 from phalanx.adapters.postgres import answers, placing
 from phalanx.adapters.postgres.epochs import Epoch
-from phalanx.adapters.postgres.reading import UNTOUCHED, read_jobs, read_untouched
+from phalanx.adapters.postgres.reading import BY_ID, read_jobs, read_touched, read_untouched
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.queue_directory import QueueDirectory
 from phalanx.adapters.redis.inventory import Changes, Cursor, Inventory
@@ -18,16 +20,18 @@ from phalanx.config.settings import Settings
 from phalanx.engine import Pool, PoolMemory
 from phalanx.model.cluster import ForeignPod, Node
 from phalanx.model.errors import Unavailable
-from phalanx.model.jobs import Gang
+from phalanx.model.jobs import Gang, Job
 from phalanx.model.policy import BackfillOrder
 from phalanx.model.predictions import RunTimes
 from phalanx.model.progress import engine_view
 from phalanx.model.queues import Queue, QueueTree
 from phalanx.model.records import JobRecord
 from phalanx.model.selectors import labels
+from phalanx.runtime import heap
+
+T = TypeVar("T")
 
 _BATCH = 2000
-_BY_ID = "WHERE id = ANY($1) ORDER BY id"
 _GUESTS_SECONDS = 1
 _STRAYS_SECONDS = 10
 
@@ -57,21 +61,26 @@ class Mirror:
         self._guests_due = self._strays_due = 0.0
 
     async def load(self) -> None:
+        """A thread puts each batch into the engine while Postgres finds the next."""
         await self._follow_config()
-        async with self._store.database.transaction(snapshot=True) as transaction:
-            gangs, ours = self._store.gangs, "live AND pool = $1"
-            others = await transaction.column(
-                f"SELECT id FROM jobs WHERE NOT {UNTOUCHED} AND {ours} ORDER BY id", self.pool
-            )
-            for first in range(0, len(others), _BATCH):
-                for job in await read_jobs(transaction, gangs, _BY_ID, others[first : first + _BATCH]):
-                    self.put(job)
-            async for batch in read_untouched(transaction, gangs, ours, self.pool):
-                for waiting in batch:
-                    self.engine.put(waiting)
-                    self.versions[waiting.id] = 1
-            if memory := await answers.read_memory(transaction, self.pool):
-                self.engine.recall(msgspec.json.decode(memory, type=PoolMemory))
+        heap.collect_if_large()
+        putting: asyncio.Task[None] | None = None
+
+        async def in_turn(put: Callable[[T], None], batch: Iterable[T]) -> None:
+            nonlocal putting
+            if putting is not None:
+                await putting
+            putting = group.create_task(asyncio.to_thread(_put_each, put, batch))
+
+        database, gangs = self._store.database, self._store.gangs
+        async with asyncio.TaskGroup() as group, database.transaction(snapshot=True) as transaction:
+            async for records in read_touched(transaction, gangs, self.pool):
+                await in_turn(self.put, records)
+            async for waiting in read_untouched(transaction, gangs, self.pool):
+                await in_turn(self._put_untouched, waiting)
+            memory = await answers.read_memory(transaction, self.pool)
+        if memory:
+            self.engine.recall(msgspec.json.decode(memory, type=PoolMemory))
 
     async def catch_up(self, announced: Mapping[int, int]) -> bool:
         """`announced` has the versions that messages told of. Returns whether anything changed."""
@@ -110,9 +119,13 @@ class Mirror:
         self.versions.pop(job_id, None)
         self.gangs_of_started.pop(job_id, None)
 
+    def _put_untouched(self, job: Job) -> None:
+        self.engine.put(job)
+        self.versions[job.id] = 1
+
     async def _fetch(self, job_ids: list[int]) -> None:
         async with self._store.database.transaction(snapshot=True) as transaction:
-            jobs = await read_jobs(transaction, self._store.gangs, _BY_ID, job_ids)
+            jobs = await read_jobs(transaction, self._store.gangs, BY_ID, job_ids)
         if any(job.pool == self.pool and job.queue not in self._tree() for job in jobs):
             await self._follow_config(max_age_seconds=0)
         for job in jobs:
@@ -224,3 +237,9 @@ class Mirror:
             if guests := self._guests.get(name):
                 node = replace(node, foreign_pods=node.foreign_pods + guests)
             self.engine.put_node(node)
+
+
+def _put_each(put: Callable[[T], None], batch: Iterable[T]) -> None:
+    for job in batch:
+        put(job)
+    heap.promote_all()

@@ -70,7 +70,8 @@ class Leader:
     async def _serve(self, membership: Membership, group: asyncio.TaskGroup) -> None:
         generation = 0
         while not self._service.stopping.is_set():
-            batches = await membership.poll(_POLL_SECONDS)
+            has_news = generation != membership.generation
+            batches = {} if has_news else await membership.poll(_POLL_SECONDS)
             if generation != membership.generation:
                 generation, batches = membership.generation, {}
                 for partition, term in list(self._terms.items()):

@@ -1,25 +1,29 @@
 """Reads jobs with their unfinished pods."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
+from sys import intern
 
 import msgspec
 
 from phalanx.adapters.postgres import tables
-from phalanx.adapters.postgres.database import Transaction
+from phalanx.adapters.postgres.database import Row, Transaction
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.mapping import RecordColumns
 from phalanx.model.commands import Template
-from phalanx.model.jobs import Job
+from phalanx.model.jobs import Gang, Job
 from phalanx.model.records import JobRecord, PodRecord
 
 JOBS = RecordColumns(tables.jobs, JobRecord, {"gang": "gang_id"})
 PODS = RecordColumns(tables.pods, PodRecord)
 GANG_PLACE = JOBS.fields.index("gang")
 
-UNTOUCHED = "(version = 1 AND state = 'pending' AND origin = '' AND NOT blocked)"
-"""Matches jobs that only wait, as they were submitted. `read_untouched` is enough for those."""
-_BATCH = 20_000
+BY_ID = "WHERE id = ANY($1) ORDER BY id"
+_UNTOUCHED = "(version = 1 AND state = 'pending' AND origin = '' AND NOT blocked)"
+"""Matches jobs that only wait, as they were submitted."""
+_TOUCHED_BATCH = 1000
+_UNTOUCHED_BATCH = 10_000
 
 
 async def read_jobs(transaction: Transaction, gangs: Gangs, ending: str, *values: object) -> list[JobRecord]:
@@ -40,35 +44,32 @@ async def read_jobs(transaction: Transaction, gangs: Gangs, ending: str, *values
     return list(jobs.values())
 
 
-async def read_untouched(
-    transaction: Transaction, gangs: Gangs, condition: str, *values: object
-) -> AsyncIterator[list[Job]]:
+async def read_touched(transaction: Transaction, gangs: Gangs, pool: str) -> AsyncIterator[list[JobRecord]]:
+    """In batches, the pool's live jobs that `read_untouched` leaves out. Both need one snapshot."""
+    job_ids = await transaction.column(
+        f"SELECT id FROM jobs WHERE NOT {_UNTOUCHED} AND live AND pool = $1 ORDER BY id", pool
+    )
+    for first in range(0, len(job_ids), _TOUCHED_BATCH):
+        yield await read_jobs(transaction, gangs, BY_ID, job_ids[first : first + _TOUCHED_BATCH])
+
+
+async def read_untouched(transaction: Transaction, gangs: Gangs, pool: str) -> AsyncIterator[Iterator[Job]]:
     """The compact form of a deep queue, in batches: a few columns, no pods and no templates."""
     await transaction.run(
         f"""DECLARE untouched NO SCROLL CURSOR FOR
             SELECT id, namespace, name, queue, priority, date_part('epoch', submitted_at), gang_id,
                    time_limit_seconds, owner
-            FROM jobs WHERE {UNTOUCHED} AND {condition}""",
-        *values,
+            FROM jobs WHERE {_UNTOUCHED} AND live AND pool = $1""",
+        pool,
     )
-    texts: dict[str, str] = {}
-    shared = texts.setdefault
-    while rows := await transaction.rows(f"FETCH {_BATCH} FROM untouched"):
-        gang_of = await gangs.read(transaction, {row[6] for row in rows})
-        yield [
-            Job(
-                key,
-                shared(space, space),
-                name,
-                shared(queue, queue),
-                rank,
-                at,
-                gang_of[gang],
-                limit,
-                shared(by, by),
-            )
-            for key, space, name, queue, rank, at, gang, limit, by in rows
-        ]
+    while rows := await transaction.rows(f"FETCH {_UNTOUCHED_BATCH} FROM untouched"):
+        gang_of = await gangs.read(transaction, map(itemgetter(6), rows))
+        yield _as_jobs(rows, gang_of)
+
+
+def _as_jobs(rows: Sequence[Row], gang_of: Mapping[int, Gang]) -> Iterator[Job]:
+    for key, space, name, queue, rank, at, gang, limit, owner in rows:
+        yield Job(key, intern(space), name, intern(queue), rank, at, gang_of[gang], limit, intern(owner))
 
 
 @dataclass(frozen=True, slots=True)

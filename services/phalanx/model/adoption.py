@@ -11,11 +11,9 @@ from phalanx.model import lifecycle, members
 from phalanx.model.jobs import Gang
 from phalanx.model.members import Phase, Sighting
 from phalanx.model.native import GroupKey, Member, Members, NativeReason, Obstacle, Terms
-from phalanx.model.native_roles import Roles, is_present, is_unplaced, task_of
+from phalanx.model.native_roles import Roles, has_slot, task_of
 from phalanx.model.plans import WaitReason
 from phalanx.model.records import JobRecord, Moment, PodRecord, PodState
-
-_CLOCK_SLACK_SECONDS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +41,7 @@ def adopt(
         terms.pool,
         terms.queue,
         terms.priority,
-        _long_ago_or_now(created_at, at),
+        members.by_our_clock(created_at, at),
         Gang((), terms.min_available, native=True),
         origin=key.origin(job_id),
         obstacle=terms.obstacle,
@@ -59,14 +57,14 @@ def follow(
     job: JobRecord, pods: Members, terms: Terms | None, at: Moment, around: Circumstances = _PLAIN
 ) -> None:
     """With no `terms`, the job keeps those that it has."""
-    was_started = not around.shadow and any(map(is_present, job.pods))
+    was_started = not around.shadow and any(row.is_present for row in job.pods)
     known, succeeded = {row.uid for row in job.pods}, job.succeeded
     for row in job.pods:
         _follow_row(job, row, pods.get(row.uid or ""), at, around)
     if job.succeeded > succeeded:
         lifecycle.note_run(job, at)
     roles = Roles(job)
-    staying = [row for row in job.pods if is_present(row) or is_unplaced(row)]
+    staying = [row for row in job.pods if has_slot(row)]
     roles.recast((row, member.pod.role) for row in staying if (member := pods.get(row.uid or "")))
     newcomers = [member for uid, member in pods.items() if uid not in known and member.is_live]
     for member in sorted(newcomers, key=lambda each: (each.pod.created_at or 0, each.pod.name)):
@@ -110,7 +108,7 @@ def _take_as_bound(job: JobRecord, row: PodRecord, seen: Sighting, at: Moment, a
         members.drop_hold(job)
     row.state, row.attempt, row.stop = PodState.PLACED, job.attempt, None
     row.node, row.node_type = seen.node, around.node_type(seen.node)
-    row.placed_at = _long_ago_or_now(seen.started_at or at.now, at)
+    row.placed_at = members.by_our_clock(seen.started_at or at.now, at)
 
 
 def _drop(job: JobRecord, row: PodRecord, at: Moment, reason: str, message: str) -> None:
@@ -167,7 +165,7 @@ def _take_terms(job: JobRecord, roles: Roles, terms: Terms | None, was_started: 
         job.labels = dict(terms.labels)
         least, by_task = terms.min_available, dict(terms.task_minimums)
         preemptible, may_preempt = terms.preemptible, terms.may_preempt
-    if present := [pod.slot for pod in job.pods if is_present(pod)]:
+    if present := [pod.slot for pod in job.pods if pod.is_present]:
         have = Counter(task_of(role) for role, _ in job.done.union(present))
         least = min(least, max(have.total(), old.min_available * was_started))
         by_task = {
@@ -180,7 +178,7 @@ def _take_terms(job: JobRecord, roles: Roles, terms: Terms | None, was_started: 
 
 
 def _too_few(job: JobRecord, terms: Terms | None) -> Obstacle | None:
-    rows = [pod for pod in job.pods if is_present(pod) or is_unplaced(pod)]
+    rows = [pod for pod in job.pods if has_slot(pod)]
     gated = [pod for pod in rows if pod.reason == NativeReason.GATED]
     have = Counter(task_of(pod.role) for pod in rows if pod.reason != NativeReason.GATED)
     needed = job.gang.min_available if have else max(job.gang.min_available, len(job.done) + 1)
@@ -196,8 +194,3 @@ def _too_few(job: JobRecord, terms: Terms | None) -> Obstacle | None:
     if gated:
         return NativeReason.GATED, f"{lacks[0]}, and pod {gated[0].name} {gated[0].message}"
     return WaitReason.WAITING_FOR_PODS, lacks[0]
-
-
-def _long_ago_or_now(reported: float, at: Moment) -> float:
-    """Kubernetes gives whole seconds, which would put a pod ahead of jobs that came just before it."""
-    return reported if reported < at.now - _CLOCK_SLACK_SECONDS else at.now

@@ -131,7 +131,7 @@ def stop_pod(job: JobRecord, pod: PodRecord, reason: str, message: str, how: Sto
     """A pod that Kubernetes cannot have heard of is simply taken out of the plan."""
     if pod.state is PodState.HELD or (pod.state is PodState.PLACED and pod.doubt_until is None):
         unplace(pod)
-    elif pod.is_member or pod.may_stay:
+    elif pod.is_present:
         pod.stop, pod.reason, pod.message = how, reason, message
 
 
@@ -152,6 +152,10 @@ def makes_minimum(job: JobRecord, pods: Iterable[PodRecord]) -> bool:
     return len(slots) >= job.gang.min_available and all(
         by_role[role.name] >= role.min_available for role in job.gang.roles
     )
+
+
+def success_text(job: JobRecord) -> str:
+    return f"{job.succeeded} of {job.gang.replicas} pods succeeded"
 
 
 def settle(job: JobRecord, at: Moment) -> None:
@@ -179,8 +183,7 @@ def settle(job: JobRecord, at: Moment) -> None:
 
 def _advance(job: JobRecord, at: Moment) -> None:
     if _is_complete(job):
-        message = f"{job.succeeded} of {job.gang.replicas} pods succeeded"
-        finish(job, at, JobState.SUCCEEDED, Reason.COMPLETED, message)
+        finish(job, at, JobState.SUCCEEDED, Reason.COMPLETED, success_text(job))
         return
     limit = job.time_limit_seconds
     if limit is not None and job.started_at is not None and job.started_at + limit <= at.now:
@@ -195,7 +198,7 @@ def _advance(job: JobRecord, at: Moment) -> None:
 
 
 def _follow_members(job: JobRecord, at: Moment) -> None:
-    present = [pod for pod in job.pods if pod.is_member or pod.may_stay]
+    present = [pod for pod in job.pods if pod.is_present]
     if not present:
         if _awaits_its_controller(job):
             job.broken_since = None
@@ -227,7 +230,7 @@ def _follow_members(job: JobRecord, at: Moment) -> None:
 
 def _awaits_its_controller(job: JobRecord) -> bool:
     """A native job with no pod to place has nothing to queue for: it is about to get one, or to end."""
-    has_unplaced = any(pod.state in (PodState.WAITING, PodState.HELD) for pod in job.pods)
+    has_unplaced = any(pod.is_unplaced for pod in job.pods)
     return job.gang.native and not has_unplaced and job.reason != Reason.EVICTED
 
 

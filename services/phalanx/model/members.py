@@ -12,6 +12,7 @@ from phalanx.model.plans import Placement, Victim
 from phalanx.model.records import JobRecord, Moment, PodRecord, PodState, Reason, Stop
 
 _PROTECTED_SECONDS = 300
+_CLOCK_SLACK_SECONDS = 2
 
 
 class Phase(StrEnum):
@@ -102,7 +103,7 @@ def spare(pod: PodRecord, at: Moment, *, protected: bool) -> None:
 
 def lose(job: JobRecord, pod: PodRecord, at: Moment, cause: str, how: Stop = Stop.DELETE) -> None:
     """The pod is no use any more, through no fault of its own. It spends no retry."""
-    if pod.is_member or pod.may_stay:
+    if pod.is_present:
         message = f"pod {pod.name} was lost: {cause}"
         lifecycle.member_lost(job, pod, at, Reason.POD_LOST, message)
         lifecycle.stop_pod(job, pod, Reason.POD_LOST, message, how)
@@ -136,7 +137,7 @@ def observe(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> None:
         return
     arrived(pod, seen.uid)
     if pod.started_at is None and seen.started_at is not None:
-        pod.started_at = _between(pod.placed_at, seen.started_at, at.now)
+        pod.started_at = by_our_clock(seen.started_at, at, pod.placed_at)
     if seen.deleting or (seen.gone and seen.phase in (Phase.PENDING, Phase.RUNNING)):
         if pod.stop is None:
             lose(job, pod, at, "someone else deleted it")
@@ -154,7 +155,7 @@ def observe(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> None:
 
 def _end(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> None:
     """The pod ended by itself. That counts for its job unless the job had already let it go."""
-    counts = pod.is_member or pod.may_stay
+    counts = pod.is_present
     succeeded = seen.phase is Phase.SUCCEEDED
     # A pod may well fail when its peers are evicted, and its own eviction was only a moment away.
     counts &= succeeded or not (pod.may_stay and job.reason == Reason.EVICTED)
@@ -168,17 +169,19 @@ def _end(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> None:
     elif seen.disrupted:
         lifecycle.member_lost(job, pod, at, Reason.POD_LOST, f"pod {pod.name} was lost: {detail}")
     else:
-        code = "" if seen.exit_code is None else f" with exit code {seen.exit_code}"
-        lifecycle.pod_failed(
-            job, pod, at, f"pod {pod.name} failed{code}" + (f" ({detail})" if detail else "")
-        )
+        lifecycle.pod_failed(job, pod, at, failure_text(pod, detail))
+
+
+def failure_text(pod: PodRecord, detail: str) -> str:
+    code = "" if pod.exit_code is None else f" with exit code {pod.exit_code}"
+    return f"pod {pod.name} failed{code}" + (f" ({detail})" if detail else "")
 
 
 def _close(pod: PodRecord, state: PodState, seen: Sighting, at: Moment) -> None:
     pod.state, pod.exit_code = state, seen.exit_code
-    pod.finished_at = _between(pod.started_at or pod.placed_at, seen.finished_at or at.now, at.now)
+    pod.finished_at = by_our_clock(seen.finished_at or at.now, at, pod.started_at or pod.placed_at)
 
 
-def _between(earliest: float | None, reported: float, now: float) -> float:
-    """A kubelet reports whole seconds by its own clock. Ours is used unless the report is clearly older."""
-    return now if reported > now - 2 else max(reported, earliest or reported)
+def by_our_clock(reported: float, at: Moment, earliest: float | None = None) -> float:
+    """Kubernetes reports whole seconds by its own clocks. Ours is used unless the report is clearly older."""
+    return at.now if reported > at.now - _CLOCK_SLACK_SECONDS else max(reported, earliest or reported)

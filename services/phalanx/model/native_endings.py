@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from phalanx.model import lifecycle
+from phalanx.model import lifecycle, members
 from phalanx.model.native import NativeReason
 from phalanx.model.records import JobRecord, JobState, PodRecord, PodState, Reason
 
@@ -43,17 +43,11 @@ def ending_of(job: JobRecord, earlier: Sequence[PodRecord], *, grouped: bool, co
         failed is None and last.state is PodState.SUCCEEDED and lifecycle.makes_minimum(job, ())
     ):
         wait = _NEXT_POD_SECONDS
-        verdict = (
-            JobState.SUCCEEDED,
-            Reason.COMPLETED,
-            f"{job.succeeded} of {job.gang.replicas} pods succeeded",
-        )
+        verdict = JobState.SUCCEEDED, Reason.COMPLETED, lifecycle.success_text(job)
     elif last.reason in (Reason.EVICTED, NativeReason.DISOWNED) and last.state is PodState.CANCELLED:
         verdict = JobState.CANCELLED, last.reason, f"pod {last.name}: {last.message}"
     elif failed is not None:
-        code = "" if failed.exit_code is None else f" with exit code {failed.exit_code}"
-        cause = f" ({failed.reason})" if failed.reason else ""
-        verdict = JobState.FAILED, Reason.POD_FAILED, f"pod {failed.name} failed{code}{cause}"
+        verdict = JobState.FAILED, Reason.POD_FAILED, members.failure_text(failed, failed.reason)
     elif last.reason == Reason.REPAIR_TIMEOUT:
         verdict = JobState.FAILED, last.reason, last.message
     else:

@@ -10,19 +10,15 @@ from dataclasses import replace
 from itertools import count
 
 from phalanx.model.jobs import Role, Slot
-from phalanx.model.records import JobRecord, PodRecord, PodState
+from phalanx.model.records import JobRecord, PodRecord
 
 
 def task_of(role_name: str) -> str:
     return role_name.partition("/")[0]
 
 
-def is_present(pod: PodRecord) -> bool:
-    return pod.is_member or pod.may_stay
-
-
-def is_unplaced(pod: PodRecord) -> bool:
-    return pod.state in (PodState.WAITING, PodState.HELD)
+def has_slot(pod: PodRecord) -> bool:
+    return pod.is_present or pod.is_unplaced
 
 
 class Roles:
@@ -37,7 +33,7 @@ class Roles:
         self._names = {kind: name for name, kind in self._kinds.items()}
         self._names_by_identity: dict[int, str] = {}
         self._replicas = Counter({role.name: role.replicas for role in job.gang.roles})
-        self._taken = {*job.done, *(pod.slot for pod in job.pods if is_present(pod) or is_unplaced(pod))}
+        self._taken = {*job.done, *(pod.slot for pod in job.pods if has_slot(pod))}
         self._next_index: Counter[str] = Counter()
 
     def name_of(self, kind: Role) -> str:
@@ -70,9 +66,7 @@ class Roles:
         moving += [
             (pod, self._kinds[pod.role])
             for pod in self._job.pods
-            if (is_present(pod) or is_unplaced(pod))
-            and pod.slot in self._taken
-            and pod.index >= self._replicas[pod.role]
+            if has_slot(pod) and pod.slot in self._taken and pod.index >= self._replicas[pod.role]
         ]
         self._taken -= {pod.slot for pod, _ in moving}
         for pod, kind in moving:
@@ -86,8 +80,8 @@ class Roles:
         by_task: defaultdict[str, list[str]] = defaultdict(list)
         for name, kind in self._kinds.items():
             by_task[kind.name].append(name)
-        placed = Counter(name for name, _ in job.done.union(pod.slot for pod in rows if is_present(pod)))
-        waiting = Counter(pod.role for pod in rows if is_unplaced(pod) and not pod.reason)
+        placed = Counter(name for name, _ in job.done.union(pod.slot for pod in rows if pod.is_present))
+        waiting = Counter(pod.role for pod in rows if pod.is_unplaced and not pod.reason)
         roles: list[Role] = []
         for task, names in by_task.items():
             kept = [name for name in names if name in used] or names[-1:]

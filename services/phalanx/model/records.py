@@ -1,4 +1,4 @@
-"""Jobs, pods and events as they are stored. Only `lifecycle` and `members` change their state.
+"""Jobs, pods and events as they are stored. Their state changes only through this package.
 
 Times are seconds since 1970, by the database's clock.
 """
@@ -140,6 +140,15 @@ class PodRecord:
     def may_stay(self) -> bool:
         """Its eviction is not accepted yet, and may never be."""
         return self.stop is Stop.EVICT and not self.stop_sent and self.state in ON_A_NODE
+
+    @property
+    def is_present(self) -> bool:
+        """It counts toward its gang's minimum."""
+        return self.is_member or self.may_stay
+
+    @property
+    def is_unplaced(self) -> bool:
+        return self.state in (PodState.WAITING, PodState.HELD)
 
 
 @dataclass(slots=True, eq=False)

@@ -40,3 +40,8 @@ def test_a_mistake_names_its_field():
         node(allocatable={"memory": "16GB"})
     with pytest.raises(InvalidInput, match=r"^metadata\.name: is required"):
         node_of({"metadata": {}})
+
+
+def test_half_a_unicode_character_is_bad_input():
+    with pytest.raises(InvalidInput, match="half of a Unicode character"):
+        node(**{"\ud800": "x"})

@@ -32,14 +32,16 @@ class Part(msgspec.Struct, rename="camel", gc=False):
 def typed(raw: object, kind: type[T], field: str) -> T:
     """`raw` as `kind`. An error never quotes a value, which may be a secret."""
     try:
-        return msgspec.convert(raw, kind)
-    except msgspec.ValidationError:
-        # A decimal number from a YAML file has a type of its own, whose text is as it was written.
-        raw = msgspec.to_builtins(raw, enc_hook=str)
-    try:
-        return msgspec.convert(raw, kind)
+        try:
+            return msgspec.convert(raw, kind)
+        except msgspec.ValidationError:
+            # A decimal number from a YAML file has a type of its own, whose text is as it was written.
+            raw = msgspec.to_builtins(raw, enc_hook=str)
+            return msgspec.convert(raw, kind)
     except msgspec.ValidationError as error:
         raise _explained(error, raw, field) from None
+    except UnicodeError:
+        raise InvalidInput(field, "has an escape for half of a Unicode character") from None
 
 
 def _explained(error: msgspec.ValidationError, raw: object, field: str) -> InvalidInput:

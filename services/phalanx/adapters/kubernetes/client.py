@@ -12,6 +12,7 @@ from typing import Any
 
 import aiohttp
 import msgspec
+import yaml
 from kubernetes_asyncio import config
 from kubernetes_asyncio.client import ApiClient, Configuration
 
@@ -106,6 +107,9 @@ class Kubernetes:
 async def connect(settings: KubernetesSettings) -> AsyncIterator[Kubernetes]:
     configuration = Configuration()
     loader = None
+    configuration.connection_pool_maxsize = settings.concurrency + _WATCH_CONNECTIONS
+    # Looking for a proxy on each request doubles the client's CPU, so look only when one is set.
+    configuration.trust_env = any(name.lower() == "https_proxy" for name in os.environ)
     try:
         if settings.kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ:
             config.load_incluster_config(client_configuration=configuration)
@@ -113,12 +117,14 @@ async def connect(settings: KubernetesSettings) -> AsyncIterator[Kubernetes]:
             loader = await config.load_kube_config(
                 settings.kubeconfig, settings.context, configuration, persist_config=False
             )
+        api = ApiClient(configuration)
     except (config.ConfigException, OSError) as error:
         raise InvalidInput("kubernetes.kubeconfig", f"cannot be used: {error}") from None
-    configuration.connection_pool_maxsize = settings.concurrency + _WATCH_CONNECTIONS
-    # Looking for a proxy on each request doubles the client's CPU, so look only when one is set.
-    configuration.trust_env = any(name.lower() == "https_proxy" for name in os.environ)
-    async with ApiClient(configuration) as api:
+    # Their texts would quote the file, which holds secrets.
+    except (yaml.YAMLError, AttributeError, TypeError, ValueError):
+        cause = "is not a well-formed kubeconfig; check it with `kubectl config view`"
+        raise InvalidInput("kubernetes.kubeconfig", cause) from None
+    async with api:
         refreshing = loader and asyncio.create_task(config.refresh_token(loader, configuration))
         try:
             yield Kubernetes(api, settings.request_timeout_seconds)

@@ -1,11 +1,11 @@
 """A pod's output, read with a user's own rights."""
 
 from collections.abc import AsyncIterator
-from urllib.parse import quote
 
 import aiohttp
 
-from phalanx.adapters.kubernetes.client import Kubernetes
+from phalanx.adapters.kubernetes.client import Kubernetes, Refused
+from phalanx.adapters.kubernetes.pods import pods_path
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _CONNECT_SECONDS = 10
@@ -19,10 +19,13 @@ async def read_logs(
     kubernetes: Kubernetes, namespace: str, pod: str, container: str | None, tail: int | None, follow: bool
 ) -> AsyncIterator[bytes]:
     """Without `container`, the one that kubectl would choose."""
-    path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(pod, safe='')}"
-    found = await kubernetes.find(path)
-    if found is None:
-        raise NoLogs(f"Kubernetes has no pod {namespace}/{pod}; its logs were deleted with it")
+    path = pods_path(namespace, pod)
+    try:
+        found = await kubernetes.request("GET", path)
+    except Refused as refusal:
+        if refusal.status != 404:
+            raise
+        raise NoLogs(f"Kubernetes has no pod {namespace}/{pod}; its logs were deleted with it") from None
     default = found["metadata"].get("annotations", {}).get(_DEFAULT_CONTAINER)
     params = {"container": container or default or found["spec"]["containers"][0]["name"]}
     params |= {"follow": "true"} if follow else {}

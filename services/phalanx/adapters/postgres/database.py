@@ -15,8 +15,9 @@ from phalanx.model.errors import InvalidInput, Unavailable
 Row = Sequence[Any]
 
 # Connection, transaction state, login, missing database, deadlock, resources, lock, shutdown and I/O.
-# The last is a duplicate key: two intakes met the same job, and the loser's retry will find it stored.
-_PASSING_TROUBLE = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "23505")
+# Then a right that is yet to be granted, and a duplicate key: two intakes met the same job, and the
+# loser's retry will find it stored.
+_PASSING_TROUBLE = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "42501", "23505")
 
 
 class Transaction:

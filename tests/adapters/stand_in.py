@@ -1,0 +1,25 @@
+"""A client for a server that answers what a real API server cannot be made to."""
+
+import contextlib
+import json
+
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from phalanx.adapters.kubernetes.client import connect
+from phalanx.config.settings import KubernetesSettings
+
+
+@contextlib.asynccontextmanager
+async def answered_by(handler, folder):
+    application = web.Application()
+    application.router.add_get("/{path:.*}", handler)
+    async with TestServer(application, host="127.0.0.1") as server:
+        kubeconfig = {
+            "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{server.port}"}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+            "current-context": "c",
+        }
+        (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
+        async with connect(KubernetesSettings(kubeconfig=str(folder / "kubeconfig"))) as client:
+            yield client

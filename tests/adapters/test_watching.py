@@ -1,30 +1,31 @@
-"""What a watch makes of a 404."""
+"""What a list or a watch makes of pages and of a 404."""
 
 import contextlib
-import json
 
 import pytest
 from aiohttp import web
-from aiohttp.test_utils import TestServer
 
 from phalanx.adapters.kubernetes.client import connect
-from phalanx.adapters.kubernetes.watching import Interrupted, Listed, watch
+from phalanx.adapters.kubernetes.watching import Interrupted, Listed, list_all, watch
 from phalanx.config.settings import KubernetesSettings
 from phalanx.model.errors import Unavailable
+from tests.adapters.stand_in import answered_by
 
 
-@contextlib.asynccontextmanager
-async def behind_a_broken_proxy(folder):
-    """A client whose every request gets a proxy's own 404."""
-    async with TestServer(web.Application(), host="127.0.0.1") as proxy:
-        kubeconfig = {
-            "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{proxy.port}"}}],
-            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-            "current-context": "c",
-        }
-        (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
-        async with connect(KubernetesSettings(kubeconfig=str(folder / "kubeconfig"))) as client:
-            yield client
+async def broken_proxy(request):
+    return web.Response(status=404)
+
+
+def pages(last, failing=None):
+    async def answer(request):
+        page = int(request.query.get("continue", 0))
+        metadata = {"resourceVersion": "7", "continue": "" if page == last else str(page + 1)}
+        items = [{"n": 100 * page + n} for n in range(100)]
+        return web.json_response(
+            {"items": items, "metadata": metadata}, status=500 if page == failing else 200
+        )
+
+    return answer
 
 
 async def first_update(client, path):
@@ -34,7 +35,7 @@ async def first_update(client, path):
 
 @pytest.mark.parametrize("path", ["/api/v1/pods", "/apis/policy/v1/poddisruptionbudgets"])
 async def test_a_proxys_404_never_means_that_objects_are_gone(tmp_path, path):
-    async with behind_a_broken_proxy(tmp_path) as client:
+    async with answered_by(broken_proxy, tmp_path) as client:
         assert isinstance(await first_update(client, path), Interrupted)
         with pytest.raises(Unavailable):
             await client.find(f"{path}/name")
@@ -43,3 +44,14 @@ async def test_a_proxys_404_never_means_that_objects_are_gone(tmp_path, path):
 async def test_a_kind_that_is_not_installed_has_no_objects(sandbox):
     async with connect(KubernetesSettings(kubeconfig=str(sandbox.kubeconfig))) as client:
         assert await first_update(client, "/apis/example.com/v1/widgets") == Listed([])
+
+
+async def test_a_list_has_every_page_in_order(tmp_path):
+    async with answered_by(pages(last=3), tmp_path) as client:
+        assert await list_all(client, "/things", lambda item: item["n"]) == (list(range(400)), "7")
+
+
+async def test_a_list_with_a_failed_page_is_no_list(tmp_path):
+    async with answered_by(pages(last=3, failing=2), tmp_path) as client:
+        with pytest.raises(Unavailable):
+            await list_all(client, "/things", dict)

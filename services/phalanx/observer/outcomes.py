@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from phalanx.adapters.postgres.epochs import Epoch
-from phalanx.adapters.postgres.observing import recorded_uids
+from phalanx.adapters.postgres.observing import quietly_starting, recorded_uids
 from phalanx.adapters.postgres.store import Store
 from phalanx.model import members
 from phalanx.model.members import Phase, Sighting
@@ -28,8 +28,10 @@ class Outcomes:
             cluster.sighted.clear()
             if cluster.unrecorded:
                 await self._linger()
-                count = await self._record(cluster.unrecorded[:_BATCH])
-                del cluster.unrecorded[:count]
+                batch = cluster.unrecorded[:_BATCH]
+                news = await self._without_the_known(batch)
+                count = await self._record(news) if news else 0
+                cluster.unrecorded[: len(batch)] = news[count:]
                 cluster.recorded.set()
                 continue
             if cluster.has_been_adopted and not cluster.behind and not cluster.has_been_recorded:
@@ -46,6 +48,17 @@ class Outcomes:
             if (left := began + seconds - time.monotonic()) <= 0:
                 return
             await asyncio.sleep(min(left, _LOOK_SECONDS))
+
+    async def _without_the_known(self, batch: list[SeenPod]) -> list[SeenPod]:
+        """That a pod exists, the binder has mostly recorded by now, and to check that needs no lock."""
+        told = {pod.sighting.uid for pod in batch if not _only_exists(pod.sighting)}
+        plain = {
+            pod.sighting.uid: pod.placed.pod_id
+            for pod in batch
+            if pod.placed and pod.sighting.uid not in told
+        }
+        known = await quietly_starting(self._store.database, plain) if plain else set()
+        return [pod for pod in batch if pod.sighting.uid not in known]
 
     async def _record(self, batch: list[SeenPod]) -> int:
         """Returns how many of them it got to."""
@@ -72,6 +85,10 @@ class Outcomes:
                 self._cluster.orphans[uid] = latest
                 self._cluster.orphaned.set()
         return count
+
+
+def _only_exists(seen: Sighting) -> bool:
+    return seen == Sighting(seen.uid, seen.node, Phase.PENDING)
 
 
 def _patience(seen: Sighting) -> float:

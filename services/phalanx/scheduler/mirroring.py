@@ -86,14 +86,12 @@ class Mirror:
         """`announced` has the versions that messages told of. Returns whether anything changed."""
         changed = await self._follow_config()
         changed |= await self._follow_inventory()
-        outdated = [job_id for job_id, version in announced.items() if version > self.versions.get(job_id, 0)]
-        for first in range(0, len(outdated), _BATCH):
-            await self._fetch(outdated[first : first + _BATCH])
+        changed |= await self._update(announced)
         if self._strays_due <= time.monotonic():
             changed |= await self._bring_home()
         if self._guests_due <= time.monotonic():
             changed |= await self._follow_guests()
-        return changed or bool(outdated)
+        return changed
 
     def put(self, job: JobRecord) -> None:
         known = self.engine.job(job.id)
@@ -122,6 +120,13 @@ class Mirror:
     def _put_untouched(self, job: Job) -> None:
         self.engine.put(job)
         self.versions[job.id] = 1
+
+    async def _update(self, versions: Mapping[int, int]) -> bool:
+        """Read the jobs of which the engine has an older version. Returns whether there were any."""
+        outdated = [job_id for job_id, version in versions.items() if version > self.versions.get(job_id, 0)]
+        for first in range(0, len(outdated), _BATCH):
+            await self._fetch(outdated[first : first + _BATCH])
+        return bool(outdated)
 
     async def _fetch(self, job_ids: list[int]) -> None:
         async with self._store.database.transaction(snapshot=True) as transaction:
@@ -197,10 +202,7 @@ class Mirror:
 
     async def _reread_native(self) -> None:
         """A new inventory leaves out the pods that its observer adopted, whose messages may lag behind it."""
-        async with self._store.database.transaction(snapshot=True) as transaction:
-            ending = "WHERE live AND origin <> '' AND pool = $1 ORDER BY id"
-            for job in await read_jobs(transaction, self._store.gangs, ending, self.pool):
-                self.put(job)
+        await self._update(await placing.native_versions(self._store.database, self.pool))
         self._guests_due = 0
 
     async def _follow_guests(self) -> bool:

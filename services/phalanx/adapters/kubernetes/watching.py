@@ -17,6 +17,8 @@ from phalanx.runtime.backoff import Backoff
 T = TypeVar("T")
 
 _PAGE = 1000
+_PARSED_AT_ONCE = 50
+_LIST_TIMEOUT = aiohttp.ClientTimeout(total=120)
 _WATCH_SECONDS = 60
 _MISSING_KIND_POLL_SECONDS = 3
 
@@ -88,18 +90,31 @@ async def watch(
 async def list_all(
     client: Kubernetes, path: str, parse: Callable[[Object], T], params: Mapping[str, str] | None = None
 ) -> tuple[list[T], str]:
-    """One consistent list, read in pages, and its resource version."""
+    """One consistent list and its resource version. The server prepares each page while we parse the last."""
+
+    async def fetch(token: str = "") -> Object:
+        query = {**(params or {}), "limit": str(_PAGE)} | ({"continue": token} if token else {})
+        async with client.open("GET", path, params=query, timeout=_LIST_TIMEOUT) as response:
+            page: Object = msgspec.json.decode(await response.read())
+            return page
+
+    async def take(page: Object) -> None:
+        for count, item in enumerate(page["items"] or ()):
+            if count % _PARSED_AT_ONCE == 0:
+                await asyncio.sleep(0)
+            items.append(parse(item))
+
     items: list[T] = []
-    query = {**(params or {}), "limit": str(_PAGE)}
-    while True:
-        async with client.open(
-            "GET", path, params=query, timeout=aiohttp.ClientTimeout(total=120)
-        ) as response:
-            page = msgspec.json.decode(await response.read())
-        items += map(parse, page["items"] or ())
-        if not (token := page["metadata"].get("continue")):
-            return items, page["metadata"]["resourceVersion"]
-        query["continue"] = token
+    page = await fetch()
+    while token := page["metadata"].get("continue"):
+        following = asyncio.create_task(fetch(token))
+        try:
+            await take(page)
+            page = await following
+        finally:
+            following.cancel()
+    await take(page)
+    return items, page["metadata"]["resourceVersion"]
 
 
 async def _stream(

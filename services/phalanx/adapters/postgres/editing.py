@@ -2,12 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from phalanx.adapters.postgres import outbox
-from phalanx.adapters.postgres.database import Transaction
+from phalanx.adapters.postgres.database import Row, Transaction
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import GANG_PLACE, JOBS, PODS, read_jobs
 from phalanx.adapters.postgres.submissions import store_submits
@@ -115,37 +115,46 @@ class Edit:
             pod.name = pod.name or pod_name(job.name, pod.role, pod.index, pod_id)
 
     async def _write_jobs(self) -> None:
-        new: list[Sequence[Any]] = []
-        changed: list[Sequence[Any]] = []
+        new: list[Row] = []
+        changed: list[tuple[Row, Row]] = []
         gangs: dict[int, Gang] = {}
         for job in self.jobs.values():
             row, before = JOBS.values(job), self._as_read.get(job.id)
-            if before is None or row != before.row:
-                if before is not None and before.row[GANG_PLACE] is job.gang:
-                    gang_id = job.stored_gang
-                else:
-                    gang_id = self._gangs.id_of(job.gang)
-                    gangs[gang_id] = job.gang
-                (changed if before else new).append((*row[:GANG_PLACE], gang_id, *row[GANG_PLACE + 1 :]))
+            if before is not None and row == before.row:
+                continue
+            if before is not None and before.row[GANG_PLACE] is job.gang:
+                gang_id = job.stored_gang
+            else:
+                gang_id = self._gangs.id_of(job.gang)
+                gangs[gang_id] = job.gang
+            if before is None:
+                new.append(_stored(row, gang_id))
+            else:
+                changed.append((_stored(before.row, job.stored_gang), _stored(row, gang_id)))
         await self._gangs.write(self.transaction, gangs)
         await JOBS.insert(self.transaction, new)
-        await JOBS.update(self.transaction, changed)
+        await JOBS.amend(self.transaction, changed)
 
     async def _write_pods(self) -> None:
-        new: list[Sequence[Any]] = []
-        changed: list[Sequence[Any]] = []
+        new: list[Row] = []
+        changed: list[tuple[Row, Row]] = []
         dropped: list[int] = []
         ended: list[PodRecord] = []
         for job in self.jobs.values():
             before = self._as_read[job.id].pod_rows if job.id in self._as_read else {}
             for pod in job.pods:
-                if (row := PODS.values(pod)) != before.get(pod.id):
-                    (changed if pod.id in before else new).append(row)
-                    if pod.finished_at is not None and pod.started_at is not None:
-                        ended.append(pod)
+                row, stored = PODS.values(pod), before.get(pod.id)
+                if row == stored:
+                    continue
+                if stored is None:
+                    new.append(row)
+                else:
+                    changed.append((stored, row))
+                if pod.finished_at is not None and pod.started_at is not None:
+                    ended.append(pod)
             dropped += before.keys() - {pod.id for pod in job.pods}
         await PODS.insert(self.transaction, new)
-        await PODS.update(self.transaction, changed)
+        await PODS.amend(self.transaction, changed)
         if dropped:
             await self.transaction.run("DELETE FROM pods WHERE id = ANY($1)", dropped)
         if ended:
@@ -174,6 +183,10 @@ class Edit:
             return []
         statement = f"SELECT array_agg(nextval('{table}_id_seq')) FROM generate_series(1, $1::int)"
         return sorted(await self.transaction.value(statement, count))
+
+
+def _stored(row: Row, gang_id: int) -> Row:
+    return (*row[:GANG_PLACE], gang_id, *row[GANG_PLACE + 1 :])
 
 
 def _waits_in(job: JobRecord) -> str | None:

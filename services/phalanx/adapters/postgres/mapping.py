@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum
 from functools import lru_cache
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Generic, TypeVar, get_args, get_type_hints
 
 import msgspec
@@ -28,6 +28,7 @@ class Columns:
 
     def __init__(self, table: Table, names: Sequence[str]) -> None:
         key = [column.name for column in table.primary_key]
+        self._names = names
         columns = [table.c[name] for name in names]
         self._json = [place for place, column in enumerate(columns) if isinstance(column.type, JSON)]
         listed = ", ".join(f'"{name}"' for name in names)
@@ -50,6 +51,7 @@ class Columns:
             f"DELETE FROM {table.name} WHERE ({', '.join(key)}) IN (SELECT * FROM unnest({key_arrays}))"
         )
         self.table = table
+        self._narrowed = lru_cache(maxsize=256)(self._only)
 
     async def delete(self, transaction: Transaction, keys: Sequence[Row]) -> None:
         if keys:
@@ -62,6 +64,20 @@ class Columns:
     async def update(self, transaction: Transaction, rows: Sequence[Row]) -> None:
         if rows:
             await transaction.run(self._update, *self.arrays(rows))
+
+    async def amend(self, transaction: Transaction, changes: Sequence[tuple[Row, Row]]) -> None:
+        """Each change is a row as it is stored and as it should be. Only columns that differ are sent."""
+        if not changes:
+            return
+        old, new = (list(zip(*rows, strict=True)) for rows in zip(*changes, strict=True))
+        differing = [name for name, was, now in zip(self._names, old, new, strict=True) if was != now]
+        if differing:
+            columns, pick = self._narrowed(*differing)
+            await columns.update(transaction, [pick(row) for _, row in changes])
+
+    def _only(self, *names: str) -> tuple["Columns", Callable[[Row], Row]]:
+        names = (*(column.name for column in self.table.primary_key), *names)
+        return Columns(self.table, names), itemgetter(*map(self._names.index, names))
 
     async def upsert(self, transaction: Transaction, rows: Sequence[Row]) -> None:
         await self.insert(transaction, rows, self._on_conflict)

@@ -1,7 +1,7 @@
 """What the observer asks and stores, besides the jobs that it locks."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from phalanx.adapters.postgres import tables
@@ -63,6 +63,15 @@ async def open_pods(database: Database) -> list[OpenPod]:
            FROM pods p JOIN jobs j ON j.id = p.job_id WHERE p.finished_at IS NULL"""
     )
     return [OpenPod(*row) for row in rows]
+
+
+async def quietly_starting(database: Database, pod_ids: Mapping[str, int]) -> set[str]:
+    """Of these pods by UID, those that are known to exist, with nothing else to tell of them."""
+    rows = await database.rows(
+        "SELECT id, uid FROM pods WHERE id = ANY($1) AND state = 'starting' AND reason = '' AND message = ''",
+        list(pod_ids.values()),
+    )
+    return {uid for pod_id, uid in rows if pod_ids.get(uid) == pod_id}
 
 
 async def recorded_uids(transaction: Transaction, pod_ids: Collection[int]) -> set[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from phalanx.adapters.postgres.database import Transaction
+from phalanx.adapters.postgres.database import Database, Transaction
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import read_jobs
 from phalanx.model.records import JobRecord
@@ -32,6 +32,11 @@ async def read_guests(transaction: Transaction, gangs: Gangs, pool: str) -> list
                     SELECT job_id FROM pods JOIN nodes ON nodes.name = pods.node
                     WHERE nodes.pool = $1 AND pods.finished_at IS NULL)"""
     return await read_jobs(transaction, gangs, ending, pool)
+
+
+async def native_versions(database: Database, pool: str) -> dict[int, int]:
+    rows = await database.rows("SELECT id, version FROM jobs WHERE live AND origin <> '' AND pool = $1", pool)
+    return {job_id: version for job_id, version in rows}
 
 
 async def find_strayed(transaction: Transaction, pool: str, queues: Sequence[str], most: int) -> list[int]:

@@ -1,7 +1,7 @@
 """Taking over from another scheduler, going back to it, and losing nothing over a restart."""
 
 from tests.rig.installation import role
-from tests.rig.native import VOLCANO
+from tests.rig.native import VOLCANO, template
 
 
 async def versions(phalanx, native):
@@ -78,6 +78,23 @@ async def test_pods_outside_the_adopted_namespaces_are_foreign(phalanx, native):
     await phalanx.job("ours", state="running")
     assert await native.nodes(other) == {"g-0": "n", "g-1": "n", "theirs": None}
     assert await native.nodes() == {"ours": "m"}
+
+
+async def test_a_job_that_succeeded_unseen_does_not_count_for_the_next_in_its_group(phalanx, native):
+    await phalanx.cluster.add_node("n", cpu=4)
+    await native.group("g", 2)
+    await phalanx.start("observer")
+    await native.job("first", 2, template("g", run="sleep 2", nodeName="n"))
+    await phalanx.job("g", running=2)
+    await phalanx.stop("observer")
+    await native.status("batch/v1", "Job", "first", succeeded=2)
+    await native.job("second", 1, template("g"))
+    await native.status("batch/v1", "Job", "second", active=1)
+
+    await phalanx.start("observer")
+
+    await phalanx.job("g", state="succeeded", succeeded=2)
+    assert await phalanx.job("g", state="pending", reason="WaitingForPods", succeeded=0)
 
 
 async def test_an_observer_catches_up_with_what_happened_while_it_was_down(phalanx, native):

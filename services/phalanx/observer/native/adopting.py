@@ -131,11 +131,15 @@ class Adopter:
         over: dict[GroupKey, JobRecord] = {}
         for key, pods in batch.groups.items():
             job = edit.jobs.get(self._adopted[key].job_id) if key in self._adopted else None
-            if job is not None and job.live and not (has_no_pods(job) and self._is_another_run(key, pods)):
+            if job is None or not job.live:
+                new += [key] if _has_live(pods) else []
+            elif self._is_another_run(job, key, pods):
+                ended = {uid: member for uid, member in pods.items() if not member.is_live}
+                adoption.follow(job, ended, None, at, around)
+                new.append(key)
+            else:
                 batch.jobs[key] = job
                 adoption.follow(job, pods, self._terms(key, pods, batch.rules), at, around)
-            elif _has_live(pods):
-                new.append(key)
             if job is not None and not job.finished and has_no_pods(job):
                 over[key] = job
         await self._conclude(edit, over, superseded=set(new))
@@ -173,10 +177,14 @@ class Adopter:
         if any(row.finished_at is None and row.uid not in pods for row in job.pods):
             self._look_again[key] = time.monotonic() + _HANDOVER_SECONDS
 
-    def _is_another_run(self, key: GroupKey, pods: Members) -> bool:
+    def _is_another_run(self, job: JobRecord, key: GroupKey, pods: Members) -> bool:
         """The successes of one Job must not count toward the minimum of the next that uses its group."""
-        before = self._adopted[key].controllers
-        return bool(before) and _has_live(pods) and _controllers(pods).isdisjoint(before or ())
+        uids = [row.uid or "" for row in job.pods]
+        if any(pods[uid].is_live if uid in pods else uid in self._cluster.pods for uid in uids):
+            return False
+        last = {pods[uid].pod.controller for uid in uids if uid in pods} - {""}
+        before = self._adopted[key].controllers or last
+        return bool(before) and _has_live(pods) and _controllers(pods).isdisjoint(before)
 
     def _terms(self, key: GroupKey, pods: Members, rules: Rules) -> Terms | None:
         if not (live := [member.pod for member in pods.values() if member.is_live]):

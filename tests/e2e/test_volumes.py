@@ -98,18 +98,23 @@ async def test_a_job_waits_for_its_claim_and_then_runs_where_the_volume_is(phala
 
 
 async def test_no_pod_of_a_gang_is_created_until_its_volume_is_provisioned(phalanx, disks):
+    """With one call at a time, the binder claims the gang in parts."""
+    await phalanx.stop("binder")
+    phalanx.configure(kubernetes={"concurrency": 1})
+    await phalanx.start("binder")
     await disks.add_class("zonal", zone="b")
     await disks.add_claim("data", "zonal")
-    await phalanx.submit("job", role("writer", 2, volumes=mounting("data")), role("plain"))
+    await phalanx.submit("job", role("writer", 2, volumes=mounting("data")), role("plain", 7))
 
     node = await disks.selected_node("data")
     job = await phalanx.job("job", state="starting", reason="VolumeNotReady")
     assert node in ("b1", "b2")
     assert 'waits for the PersistentVolumeClaim "data" to be bound' in job["message"]
+    await phalanx.rows("pods", 9, reason="VolumeNotReady")
     assert await phalanx.cluster.pods(phalanx.namespace) == []
 
     await disks.provision("data", "zonal", (HOST, node))
-    await phalanx.job("job", state="running", running=3, attempt=1)
+    await phalanx.job("job", state="running", running=9, attempt=1)
     assert {pod["node"] for pod in await phalanx.rows("pods", 2, role="writer")} == {node}
 
 

@@ -23,17 +23,24 @@ _RETRY_SECONDS = 0.5
 async def volumes_are_ready(client: Kubernetes, job: JobRecord, starts: Sequence[Call]) -> bool:
     """If they are not, each of the calls has its answer. A pod without claims causes no request."""
     claims_of = {role.name: role.shape.claims for role in job.gang.roles if role.shape.claims}
-    mounting = [call for call in starts if call.pod.role in claims_of and not call.earlier_doubt]
-    if not mounting:
+    if not claims_of:
         return True
-    try:
-        answers = await _bind_claims(client, job.namespace, mounting, claims_of)
-    except (Refused, Unavailable, InvalidInput) as trouble:
-        answers = {call.pod.id: _wait(f"cannot bind its volumes: {trouble}") for call in mounting}
+    mounting = [call for call in starts if call.pod.role in claims_of and not call.earlier_doubt]
+    has_begun = any(pod.state is not PodState.PLACED for pod in job.members)
+    if mounting:
+        try:
+            answers = await _bind_claims(client, job.namespace, mounting, claims_of)
+        except (Refused, Unavailable, InvalidInput) as trouble:
+            answers = {call.pod.id: _wait(f"cannot bind its volumes: {trouble}") for call in mounting}
+    elif has_begun or any(call.earlier_doubt for call in starts):
+        return True
+    else:
+        # A gang may be claimed in parts, and the part that has the volumes goes first.
+        is_early = any(pod.role in claims_of for pod in job.members)
+        answers = {call.pod.id: _wait("waits for the volumes of its gang") for call in starts if is_early}
     if not answers:
         return True
     common = max(answers.values(), key=lambda answer: answer.result is Result.ABSENT)
-    has_begun = any(pod.state is not PodState.PLACED for pod in job.members)
     for call in starts:
         # A gang that has not begun is planned anew as a whole, so that none of it runs alone.
         call.answer = answers.get(call.pod.id, _wait(common.message)) if has_begun else common

@@ -16,7 +16,7 @@ def review_evictions(job: JobRecord, askers: Mapping[int, bool], at: Moment) -> 
 
     `askers` has the jobs that still hold room, and whether Kubernetes would accept their pods.
     """
-    is_whole = lifecycle.makes_minimum(job, [pod for pod in job.pods if pod.is_member or pod.may_stay])
+    is_whole = lifecycle.makes_minimum(job, [pod for pod in job.pods if pod.is_present])
     for pod in job.pods:
         if not pod.may_stay or (pod.busy_until or 0) > at.now:
             continue

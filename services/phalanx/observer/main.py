@@ -68,7 +68,7 @@ class Observer:
             reconciler.remove_orphans,
             publisher.run,
         ]
-        watches = [*cluster.watches(), *surroundings.watches(), *definitions.watches()]
+        watches = [*cluster.watches(), *surroundings.watches(), *definitions.watches(client)]
 
         async def while_in_scope() -> None:
             while await service.pause(_SCOPE_SECONDS) and _scope(service.settings) == scope:

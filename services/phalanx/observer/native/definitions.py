@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from phalanx.adapters.kubernetes.client import Kubernetes
 from phalanx.adapters.kubernetes.watching import Changed, Listed
 from phalanx.config.native_terms import Rules, is_adopted, rules_of
 from phalanx.formats.dialects import KINDS, Definition, Kind, priority_class
@@ -28,10 +29,10 @@ class Definitions:
         self._classes: dict[str, PriorityClass] = {}
         self._rules: Rules | None = None
 
-    def watches(self) -> list[Watch]:
+    def watches(self, client: Kubernetes) -> list[Watch]:
         return [
             self._cluster.follow(_CLASSES, priority_class, self._take_classes),
-            self._kinds.watch(self._service.settings.kubernetes),
+            self._kinds.watch(client),
         ]
 
     def rules(self) -> Rules:

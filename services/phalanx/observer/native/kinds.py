@@ -7,9 +7,8 @@ from functools import partial
 
 import structlog
 
-from phalanx.adapters.kubernetes.client import Kubernetes, connect
+from phalanx.adapters.kubernetes.client import Kubernetes
 from phalanx.adapters.kubernetes.watching import Changed, Interrupted, Listed, watch
-from phalanx.config.settings import KubernetesSettings
 from phalanx.formats.dialects import KINDS, Definition, Kind, read_definition
 from phalanx.observer.cluster import Cluster, Watch
 
@@ -29,11 +28,11 @@ class Kinds:
         self._take = take
         self._on_readability = on_readability
 
-    def watch(self, settings: KubernetesSettings) -> Watch:
+    def watch(self, client: Kubernetes) -> Watch:
         self._cluster.behind |= {path: f"listing {path}" for path in sorted(_PATHS)}
 
         async def run() -> None:
-            async with connect(settings) as client, asyncio.TaskGroup() as group:
+            async with asyncio.TaskGroup() as group:
                 for kind in KINDS:
                     group.create_task(self._follow(client, kind))
 

@@ -49,6 +49,23 @@ async def test_kafka_and_native_jobs_evict_each_other_by_priority(phalanx, nativ
     await phalanx.job("low", state="cancelled", reason="Evicted")
 
 
+async def test_nothing_is_evicted_for_pods_whose_binding_would_be_refused(phalanx, native):
+    await phalanx.cluster.add_node("n", cpu=2)
+    await native.priority_class("urgent", 100)
+    await phalanx.start()
+    await phalanx.submit("low", role(replicas=2))
+    await phalanx.job("low", state="running")
+    async with phalanx.cluster.refusing_bindings(phalanx.namespace):
+        await native.group("high", 2, priorityClassName="urgent")
+        await native.pods("high", 2)
+        refusals = "SELECT message FROM job_events WHERE name = 'high' AND reason = 'PodRefused' OFFSET 1"
+        (again, *_) = await phalanx.until(lambda: phalanx.sql(refusals))
+
+        assert "no binding here" in again["message"]
+        assert await phalanx.sql("SELECT FROM preemptions") == []
+    await phalanx.job("high", state="running", running=2)
+
+
 async def test_kube_schedulers_pods_are_neither_bound_nor_evicted(kube_scheduler, phalanx, native):
     await phalanx.cluster.add_node("n", cpu=3)
     await native.priority_class("urgent", 100)

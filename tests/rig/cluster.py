@@ -1,9 +1,13 @@
 """The sandbox's cluster, as its administrator. What a test makes through this is removed after it."""
 
 import asyncio
+import contextlib
 import secrets
 
+import pytest
+
 from phalanx.adapters.kubernetes.client import MERGE_PATCH, Refused
+from phalanx.adapters.kubernetes.pods import bind_pod
 from tests.rig.waiting import until
 
 GPU = "nvidia.com/gpu"
@@ -67,6 +71,38 @@ class Cluster:
         except Refused:
             return True
         return False
+
+    @contextlib.asynccontextmanager
+    async def refusing_bindings(self, namespace):
+        rule = {
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "operations": ["CREATE"],
+            "resources": ["pods/binding"],
+        }
+        check = {"expression": f"request.namespace != '{namespace}'", "message": "no binding here"}
+        base, named = "/apis/admissionregistration.k8s.io/v1", {"metadata": {"name": namespace}}
+        specs = {
+            "validatingadmissionpolicies": {
+                "matchConstraints": {"resourceRules": [rule]},
+                "validations": [check],
+            },
+            "validatingadmissionpolicybindings": {"policyName": namespace, "validationActions": ["Deny"]},
+        }
+
+        async def is_in_force():
+            with pytest.raises(Refused) as refusal:
+                await bind_pod(self.client, namespace, "none", "none", "none", dry_run=True)
+            return check["message"] in refusal.value.message
+
+        for kind, spec in specs.items():
+            await self.create(f"{base}/{kind}", named | {"spec": spec})
+        try:
+            await until(is_in_force)
+            yield
+        finally:
+            for kind in specs:
+                await self.delete(f"{base}/{kind}/{namespace}")
 
     async def pods(self, namespace, job=None):
         params = {"labelSelector": f"phalanx/job={job}"} if job else None

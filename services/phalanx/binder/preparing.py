@@ -11,7 +11,7 @@ from phalanx.adapters.kubernetes import pods
 from phalanx.adapters.kubernetes.client import Object, Refused
 from phalanx.adapters.kubernetes.watching import list_all
 from phalanx.binder.admission import changed_shape
-from phalanx.binder.orders import DONE, Answer, Call, Order, Result
+from phalanx.binder.orders import DONE, NOT_SENT, Answer, Call, Order, Result
 from phalanx.binder.sending import Sender
 from phalanx.contract.rendering import render_service
 from phalanx.formats.quotas import quota_charge, quota_headroom
@@ -37,6 +37,9 @@ class Preparer:
 
     async def vet(self, order: Order) -> None:
         """Ask afresh whether all the pods that room is held for would be accepted."""
+        if order.job.gang.native:
+            order.verdicts = [(pod, await self._try_binding(order, pod)) for pod in order.vetting]
+            return
         for pod in order.vetting:
             self.doubt(order, pod)
         held = [pod for pod in order.job.pods if pod.state is PodState.HELD]
@@ -93,6 +96,20 @@ class Preparer:
             return Answer(Result.DONE, admitted=changed_shape(order.job.gang.role(pod.role).shape, found))
 
         return await self._sender.send(order, ask, order.template(pod))
+
+    async def _try_binding(self, order: Order, pod: PodRecord) -> Answer:
+        async def ask() -> Answer:
+            assert pod.uid is not None and pod.node is not None
+            namespace = order.job.namespace
+            try:
+                await pods.bind_pod(self._sender.client, namespace, pod.name, pod.uid, pod.node, dry_run=True)
+            except Refused as refusal:
+                if refusal.status not in pods.GONE:
+                    raise
+                return NOT_SENT  # The observer is about to report what became of it.
+            return DONE
+
+        return await self._sender.send(order, ask)
 
     async def _check_quotas(
         self, order: Order, admitted: Mapping[str, Object], roles: Sequence[str], needed: int

@@ -72,6 +72,7 @@ def _follow_vetting(job: JobRecord, order: Order, at: Moment) -> None:
             _replan(job, pod, answer.admitted, at)
         elif pod is not None and answer.result in (Result.REFUSED, Result.OVER_QUOTA):
             _refuse(job, pod, answer, at)
+            members.drop_hold(job)
     job.vetted = len(order.verdicts) == len(order.vetting) and all(
         answer.result is Result.DONE for _, answer in order.verdicts
     )

@@ -104,7 +104,6 @@ def _apply(decision: Decision, edit: Edit, node_types: Mapping[str, str], policy
         case Evict():
             members.place(job, decision.pods, PodState.HELD, at, node_types)
             job.hold_until = max(decision.hold_until, job.hold_until or 0)
-            job.vetted |= job.gang.native
             for victim_id in {victim.job_id for victim in decision.victims}:
                 victims = [victim for victim in decision.victims if victim.job_id == victim_id]
                 members.evict(edit.jobs[victim_id], victims, job, at, at.now + policy.preemption.hold_seconds)

@@ -6,6 +6,7 @@ from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused
 
 GONE = (404, 409)
 """The pod is not there, or the one of that name has another UID."""
+_DRY_RUN = {"dryRun": "All"}
 
 
 def pods_path(namespace: str, name: str = "") -> str:
@@ -16,18 +17,20 @@ def pods_path(namespace: str, name: str = "") -> str:
 
 async def create_pod(client: Kubernetes, pod: Object, *, dry_run: bool = False) -> Object:
     """A field that Kubernetes does not know is refused, not dropped."""
-    params = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
+    params = {"fieldValidation": "Strict"} | (_DRY_RUN if dry_run else {})
     return await client.request("POST", pods_path(pod["metadata"]["namespace"]), pod, params)
 
 
-async def bind_pod(client: Kubernetes, namespace: str, name: str, uid: str, node: str) -> None:
+async def bind_pod(
+    client: Kubernetes, namespace: str, name: str, uid: str, node: str, *, dry_run: bool = False
+) -> None:
     body = {
         "apiVersion": "v1",
         "kind": "Binding",
         "metadata": {"name": name, "uid": uid},
         "target": {"kind": "Node", "name": node},
     }
-    await client.request("POST", f"{pods_path(namespace, name)}/binding", body)
+    await client.request("POST", f"{pods_path(namespace, name)}/binding", body, _DRY_RUN if dry_run else None)
 
 
 async def evict_pod(client: Kubernetes, pod: Object) -> None:

@@ -95,16 +95,29 @@ def test_a_job_is_held_reprioritized_released_and_cancelled(desk):
 
 
 def test_a_pipeline_says_what_it_waits_for_and_runs_once_released(desk):
-    stages = [{"name": "prepare", "hold": True}, {"name": "report", "dependsOn": ["prepare"]}]
-    text = yaml.safe_dump_all(each | {"roles": [role(command="sleep 0")]} for each in stages)
-    flags = ("-f", "-", "--run-id", "mon", "-n", desk.namespace)
+    def stage(name, *flags):
+        return submit(desk, name, "--run-id", "mon", "--image", "busybox", *flags, "--", "sleep", "0")
 
-    command("submit", *flags, stdin=text)
-    held, later = command("why", "prepare").out, command("why", "report").out
+    host = "kubernetes.io/hostname"
+    last = ("report", "--depends-on", "prepare", "--within", host, "--prefer", "rack", "--prefer", "zone")
+    stage("prepare", "--hold")
+    stage(*last)
+    held, later = command("why", "prepare").out, " ".join(command("describe", "report").out.split())
+    columns = command("jobs", "-o", "csv").out.splitlines()[0].split(",")
     command("release", "prepare", "-n", desk.namespace)
 
     assert ("`phalanx release`" in held, "to succeed: prepare" in later) == (True, True)
-    assert command("submit", *flags, "--wait", stdin=text).code == 0
+    assert f"Within one: {host} Prefers one: rack, zone Waits for: prepare" in later
+    assert columns[22:] == [
+        "finished_at",
+        "position",
+        "promised_start",
+        "estimated_start",
+        "topology",
+        "held",
+        "waiting_for",
+    ]
+    assert stage(*last, "--wait").code == 0
 
 
 def test_a_change_never_guesses_among_runs(desk):

@@ -61,6 +61,15 @@ def test_evictions_say_who_and_why_and_lead_to_the_jobs(page, desk):
     expect(page.locator(".node")).to_contain_text([re.compile(r"n1.*8/8", re.DOTALL), "n2"])
 
 
+def test_a_jobs_page_shows_its_topology_and_what_it_waits_for(page, desk):
+    job = desk.submit("staged", topology={"required": "zone"}, dependsOn=["first", "second"])
+
+    page.goto(f"/jobs/{job['job_id']}")
+
+    expect(page.locator("dl")).to_contain_text("Within onezone")
+    expect(page.locator("dl")).to_contain_text("Waits forfirst, second")
+
+
 def test_hostile_text_stays_text(browser, desk):
     """The content policy is switched off, so that escaping alone has to hold."""
     in_a_path = HOSTILE.partition("{")[0]

@@ -106,6 +106,7 @@ def _pod_counts(job: "Row") -> str:
 
 
 def _print_job(job: "Row", now: datetime) -> None:
+    from phalanx.adapters.postgres.views_shapes import conditions_of
     from phalanx.formats.display import duration, moment, requests
 
     print_fields(
@@ -120,6 +121,7 @@ def _print_job(job: "Row", now: datetime) -> None:
             "Priority": job["priority"],
             "Requests": requests(job["requests"]),
             "Time limit": job["time_limit_seconds"] and duration(job["time_limit_seconds"]),
+            **conditions_of(job),
             "State": job["state"],
             **_status(job, now),
             "Pods": _pod_counts(job),

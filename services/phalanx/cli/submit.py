@@ -48,6 +48,16 @@ def submit(
     ] = None,
     retries: Annotated[int | None, Option(metavar="N", help="How often it runs again after failing.")] = None,
     framework: Annotated[str | None, Option(metavar="NAME", help="pytorch sets what torchrun needs.")] = None,
+    within: Annotated[
+        str | None, Option(metavar="LABEL", help="Keep all pods on nodes with one value of this label.")
+    ] = None,
+    prefer: Annotated[
+        list[str] | None, Option(metavar="LABEL", help="Use few of its values. Repeatable, narrowest first.")
+    ] = None,
+    depends_on: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Wait until this job has succeeded. Repeatable.")
+    ] = None,
+    hold: Annotated[bool, Option("--hold", help="Wait for `phalanx release`.")] = False,
     label: LabelOption = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the end, and exit 1 unless all succeed.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the jobs here, and send nothing.")] = False,
@@ -94,6 +104,9 @@ def submit(
         "timeLimitSeconds": None if time_limit is None else seconds_of(time_limit, "--time-limit"),
         "retries": retries,
         "framework": framework,
+        "topology": _given({"required": within, "preferred": prefer}),
+        "dependsOn": depends_on,
+        "hold": hold or None,
         "labels": dict(labels_of(label)),
     }
     of_flags = iter([("", {"name": name, "roles": [{"name": "worker"} | role]})])

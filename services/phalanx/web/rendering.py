@@ -54,6 +54,7 @@ _TEMPLATES.globals.update(
     requests=display.requests,
     run_seconds=views_shapes.run_seconds,
     starts_of=views_shapes.starts_of,
+    conditions_of=views_shapes.conditions_of,
     timestamp=display.timestamp,
 )
 

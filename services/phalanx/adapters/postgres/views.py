@@ -20,6 +20,8 @@ _WITH_PLACE = """
     SELECT j.*, p.position, p.promised_start, p.estimated_start
     FROM ({}) AS j LEFT JOIN LATERAL (SELECT * FROM pending_jobs WHERE job_id = j.job_id LIMIT 1) AS p ON true
     ORDER BY j.job_id DESC"""
+_AFTER_THE_PLACE = ("topology", "held", "waiting_for")
+"""A script may count the columns of a CSV listing, so none of those may move."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,14 +59,14 @@ class Views:
               AND ($5::text IS NULL OR owner = $5) AND ($6::jsonb IS NULL OR labels @> $6)
               AND ($7::text IS NULL OR strpos(name, lower($7)) > 0 OR $7 IN (namespace, queue, owner, run_id))
             ORDER BY {by_state} job_id DESC LIMIT $8"""
-        return await self._rows(
-            _WITH_PLACE.format(page),
+        return await self._jobs(
+            page,
             *(before, list(wanted.states) or None, wanted.namespace, wanted.queue, wanted.owner),
             *(dict(wanted.labels) or None, wanted.text or None, most),
         )
 
     async def jobs_by_id(self, job_ids: Sequence[int]) -> list[Row]:
-        return await self._rows(_WITH_PLACE.format("SELECT * FROM jobs WHERE job_id = ANY($1)"), job_ids)
+        return await self._jobs("SELECT * FROM jobs WHERE job_id = ANY($1)", job_ids)
 
     async def jobs_named(self, name: str, namespace: str | None, run_id: str | None) -> list[Row]:
         """The newest few, unfinished ones before the others. None matches any."""
@@ -72,8 +74,12 @@ class Views:
             SELECT * FROM jobs
             WHERE name = $1 AND ($2::text IS NULL OR namespace = $2) AND ($3::text IS NULL OR run_id = $3)
             ORDER BY finished_at IS NOT NULL, job_id DESC LIMIT 20"""
-        found = await self._rows(_WITH_PLACE.format(named), name, namespace, run_id)
+        found = await self._jobs(named, name, namespace, run_id)
         return sorted(found, key=lambda job: job["finished_at"] is not None)
+
+    async def _jobs(self, statement: str, *values: object) -> list[Row]:
+        jobs = await self._rows(_WITH_PLACE.format(statement), *values)
+        return [{key: job[key] for key in job if key not in _AFTER_THE_PLACE} | job for job in jobs]
 
     async def names_starting(self, start: str) -> list[str]:
         """Among the newest jobs only."""

@@ -20,6 +20,16 @@ def starts_of(job: Row) -> tuple[datetime | None, datetime | None]:
     return promised, None if promised else job["estimated_start"]
 
 
+def conditions_of(job: Row) -> dict[str, str]:
+    """Where and when it may run, by caption. A database that is not upgraded yet does not tell."""
+    topology = job.get("topology") or {}
+    return {
+        "Within one": topology.get("required", ""),
+        "Prefers one": ", ".join(topology.get("preferred", ())),
+        "Waits for": ", ".join(job.get("waiting_for", ())),
+    }
+
+
 def run_seconds(job: Row, now: datetime) -> float | None:
     """Of a job's attempt or of a pod, so far."""
     return ((job["finished_at"] or now) - job["started_at"]).total_seconds() if job["started_at"] else None

@@ -245,3 +245,15 @@ def test_the_invariant_check_notices_wrong_books():
     pool._state.nodes.physical[0, 0] += 1
     with pytest.raises(BrokenInvariant, match="free room of node n"):
         pool.check()
+
+
+def test_a_gang_can_go_whole_after_its_only_gpu_pod_went_as_surplus():
+    queues = [Queue("a", min={"cpu": 4}), Queue("b", min={"gpu": 0})]
+    pool = pool_of(node("n", 2, 1), node("m", 2), queues=queues)
+    roles = (Role("gpu", 1, shape(2, 1)), Role("cpu", 1, shape(1)))
+    pods = (PlacedPod("gpu", 0, "n", 0), PlacedPod("cpu", 0, "m", 1))
+    pool.put(job(1, roles=roles, minimum=1, queue="b"), Progress(pods, started_at=0))
+    pool.put(job(2, queue="b", priority=1), running_on("m"))
+    pool.put(job(3, 2, cpu=2, queue="a"))
+    (eviction,) = pool.schedule(10).decisions
+    assert {victim.role for victim in eviction.victims} == {"gpu", "cpu", "w"}

@@ -209,7 +209,9 @@ def _is_guaranteed(
     account: Account, unit: Mapping[str, int], freed: Mapping[str, int], change: Mapping[str, int]
 ) -> bool:
     """After the earlier victims and its job's surplus have gone. Room that is only held does not count."""
-    before = {name: change.get(name, 0) - freed[name] + unit[name] - account.held[name] for name in unit}
+    before = {
+        name: change.get(name, 0) - freed.get(name, 0) + unit[name] - account.held[name] for name in unit
+    }
     return account.guarantees(tuple(unit.items()), before)
 
 

@@ -1,7 +1,8 @@
 """Moves the outbox to Kafka. Every service runs one, woken by its own commits."""
 
 import asyncio
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence
 
 from phalanx.adapters.kafka.producing import Message, Producer
 from phalanx.adapters.kafka.topics import Topic
@@ -16,7 +17,7 @@ _BATCH_PER_SHARD = 1000
 _POLL_SECONDS = 1
 """Finds what a worker committed just before it died."""
 _CONTENDED_SECONDS = 0.003
-_EVENT_LINGER_SECONDS = 0.05
+_EVENT_LINGER_SECONDS = 0.1
 """Events wait this long for company, which keeps them out of the way of the work that they report."""
 _WAKE_UPS = [outbox.WAKE_UP_SHARD]
 _EVENTS = list(range(outbox.EVENT_SHARDS))
@@ -31,9 +32,13 @@ class Relay:
         self._events_due = asyncio.Event()
 
     async def send_wake_ups(self) -> None:
+        polled_at = float("-inf")
         while True:
             self._store.outbox_filled.clear()
-            await self._empty(_WAKE_UPS)
+            await self._send_our_own()
+            if time.monotonic() - polled_at > _POLL_SECONDS / 2:
+                await self._empty(_WAKE_UPS)
+                polled_at = time.monotonic()
             self._events_due.set()
             await wait_for(self._store.outbox_filled, _POLL_SECONDS)
 
@@ -47,14 +52,23 @@ class Relay:
     async def flush(self) -> None:
         await self._empty(_WAKE_UPS + _EVENTS)
 
+    async def _send_our_own(self) -> None:
+        if letters := dict(self._store.unsent):
+            self._store.unsent.clear()
+            await self._send(letters.values())
+            await outbox.discard_wake_ups(self._store.database, list(letters))
+
+    async def _send(self, letters: Collection[outbox.Letter]) -> None:
+        await self._producer.send([await self._addressed(letter) for letter in letters])
+        metrics.RELAYED.inc(len(letters))
+
     async def _empty(self, shards: Sequence[int]) -> None:
         pause_seconds = _CONTENDED_SECONDS
         while True:
             async with self._store.database.transaction() as transaction:
                 letters, contended = await outbox.take(transaction, shards, _BATCH_PER_SHARD)
                 if letters:
-                    await self._producer.send([await self._addressed(letter) for letter in letters])
-            metrics.RELAYED.inc(len(letters))
+                    await self._send(letters)
             if len(letters) < _BATCH_PER_SHARD:
                 if not contended:
                     return

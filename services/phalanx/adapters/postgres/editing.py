@@ -85,8 +85,7 @@ class Edit:
         if submit is not None:
             self._submits[job.id] = submit
 
-    async def write(self, quiet_pool: str, binder_partitions: int) -> bool:
-        """Returns whether the outbox got anything."""
+    async def write(self, quiet_pool: str, binder_partitions: int) -> outbox.Posted:
         await self._name_new_pods()
         changed: defaultdict[str, dict[int, int]] = defaultdict(dict)
         to_bind: list[int] = []

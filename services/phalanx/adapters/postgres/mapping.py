@@ -16,6 +16,8 @@ from phalanx.adapters.postgres.database import Row, Transaction
 R = TypeVar("R")
 Convert = Callable[[Any], Any]
 
+_LARGE_BATCH = 32
+"""Below this, preparing one more form of a statement would cost more than it saves."""
 _encoder = msgspec.json.Encoder()
 
 
@@ -28,20 +30,18 @@ class Columns:
 
     def __init__(self, table: Table, names: Sequence[str]) -> None:
         key = [column.name for column in table.primary_key]
-        self._names = names
         columns = [table.c[name] for name in names]
+        self.table = table
+        self.selected = ", ".join(_read(column) for column in columns)
+        self._names = names
+        self._types = [_wire_type(column) for column in columns]
         self._json = [place for place, column in enumerate(columns) if isinstance(column.type, JSON)]
         listed = ", ".join(f'"{name}"' for name in names)
-        arrays = ", ".join(f"${place}::{_wire_type(column)}[]" for place, column in enumerate(columns, 1))
-        given = f"unnest({arrays}) AS given({listed})"
-        self.selected = ", ".join(_read(column) for column in columns)
-        self.insertion = (
-            f"INSERT INTO {table.name} ({listed}) SELECT {', '.join(map(_written, columns))} FROM {given}"
-        )
+        self._insert = f"INSERT INTO {table.name} ({listed}) SELECT {', '.join(map(_written, columns))}"
         rest = [column for column in columns if column.name not in key]
         changes = ", ".join(f'"{column.name}" = {_written(column)}' for column in rest)
-        match = " AND ".join(f'{table.name}."{name}" = given."{name}"' for name in key)
-        self._update = f"UPDATE {table.name} SET {changes} FROM {given} WHERE {match}"
+        self._update = f"UPDATE {table.name} SET {changes}"
+        self._match = " AND ".join(f'{table.name}."{name}" = given."{name}"' for name in key)
         replaced = ", ".join(f'"{column.name}" = excluded."{column.name}"' for column in rest)
         self._on_conflict = f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {replaced}"
         key_arrays = ", ".join(
@@ -50,20 +50,30 @@ class Columns:
         self._delete = (
             f"DELETE FROM {table.name} WHERE ({', '.join(key)}) IN (SELECT * FROM unnest({key_arrays}))"
         )
-        self.table = table
         self._narrowed = lru_cache(maxsize=256)(self._only)
+        self._source = lru_cache(maxsize=256)(self._source_with)
 
     async def delete(self, transaction: Transaction, keys: Sequence[Row]) -> None:
         if keys:
             await transaction.run(self._delete, *map(list, zip(*keys, strict=True)))
 
+    def insertion(self, rows: Sequence[Row]) -> tuple[str, list[Any]]:
+        """The statement that inserts these rows, in their order, and its values."""
+        source, values = self._given(rows)
+        return f"{self._insert} FROM {source}", values
+
     async def insert(self, transaction: Transaction, rows: Sequence[Row], ending: str = "") -> None:
         if rows:
-            await transaction.run(f"{self.insertion} {ending}", *self.arrays(rows))
+            statement, values = self.insertion(rows)
+            await transaction.run(f"{statement} {ending}", *values)
+
+    async def upsert(self, transaction: Transaction, rows: Sequence[Row]) -> None:
+        await self.insert(transaction, rows, self._on_conflict)
 
     async def update(self, transaction: Transaction, rows: Sequence[Row]) -> None:
         if rows:
-            await transaction.run(self._update, *self.arrays(rows))
+            source, values = self._given(rows)
+            await transaction.run(f"{self._update} FROM {source} WHERE {self._match}", *values)
 
     async def amend(self, transaction: Transaction, changes: Sequence[tuple[Row, Row]]) -> None:
         """Each change is a row as it is stored and as it should be. Only columns that differ are sent."""
@@ -79,14 +89,30 @@ class Columns:
         names = (*(column.name for column in self.table.primary_key), *names)
         return Columns(self.table, names), itemgetter(*map(self._names.index, names))
 
-    async def upsert(self, transaction: Transaction, rows: Sequence[Row]) -> None:
-        await self.insert(transaction, rows, self._on_conflict)
-
-    def arrays(self, rows: Sequence[Row]) -> list[list[Any]]:
+    def _given(self, rows: Sequence[Row]) -> tuple[str, list[Any]]:
+        """The rows as a table named `given`. In a large batch, a value that all share is sent once."""
         arrays = [list(values) for values in zip(*rows, strict=True)]
         for place in self._json:
             arrays[place] = [to_json(value) for value in arrays[place]]
-        return arrays
+        count = len(rows)
+        shared = [count >= _LARGE_BATCH and array.count(array[0]) == count for array in arrays]
+        # One array at least must tell how many rows there are.
+        shared[0] &= not all(shared)
+        values = [array[0] if is_shared else array for array, is_shared in zip(arrays, shared, strict=True)]
+        return self._source(*shared), values
+
+    def _source_with(self, *shared: bool) -> str:
+        selected, arrays, names = ["*"], [], []
+        for place, (name, kind, is_shared) in enumerate(
+            zip(self._names, self._types, shared, strict=True), 1
+        ):
+            if is_shared:
+                selected.append(f'${place}::{kind} AS "{name}"')
+            else:
+                arrays.append(f"${place}::{kind}[]")
+                names.append(f'"{name}"')
+        varying = f"unnest({', '.join(arrays)}) AS each({', '.join(names)})"
+        return f"(SELECT {', '.join(selected)} FROM {varying}) AS given"
 
 
 class RecordColumns(Columns, Generic[R]):

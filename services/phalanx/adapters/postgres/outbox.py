@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from phalanx.adapters.postgres import tables
-from phalanx.adapters.postgres.database import Transaction
+from phalanx.adapters.postgres.database import Database, Row, Transaction
 from phalanx.adapters.postgres.mapping import Columns
 from phalanx.model.records import Event
 from phalanx.v1.internal_pb2 import JobsChanged, JobsToBind
@@ -15,6 +15,8 @@ EVENT_SHARDS = 4
 WAKE_UP_SHARD = EVENT_SHARDS
 """Wake-ups have a shard of their own, so that a backlog of events delays no job."""
 _JOBS_PER_MESSAGE = 10_000
+_UNSYNCED = "set_config('synchronous_commit', 'off', true)"
+"""A removal that is lost in a crash only sends the letters again, so it need not wait for the disk."""
 
 _OUTBOX = Columns(tables.outbox, ["shard", "topic", "key", "value"])
 _EVENT_FIELDS = list(Event.__dataclass_fields__)
@@ -23,7 +25,6 @@ _event_row = attrgetter(*_EVENT_FIELDS)
 
 # The shard follows the key, and a job's row lock orders its inserts, so its events leave in order.
 _PUBLISH = f"""
-    WITH stored AS ({_EVENTS.insertion} RETURNING *)
     INSERT INTO outbox (shard, topic, key, value)
     SELECT hashtext(name) & {EVENT_SHARDS - 1}, 'events', namespace || '/' || name, convert_to(
         (SELECT to_json(event) FROM (
@@ -41,6 +42,12 @@ _TAKE = """
         RETURNING *)
     SELECT topic, key, value FROM taken ORDER BY id"""
 
+_DISCARD = f"""
+    WITH discarded AS (
+        DELETE FROM outbox WHERE ctid = ANY(ARRAY(
+            SELECT ctid FROM outbox WHERE shard = {WAKE_UP_SHARD} AND id = ANY($1) FOR UPDATE SKIP LOCKED)))
+    SELECT {_UNSYNCED}"""
+
 
 @dataclass(frozen=True, slots=True)
 class Letter:
@@ -51,14 +58,21 @@ class Letter:
     value: bytes
 
 
+@dataclass(frozen=True, slots=True)
+class Posted:
+    wake_ups: Mapping[int, Letter]
+    """By id. Their order is of no account, so their writer may send them without reading them back."""
+    has_events: bool
+
+
 async def post(
     transaction: Transaction,
     changed: Mapping[str, Mapping[int, int]],
     to_bind: Sequence[int],
     binder_partitions: int,
     events: Sequence[Event],
-) -> bool:
-    """`changed` has versions by pool and job. Returns whether there was anything to post."""
+) -> Posted:
+    """`changed` has versions by pool and job."""
     rows: list[tuple[int, str, str, bytes]] = []
     for pool, versions in changed.items():
         pairs = list(versions.items())
@@ -70,10 +84,19 @@ async def post(
         by_key[job_id % binder_partitions].append(job_id)
     for key, job_ids in by_key.items():
         rows.append((WAKE_UP_SHARD, "placements", str(key), JobsToBind(job_ids=job_ids).SerializeToString()))
-    await _OUTBOX.insert(transaction, rows)
+    stored: Sequence[Row] = ()
+    if rows:
+        insertion, values = _OUTBOX.insertion(rows)
+        stored = await transaction.rows(f"{insertion} RETURNING id, topic, key, value", *values)
     if events:
-        await transaction.run(_PUBLISH, *_EVENTS.arrays([_event_row(event) for event in events]))
-    return bool(rows or events)
+        insertion, values = _EVENTS.insertion([_event_row(event) for event in events])
+        await transaction.run(f"WITH stored AS ({insertion} RETURNING *) {_PUBLISH}", *values)
+    return Posted({number: Letter(*letter) for number, *letter in stored}, bool(events))
+
+
+async def discard_wake_ups(database: Database, ids: Sequence[int]) -> None:
+    """Kafka has these. One that another relay has taken meanwhile is left to it."""
+    await database.rows(_DISCARD, ids)
 
 
 async def take(
@@ -83,10 +106,9 @@ async def take(
 
     They are deleted when the transaction commits, so commit only once Kafka has them.
     """
-    # Losing this commit in a crash would only send the letters again, so it need not wait for the disk.
     rows = await transaction.rows(
-        """SELECT number, pg_try_advisory_xact_lock(hashtext(current_schema() || 'outbox'), number),
-                  set_config('synchronous_commit', 'off', true)
+        f"""SELECT number, pg_try_advisory_xact_lock(hashtext(current_schema() || 'outbox'), number),
+                  {_UNSYNCED}
            FROM unnest($1::int[]) AS number
            WHERE (SELECT min(id) FROM outbox WHERE shard = number) IS NOT NULL""",
         shards,

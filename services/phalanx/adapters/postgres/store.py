@@ -1,6 +1,7 @@
 """The way in to stored jobs. Every change to one is made inside `Store.editing`."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -8,8 +9,11 @@ from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.editing import Edit
 from phalanx.adapters.postgres.epochs import Epoch, require_epoch
 from phalanx.adapters.postgres.gangs import Gangs
+from phalanx.adapters.postgres.outbox import Letter
 from phalanx.config.settings import Settings
 from phalanx.model.records import Moment
+
+_MOST_UNSENT = 1000
 
 
 class Store:
@@ -19,6 +23,8 @@ class Store:
         """Tells this installation's pods from those of any other in the same cluster."""
         self.gangs = Gangs()
         self.outbox_filled = asyncio.Event()
+        self.unsent: deque[tuple[int, Letter]] = deque(maxlen=_MOST_UNSENT)
+        """The wake-ups that this process has just committed, by id. The outbox has them too."""
         self._settings = settings
 
     @asynccontextmanager
@@ -44,6 +50,7 @@ class Store:
             )
             edit = Edit(transaction, self.gangs, at)
             yield edit
-            has_messages = await edit.write(quiet_pool, settings.kafka.partitions)
-        if has_messages:
+            posted = await edit.write(quiet_pool, settings.kafka.partitions)
+        self.unsent.extend(posted.wake_ups.items())
+        if posted.wake_ups or posted.has_events:
             self.outbox_filled.set()

@@ -56,7 +56,7 @@ def test_at_rest_a_pass_without_shortcuts_finds_nothing_to_do(monkeypatch):
             world.happen()
             with monkeypatch.context() as patch:
                 patch.setattr(
-                    cycle.Sieve, "__call__", lambda _, __, rows, at: rows[at] if at < len(rows) else None
+                    cycle.Sieve, "sift", lambda _, __, rows, at: rows[at] if at < len(rows) else None
                 )
                 patch.setattr(Refusals, "foretell", lambda *_: None)
                 world.pool._state.changed = True

@@ -3,10 +3,10 @@
 face         pool, updates, report, explain, estimates, memory, invariants
 cycle        cycle, order, actions, holds, timers
 fit          fit, packing, topology, sites, constraints, arranging, neighbours, volumes
-eviction     grounds, preference, victims, clearing
+eviction     evictions, grounds, preference, victims, clearing
 backfill     backfill, reservation, forecast
 state        state, nodes, accounts, runs, demand, backlog, census
-shortcuts    sieve, roster, ceilings, supply, refusals
+shortcuts    sieve, roster, ceilings, supply, refusals, leeway
 """
 
 from phalanx.engine.estimates import estimate_starts

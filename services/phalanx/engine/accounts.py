@@ -75,12 +75,15 @@ class Account:
             self.cached_smallest = {name: min(size.get(name, 0) for size in sizes) for name in named}
         return self.cached_smallest
 
-    def guarantees(self, requests: Amounts, change: Mapping[str, int] | None = None) -> bool:
+    def guarantees(
+        self, requests: Iterable[tuple[str, int]], change: Mapping[str, int] | None = None
+    ) -> bool:
         """Whether a unit is guaranteed here. It is added to the use, unless `change` says how use changes."""
-        named = False
+        named, least = False, self.min
         for resource, amount in requests:
-            if (least := self.min.get(resource)) is not None:
-                if self.used[resource] + (amount if change is None else change.get(resource, 0)) > least:
+            if resource in least:
+                added = amount if change is None else change.get(resource, 0)
+                if self.used[resource] + added > least[resource]:
                     return False
                 named = True
         return named
@@ -117,6 +120,8 @@ class Account:
 
     def below_fork(self, other: "Account") -> "tuple[Account, ...]":
         """This leaf and those of its ancestors that are not the other's. The last is its branch."""
+        if self.parent is other.parent and self is not other:
+            return (self,)
         return tuple(account for account in self.path if account not in other.path)
 
 
@@ -149,11 +154,12 @@ class Accounts:
 
     def share_with(self, account: Account, change: Mapping[str, int]) -> float:
         top, bottom = account.weight_ratio
-        largest = 0.0
+        largest, used, least = 0.0, account.used, account.min
         for resource, total in self.totals.items():
-            above = account.used[resource] + change.get(resource, 0) - account.min.get(resource, 0)
-            if above > 0 and total and resource != PODS:
-                largest = max(largest, above * bottom / (total * top))
+            if total and resource != PODS:
+                above = used[resource] + change.get(resource, 0) - least.get(resource, 0)
+                if above > 0 and (share := above * bottom / (total * top)) > largest:
+                    largest = share
         return largest
 
     def forget_shares(self) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from phalanx.engine.backfill import Admission
 from phalanx.engine.demand import Ask
+from phalanx.engine.evictions import Eviction
 from phalanx.engine.fit import Unit
 from phalanx.engine.runs import Pod, Run
 from phalanx.engine.state import State
-from phalanx.engine.victims import Eviction
 from phalanx.model.jobs import Presence
 from phalanx.model.plans import Decision, DropHold, Evict, Ground, Placement, Release, Start, Victim
 

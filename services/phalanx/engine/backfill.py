@@ -33,18 +33,18 @@ class Heads:
         self.of_cap: dict[Account, Reservation] = {}
         self.pinned: dict[str, Unit] = {}
         """By resource: the first job that waits for the part of the pool that pinned jobs may use."""
-
-    @property
-    def vacant(self) -> bool:
+        self.vacant = state.policy.backfill.reservations > 0
         """Whether the pool has a reservation left to give."""
-        return len(self.of_pool) < self._state.policy.backfill.reservations
+        self._unit: Unit | None = None
+        self._outlasted: dict[Ask, list[Reservation]] = {}
+        """For that unit. It lives for one turn, in which it alone may become a head or start."""
 
     def candidate(self, unit: Unit, *, fits_now: bool) -> Reservation | None:
         """The reservation that this unit, which cannot start, is due."""
         state, leaf = self._state, unit.account
         if unit.surplus or unit.job.id in self.all:
             return None
-        if not self.vacant and unit.job.gang.preemptible and all(cap in self.of_cap for cap in leaf.capped):
+        if not self.vacant and unit.job.gang.preemptible and not self.lacks_head_under(leaf):
             return None
         asks = [ask for ask in unit.asks if could_ever_run(state, unit, ask)]
         if asks and not unit.job.gang.preemptible:
@@ -66,12 +66,40 @@ class Heads:
         self.all[head.unit.job.id] = head
         if head.cap is None:
             self.of_pool.append(head)
+            self.vacant = len(self.of_pool) < self._state.policy.backfill.reservations
         else:
             self.of_cap[head.cap] = head
 
+    def lacks_head_under(self, leaf: Account) -> bool:
+        """Whether a `max` over this leaf has a reservation left to give."""
+        return bool(leaf.capped) and any(cap not in self.of_cap for cap in leaf.capped)
+
     def binding(self, unit: Unit, ask: Ask) -> list[Reservation]:
-        heads = [*self.of_pool, *(self.of_cap[cap] for cap in unit.account.capped if cap in self.of_cap)]
+        heads = self.of_pool
+        if self.of_cap:
+            heads = [*heads, *(self.of_cap[cap] for cap in unit.account.capped if cap in self.of_cap)]
         return [head for head in heads if self._binds(head, unit, ask)]
+
+    def outlasted(self, unit: Unit, ask: Ask) -> list[Reservation]:
+        """The heads that bind the unit, and by whose time it might still run."""
+        if unit is not self._unit:
+            self._unit, self._outlasted = unit, {}
+        heads = self._outlasted.get(ask)
+        if heads is None:
+            heads = self._outlasted[ask] = []
+            for head in self.binding(unit, ask):
+                if unit.seconds > head.window_seconds:
+                    heads.append(head)
+        return heads
+
+    def surely_refuse(
+        self, unit: Unit, ask: Ask, room: Ints | None = None, victims: tuple[Pod, ...] = ()
+    ) -> bool:
+        """Whether `admit` would refuse every placement in the free room, or in what victims leave."""
+        for head in self.outlasted(unit, ask):
+            if not self._lends(head, unit) and head.is_surely_harmed(ask, room, victims):
+                return True
+        return False
 
     def pinned_ahead(self, unit: Unit, ask: Ask) -> Unit | None:
         """The earlier pinned job that waits for what this pinned unit would take."""
@@ -103,7 +131,7 @@ class Heads:
         victims: Sequence[Pod] = (),
     ) -> Admission | None:
         """Where a unit that fits in this room may run: harmless if it can be, else as a loan if it may be."""
-        heads = [head for head in self.binding(unit, ask) if unit.seconds > head.window_seconds]
+        heads = self.outlasted(unit, ask)
         harmed = [head for head in heads if head.is_harmed(unit, ask, placed, victims)]
         if not harmed:
             return Admission(placed)
@@ -116,8 +144,11 @@ class Heads:
 
     def longest_with_a_chance(self, unit: Unit) -> float:
         """A like unit that was refused for its length can do better only if it runs no longer than this."""
-        windows = [head.window_seconds for ask in unit.asks for head in self.binding(unit, ask)]
-        return max((window for window in windows if window < unit.seconds), default=-inf)
+        longest = -inf
+        for ask in unit.asks:
+            for head in self.outlasted(unit, ask):
+                longest = max(longest, head.window_seconds)
+        return longest
 
     def note_start(self, unit: Unit, ask: Ask, admission: Admission, binding: Sequence[Reservation]) -> None:
         for head in self.all.values():
@@ -128,7 +159,12 @@ class Heads:
         """A reservation never holds back a guaranteed unit of another queue."""
         if unit.account is head.unit.account:
             return _is_behind(unit, head.unit)
-        return not any(queue.guarantees(ask.requests) for queue in unit.account.below_fork(head.unit.account))
+        for queue in unit.account.below_fork(head.unit.account):
+            if queue.guarantees(ask.requests):
+                break
+        else:
+            return True
+        return False
 
     def _lends(self, head: Reservation, unit: Unit) -> bool:
         """Room is lent only to what could be evicted from it."""

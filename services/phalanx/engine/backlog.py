@@ -30,12 +30,15 @@ class Standing(Enum):
     BROKEN = 4
 
 
-READY = Standing.READY
+READY, COOLING = Standing.READY, Standing.COOLING
 BucketKey = tuple[str, Demand, int, int | None]
 
 
 class Bucket:
-    """Rows in rank order, cut into blocks. Each block knows its shortest limit once somebody has asked."""
+    """Rows in rank order, cut into blocks. Each block knows its shortest limit once somebody has asked.
+
+    Rows behind the front are sorted in only when they are read, so that a load sorts each bucket once.
+    """
 
     __slots__ = (
         "_blocks",
@@ -44,64 +47,64 @@ class Bucket:
         "asks",
         "demand",
         "entry",
+        "front",
         "key",
         "queue",
         "size",
         "standing",
+        "unsorted",
     )
+    front: Row
 
     def __init__(self, key: BucketKey, standing: Standing) -> None:
         self.key = key
         self.queue = key[0]
         self.demand = key[1]
         self.standing = standing
-        self.asks = bool(self.demand.asks) and standing in (Standing.READY, Standing.COOLING)
+        self.asks = bool(self.demand.asks) and (standing is READY or standing is COOLING)
         """Whether its units take their turn in the order."""
         self.size = 0
         self.entry = -1
         """Its place in the roster."""
+        self.unsorted: list[Row] = []
         self._blocks: list[list[Row]] = [[]]
         self._firsts: list[Rank] = []
         """Where each block but the first begins."""
         self._shortest: list[float | None] = [None]
 
     def __iter__(self) -> Iterator[Row]:
+        self._sort()
         return chain.from_iterable(self._blocks)
 
     @property
-    def front(self) -> Row:
-        return self._blocks[0][0]
-
-    @property
     def back(self) -> Row:
+        self._sort()
         return self._blocks[-1][-1]
 
     def count_before(self, row: Row) -> int:
+        self._sort()
         at = bisect_left(self._firsts, row)
         return sum(map(len, self._blocks[:at])) + bisect_left(self._blocks[at], row[:4])
 
-    def add(self, row: Row) -> None:
-        at = bisect_left(self._firsts, row) if self._firsts else 0
-        block = self._blocks[at]
-        insort(block, row)
-        self.size += 1
-        self._shortest[at] = None
-        if len(block) > 2 * _BLOCK:
-            self._blocks[at : at + 1] = block[:_BLOCK], block[_BLOCK:]
-            self._firsts.insert(at, block[_BLOCK][:4])
-            self._shortest.insert(at, None)
-
     def discard(self, row: Row) -> None:
+        """The front of a bucket that is left empty means nothing."""
+        self.size -= 1
+        if not self.size:
+            self.unsorted.clear()
+            self._blocks[0].clear()
+            return
+        self._sort()
         at = bisect_left(self._firsts, row) if self._firsts else 0
         block = self._blocks[at]
         del block[bisect_left(block, row[:4])]
-        self.size -= 1
         self._shortest[at] = None
-        if not block and self._firsts:
+        if not block:
             del self._blocks[at], self._shortest[at], self._firsts[max(0, at - 1)]
+        self.front = self._blocks[0][0]
 
     def after(self, row: Row, longest: float) -> Row | None:
         """The next row whose limit is at most `longest`."""
+        self._sort()
         first = bisect_left(self._firsts, row)
         beyond = (*row[:3], row[3] + 1)
         for at in range(first, len(self._blocks)):
@@ -114,15 +117,42 @@ class Bucket:
 
     def shortest(self) -> Row:
         """The first of the rows with the shortest limit."""
+        self._sort()
         return min(self._blocks[min(range(len(self._blocks)), key=self._shortest_in)], key=_limit)
 
     def briefest(self, longest: float) -> Row | None:
         """Among the first rows whose limit is at most `longest`, the one that should end soonest."""
+        self._sort()
         blocks = (
             block for at, block in enumerate(self._blocks) if block and self._shortest_in(at) <= longest
         )
         rows = (row for row in chain.from_iterable(blocks) if row[4] <= longest)
         return min(islice(rows, _BLOCK), key=expected_seconds, default=None)
+
+    def _sort(self) -> None:
+        if not self.unsorted:
+            return
+        if self._firsts or len(self.unsorted) > _BLOCK:
+            for row in sorted(self.unsorted):
+                self._insert(row)
+        else:
+            self._blocks[0] += self.unsorted
+            self._blocks[0].sort()
+            self._settle(0)
+        self.unsorted.clear()
+
+    def _insert(self, row: Row) -> None:
+        at = bisect_left(self._firsts, row)
+        insort(self._blocks[at], row)
+        self._settle(at)
+
+    def _settle(self, at: int) -> None:
+        """After the block has grown."""
+        block, self._shortest[at] = self._blocks[at], None
+        if len(block) > 2 * _BLOCK:
+            self._blocks[at : at + 1] = block[:_BLOCK], block[_BLOCK:]
+            self._firsts.insert(at, block[_BLOCK][:4])
+            self._shortest.insert(at, None)
 
     def _shortest_in(self, at: int) -> float:
         shortest = self._shortest[at]
@@ -160,9 +190,12 @@ class Backlog:
             bucket,
         )
         old = bucket.front if bucket.size else None
-        bucket.add(row)
-        if bucket.asks and bucket.front is row:
-            self._move_front(bucket, old, row)
+        bucket.unsorted.append(row)
+        bucket.size += 1
+        if old is None or row < old:
+            bucket.front = row
+            if bucket.asks:
+                self._move_front(bucket, old, row)
 
     def discard(self, job_id: int) -> None:
         row = self.rows.pop(job_id, None)

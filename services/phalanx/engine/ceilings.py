@@ -30,13 +30,14 @@ class Ceilings:
 
     def of(self, kind: Kind) -> int:
         number = self.number(kind)
-        self._follow()
-        return int(self._counts[number])
+        if self._nodes.touched:
+            self._follow()
+        return self._counts.item(number)
 
     def known(self, kind: Kind) -> int | None:
         """An upper bound, if one is at hand without any work."""
         number = self._numbers.get(kind)
-        return None if number is None or self._nodes.freed else int(self._counts[number])
+        return None if number is None or self._nodes.freed else self._counts.item(number)
 
     def counts(self) -> Ints:
         """By the kinds' numbers."""

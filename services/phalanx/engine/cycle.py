@@ -10,15 +10,14 @@ from phalanx.engine.backfill import Admission, Heads
 from phalanx.engine.backlog import Bucket, Row, expected_seconds
 from phalanx.engine.constraints import is_constrained
 from phalanx.engine.demand import Ask
-from phalanx.engine.fit import Unit, everyone, fit_now
-from phalanx.engine.grounds import Grounds
+from phalanx.engine.evictions import Evictions
+from phalanx.engine.fit import Unit, everyone, fit, fit_now
 from phalanx.engine.holds import settle_holds
 from phalanx.engine.order import Precedence, Walk, precedence
 from phalanx.engine.refusals import Refusals
 from phalanx.engine.reservation import Reservation
 from phalanx.engine.sieve import Sieve
 from phalanx.engine.state import State
-from phalanx.engine.victims import find_eviction
 from phalanx.model.plans import Plan
 from phalanx.model.policy import BackfillMode, BackfillOrder
 
@@ -42,9 +41,9 @@ def run_cycle(state: State, now: float, max_decisions: float) -> Plan:
     def must_stop() -> bool:
         return actions.stopped_pods or actions.count >= max_decisions
 
-    thorough = False
+    evictions, thorough = Evictions(state, now), False
     while not must_stop():
-        sweep = Pass(state, actions, now, must_stop, thorough=thorough)
+        sweep = Pass(state, actions, evictions, now, must_stop, thorough=thorough)
         sweep.run()
         thorough = not sweep.unsettled
         if not (sweep.unsettled or sweep.trusted_old_failure):
@@ -64,12 +63,20 @@ def run_cycle(state: State, now: float, max_decisions: float) -> Plan:
 
 class Pass:
     def __init__(
-        self, state: State, actions: Actions, now: float, must_stop: Callable[[], bool], *, thorough: bool
+        self,
+        state: State,
+        actions: Actions,
+        evictions: Evictions,
+        now: float,
+        must_stop: Callable[[], bool],
+        *,
+        thorough: bool,
     ) -> None:
         self._thorough = thorough
         self.trusted_old_failure = False
         self._state = state
         self._actions = actions
+        self._evictions = evictions
         self._now = now
         self._must_stop = must_stop
         self._heads = Heads(state, now)
@@ -96,19 +103,19 @@ class Pass:
     def _walk(self, *, heads_only: bool) -> None:
         """With `heads_only`, units behind a head start nothing and only become heads themselves."""
         state, heads = self._state, self._heads
-        walk = Walk(state, self._now, self._sieve)
+        walk = Walk(state, self._now, self._sieve.sift)
         for row in walk:
             unit = Unit(state, row, self._now)
             was_front = row is unit.bucket.front
             looks_only = heads_only and bool(heads.all) and any(heads.binding(unit, ask) for ask in unit.asks)
             longest = self._turn(unit, may_start=not looks_only)
-            if self._must_stop():
-                return
             if longest is None:
+                if self._must_stop():
+                    return
                 walk.also_visit(state.backlog.rows.get(unit.job.id))
                 if not was_front and unit.bucket.size:
                     walk.also_visit(unit.bucket.after(row, inf))
-            elif longest > -inf:
+            elif longest > -inf and unit.bucket.size > 1:
                 walk.also_visit(unit.bucket.after(row, longest + (self._now if unit.run else 0)))
 
     def _shortest_first(self) -> None:
@@ -129,7 +136,7 @@ class Pass:
         for name, fronts in state.backlog.fronts.items():
             leaf = state.accounts.leaf(name)
             for front in fronts if leaf.takes_jobs else ():
-                if self._sieve(leaf, [front], 0):
+                if self._sieve.sift(leaf, [front], 0):
                     offer(front[6])
         while heap and not self._must_stop():
             row = heapq.heappop(heap)[2]
@@ -148,13 +155,16 @@ class Pass:
         state, heads = self._state, self._heads
         if unit.job.id in heads.all:
             return self._chance_of_next(unit, held_back=len(heads.all) > 1)
-        asks = [ask for ask in unit.asks if self._pinned_may_have(unit, ask)]
+        asks = unit.asks if unit.job.gang.preemptible else self._open_to_pinned(unit)
         fits_now = False
         for ask in asks:
             if unit.account.capped and unit.account.caps_hit(ask.requests):
                 continue
             if self._held_back.foretell(unit) is not None:
                 fits_now = state.ceilings.of(ask.parts[0][0]) >= ask.size
+            elif self._fits_but_harms(unit, ask):
+                fits_now = True
+                self._held_back.add(unit, heads.longest_with_a_chance(unit))
             elif placed := fit_now(state, unit, ask):
                 fits_now = True
                 if admission := heads.admit(unit, ask, placed, state.nodes.free(), everyone):
@@ -176,10 +186,21 @@ class Pass:
             state.head_since.setdefault(unit.job.id, self._now)
         return self._chance_of_next(unit, held_back=fits_now or evicted is None)
 
-    def _pinned_may_have(self, unit: Unit, ask: Ask) -> bool:
-        return unit.job.gang.preemptible or not (
-            self._state.accounts.pinned_excess(unit.account, ask.requests)
-            or self._heads.pinned_ahead(unit, ask)
+    def _open_to_pinned(self, unit: Unit) -> tuple[Ask, ...]:
+        accounts, heads = self._state.accounts, self._heads
+        return tuple(
+            ask
+            for ask in unit.asks
+            if not (accounts.pinned_excess(unit.account, ask.requests) or heads.pinned_ahead(unit, ask))
+        )
+
+    def _fits_but_harms(self, unit: Unit, ask: Ask) -> bool:
+        """Tells of most plain units that a head holds them back, without placing them."""
+        return (
+            unit.plain
+            and bool(self._heads.all)
+            and self._state.ceilings.of(ask.parts[0][0]) >= ask.size
+            and self._heads.surely_refuse(unit, ask)
         )
 
     def _start(self, unit: Unit, ask: Ask, admission: Admission) -> None:
@@ -213,25 +234,25 @@ class Pass:
 
     def _evict(self, unit: Unit, asks: Sequence[Ask], head: Reservation | None) -> bool | None:
         """None if it has victims, but a reservation forbids it to run in their place."""
-        state, heads, now = self._state, self._heads, self._now
+        heads = self._heads
         outcome: bool | None = False
         for ask in asks:
-            grounds = Grounds(state, unit, ask, now, calls_in_loans=bool(head and self._may_call_in(head)))
-            if not grounds.could_free(ask):
+            scope = self._evictions.scope(unit, ask, calls_in_loans=bool(head and self._may_call_in(head)))
+            if not scope.grounds.could_free(ask):
                 continue
             for allowed in heads.nodes_to_evict_on(unit, ask):
                 somewhere = allowed is None or allowed.any()
-                if not (eviction := somewhere and find_eviction(state, unit, ask, grounds, now, allowed)):
+                if not (eviction := somewhere and scope.find(unit, ask, allowed)):
                     if allowed is not None:
                         outcome = None
                     break
-                victims = [pod for take in eviction.takes for pod in take.pods]
-                if admission := heads.admit(
-                    unit, ask, eviction.placed, eviction.room, eviction.present, victims
-                ):
+                outcome, room, present, victims = None, eviction.room, eviction.present, eviction.victims
+                if heads.surely_refuse(unit, ask, room, victims):
+                    continue
+                placed = fit(self._state, unit, ask, room, present, allowed)
+                if placed and (admission := heads.admit(unit, ask, placed, room, present, victims)):
                     self._actions.evict(unit, ask, admission, eviction)
                     return True
-                outcome = None
         return outcome
 
     def _may_call_in(self, head: Reservation) -> bool:
@@ -247,8 +268,8 @@ class Pass:
             bool(loans)
             and not head.preempts
             and any(
-                (grounds := Grounds(state, unit, ask, now, calls_in_loans=True)).reach_beyond_loans
-                and find_eviction(state, unit, ask, grounds, now)
+                (scope := self._evictions.scope(unit, ask, calls_in_loans=True)).grounds.reach_beyond_loans
+                and scope.find(unit, ask)
                 for ask in head.asks
             )
         )
@@ -261,7 +282,7 @@ class Pass:
     def _chance_of_next(self, unit: Unit, *, held_back: bool) -> float:
         """Later units of a bucket rank no higher and ask for the same, so they differ mainly in length."""
         state, heads = self._state, self._heads
-        if any(is_constrained(state, unit.job, ask) for ask in unit.asks):
+        if not unit.plain and any(is_constrained(state, unit.job, ask) for ask in unit.asks):
             turns = self._constrained_turns[unit.bucket] = self._constrained_turns.get(unit.bucket, 0) + 1
             has_room = any(
                 all(state.ceilings.of(kind) >= count for kind, count in ask.parts) for ask in unit.asks

@@ -7,9 +7,11 @@ from weakref import WeakValueDictionary
 from phalanx.engine.nodes import Nodes, Request
 from phalanx.engine.sites import site_key
 from phalanx.model.jobs import Gang, Role, Topology
-from phalanx.model.resources import Amounts, amounts
+from phalanx.model.resources import MAX_AMOUNT, Amounts, amounts
 from phalanx.model.shapes import PodShape
 
+AMOUNT_BITS = MAX_AMOUNT.bit_length() + 1
+"""The highest of them is clear in every amount."""
 _MOST_MIXES = 64
 _MOST_REMEMBERED = 50_000
 
@@ -17,13 +19,16 @@ _MOST_REMEMBERED = 50_000
 class Kind:
     """A pod shape, prepared for the node matrices. Equal shapes share one."""
 
-    __slots__ = ("__weakref__", "request", "rows", "shape", "site_key", "social")
+    __slots__ = ("__weakref__", "family", "packed", "request", "shape", "site_key", "social")
 
     def __init__(self, shape: PodShape, request: Request) -> None:
         self.shape = shape
         self.request = request
-        self.rows = tuple(row for row, _ in request)
         self.site_key = site_key(shape)
+        self.family = f"{self.site_key}{[row for row, _ in request]}"
+        """Equal for kinds that differ only in their amounts."""
+        self.packed = sum(amount << (AMOUNT_BITS * place) for place, (_, amount) in enumerate(request))
+        """The amounts side by side in one number."""
         self.social = bool(
             shape.affinity or shape.anti_affinity or shape.spread or shape.host_ports or shape.claims
         ) or bool(shape.storage_classes)
@@ -39,6 +44,7 @@ class Ask:
     requests: Amounts
     size: int
     social: bool
+    unsupported: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -61,6 +67,8 @@ class Spec:
         self.replicas = gang.replicas
         self.fewest_pods = max(1, gang.min_available, sum(least for _, least in self.role_minimums))
         self.topology = gang.topology if gang.topology and gang.topology != Topology() else None
+        self.confined = bool(self.topology and self.topology.required)
+        """Whether its pods must share a domain."""
         self.repels = any(kind.shape.anti_affinity for kind in kinds.values())
         self.requests = self.requests_of([(role, role.replicas) for role in gang.roles])
         shapes = [dict(kind.shape.requests) for kind in dict.fromkeys(kinds.values())] or [{}]
@@ -103,8 +111,12 @@ class Spec:
         for role, count in roles:
             kind = self.kinds[role.name]
             parts[kind] = parts.get(kind, 0) + count
-        social = any(kind.social for kind in parts)
-        return Ask(tuple(parts.items()), tuple(roles), self.requests_of(roles), sum(parts.values()), social)
+        social = unsupported = False
+        for kind in parts:
+            social |= kind.social
+            unsupported |= bool(kind.shape.unsupported)
+        requests, size = self.requests_of(roles), sum(parts.values())
+        return Ask(tuple(parts.items()), tuple(roles), requests, size, social, unsupported)
 
     def _demand(
         self, least: Mapping[str, int], most: Mapping[str, int], size: int, *, surplus: bool

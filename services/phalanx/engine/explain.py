@@ -90,7 +90,7 @@ class Explainer:
                     f"needs room that is being freed; {leaving} terminating",
                 )
             return self._shortage(unit, ask, state.nodes.free(), everyone)
-        waiting = [head.unit for head in heads.binding(unit, ask) if unit.seconds > head.window_seconds]
+        waiting = [head.unit for head in heads.outlasted(unit, ask)]
         if other := heads.pinned_ahead(unit, ask) or next(iter(waiting), None):
             name = f"{other.job.namespace}/{other.job.name}"
             whom = f"{name}, which is ahead of it and needs {_pods(other.asks[0].size)}"

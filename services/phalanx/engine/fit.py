@@ -19,21 +19,22 @@ from phalanx.model.jobs import Presence
 class Unit:
     """What starts as one: a job's minimum, what a broken gang lacks, or one surplus pod."""
 
-    __slots__ = ("account", "asks", "bucket", "job", "row", "run", "seconds", "spec", "surplus")
+    __slots__ = ("account", "asks", "bucket", "job", "plain", "row", "run", "seconds", "spec", "surplus")
 
     def __init__(self, state: State, row: Row, now: float) -> None:
         self.row = row
-        self.job = row[5]
-        self.bucket = row[6]
-        self.spec = self.bucket.demand.spec
-        self.asks = self.bucket.demand.asks
-        self.surplus = row[1]
-        self.account = state.accounts.leaf(self.job.queue)
-        run = state.runs.get(row[3])
+        _, self.surplus, _, job_id, limit, self.job, self.bucket = row
+        demand = self.bucket.demand
+        self.spec = demand.spec
+        self.asks = asks = demand.asks
+        self.account = state.accounts.leaf(self.bucket.queue)
+        run = state.runs.get(job_id)
         self.run = run if run and run.active else None
         """Only if the job has pods running."""
-        self.seconds = row[4] - now if self.run and row[4] < inf else row[4]
+        self.seconds = limit - now if self.run and limit < inf else limit
         """How long it would run at most."""
+        self.plain = len(asks) == 1 and is_plain(state, self, asks[0])
+        """Whether it has one ask, and that is plain."""
 
 
 def everyone(_: Pod) -> bool:
@@ -58,9 +59,11 @@ def fit(
     planned: Planned | None = None,
 ) -> list[int] | None:
     """A node for each of the ask's pods, in this room and among the pods that are present."""
-    if any(kind.shape.unsupported for kind, _ in ask.parts):
+    if ask.unsupported:
         return None
     constrained = is_constrained(state, unit.job, ask) or (planned and planned.ask.social)
+    if not constrained and unit.spec.topology is None:
+        return pack(state, ask.parts, room, allowed)
     members = Constraints(state, unit.job, present).members(ask, planned) if constrained else None
 
     def place(within: Mask | None) -> list[int] | None:
@@ -74,11 +77,8 @@ def fit(
 
 def is_plain(state: State, unit: Unit, ask: Ask) -> bool:
     """Whether it fits wherever the nodes' slots for its one kind add up."""
-    return (
-        len(ask.parts) == 1
-        and not (unit.spec.topology and unit.spec.topology.required)
-        and not ask.parts[0][0].shape.unsupported
-        and not is_constrained(state, unit.job, ask)
+    return len(ask.parts) == 1 and not (
+        unit.spec.confined or ask.unsupported or is_constrained(state, unit.job, ask)
     )
 
 
@@ -149,7 +149,7 @@ def nodes_of_use(state: State, unit: Unit, ask: Ask) -> Mask:
         usable &= np.any(
             [member.usable for member in Constraints(state, unit.job, nobody).members(ask)], axis=0
         )
-    if unit.spec.topology and unit.spec.topology.required:
+    if unit.spec.confined:
         usable &= np.any(domains_for(state, unit, ask, state.nodes.empty), axis=0)
     return usable
 

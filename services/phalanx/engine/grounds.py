@@ -11,14 +11,19 @@ from phalanx.engine.accounts import Account
 from phalanx.engine.demand import Ask
 from phalanx.engine.fit import Unit
 from phalanx.engine.nodes import Floats, Ints, Mask
-from phalanx.engine.runs import Pod, Run, requests_of
+from phalanx.engine.runs import Pod, Run
 from phalanx.engine.state import State
 from phalanx.model.plans import Ground
 from phalanx.model.resources import PODS
 
 Changes = Mapping[Account, Mapping[str, int]]
 """How the victims chosen so far change each queue's use."""
+Fork = tuple[Account, Ground, float]
+"""The asker's branch where it has rivals, its ground against them, and its share (zero on `guarantee`)."""
+Rights = tuple[Account, float, int | None, tuple[Fork, ...]]
+"""The asker's leaf, the priority below which it evicts there, the head whose loans it calls in, its forks."""
 _ROUNDING = 1e-9
+_GUARANTEE, _FAIR_SHARE = Ground.GUARANTEE, Ground.FAIR_SHARE
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,18 +70,26 @@ def fair_limits(state: State, account: Account, share: float) -> dict[str, float
     }
 
 
-def _claims(state: State, leaf: Account, ask: Ask, *, cooling: bool) -> Iterator[Claim]:
-    reclaim, accounts = state.policy.reclaim, state.accounts
-    for own in leaf.path if reclaim.enabled else ():
-        rivals = own.parent.children if own.parent else accounts.top
-        if len(rivals) == 1:
+def rights_of(state: State, unit: Unit, ask: Ask, *, calls_in_loans: bool) -> Rights:
+    """Its guarantee and share are judged here, with the unit counted and before any eviction."""
+    job, leaf, policy, accounts = unit.job, unit.account, state.policy, state.accounts
+    cooling = job.id in state.cooling_since
+    forks = []
+    for own in leaf.path if policy.reclaim.enabled else ():
+        if len(own.parent.children if own.parent else accounts.top) == 1:
             continue
         if own.guarantees(ask.requests):
-            ground, share = Ground.GUARANTEE, 0.0
-        elif reclaim.fair_share and not cooling:
-            ground, share = Ground.FAIR_SHARE, accounts.share_with(own, dict(ask.requests))
-        else:
-            continue
+            forks.append((own, _GUARANTEE, 0.0))
+        elif policy.reclaim.fair_share and not cooling:
+            forks.append((own, _FAIR_SHARE, accounts.share_with(own, dict(ask.requests))))
+    may_outrank = not cooling and policy.preemption.enabled and job.gang.may_preempt
+    lender = job.id if calls_in_loans and not cooling else None
+    return leaf, job.priority if may_outrank else -inf, lender, tuple(forks)
+
+
+def _claims(state: State, forks: Sequence[Fork]) -> Iterator[Claim]:
+    accounts = state.accounts
+    for own, ground, share in forks:
         for rival in accounts.by_level(own.parent):
             if accounts.level(rival) < share:
                 break
@@ -86,46 +99,38 @@ def _claims(state: State, leaf: Account, ask: Ask, *, cooling: bool) -> Iterator
 
 
 class Grounds:
-    """The rights of one unit. Its guarantee and share are judged here, before any eviction."""
+    """Whom a unit with these rights may evict. Valid until a pod or a node changes."""
 
-    def __init__(self, state: State, unit: Unit, ask: Ask, now: float, *, calls_in_loans: bool) -> None:
+    def __init__(self, state: State, rights: Rights, now: float) -> None:
         self._state = state
-        self._unit = unit
-        job, preemption = unit.job, state.policy.preemption
-        cooling = job.id in state.cooling_since
-        self._shielded_after = now - preemption.min_runtime_seconds if preemption.min_runtime_seconds else inf
-        may_outrank = preemption.enabled and job.gang.may_preempt and not cooling
-        self._outranked = [
-            use for lower, use in unit.account.priorities.items() if may_outrank and lower < job.priority
-        ]
-        self._loans = state.loans.by_head.get(job.id, {}) if calls_in_loans and not cooling else {}
-        self._claims = list(_claims(state, unit.account, ask, cooling=cooling))
+        self._leaf, self._priority, lender, forks = rights
+        shield = state.policy.preemption.min_runtime_seconds
+        self._shielded_after = now - shield if shield else inf
+        self._outranked = [use for lower, use in self._leaf.priorities.items() if lower < self._priority]
+        self._loans = {} if lender is None else state.loans.by_head.get(lender, {})
+        self._claims = list(_claims(state, forks))
         self._by_leaf: dict[Account, Claim] = {}
-
-    @property
-    def reach_beyond_loans(self) -> bool:
-        return bool(self._outranked or self._claims)
+        self._most: dict[str, float] = {}
+        self.reach_beyond_loans = bool(self._outranked or self._claims)
 
     def could_free(self, ask: Ask) -> bool:
         """A quick test by totals, which most hopeless units fail."""
-        if not (self._loans or self.reach_beyond_loans) or any(
-            kind.shape.unsupported for kind, _ in ask.parts
-        ):
+        if ask.unsupported or not (self._loans or self.reach_beyond_loans):
             return False
-        if self._loans:
-            return True
-        for resource, amount in ask.requests:
+        return bool(self._loans) or all(amount <= self._most_of(name) for name, amount in ask.requests)
+
+    def _most_of(self, resource: str) -> float:
+        if resource not in self._most:
             most = self._state.idle(resource) + sum(use[resource] for use in self._outranked)
             for claim in self._claims:
                 only_this = len(claim.slack) == 1 and resource in claim.slack
                 most += claim.slack[resource] if only_this else claim.branch.used[resource]
-            if amount > most:
-                return False
-        return True
+            self._most[resource] = most
+        return self._most[resource]
 
     def candidates(self) -> Candidates:
         """A superset of the victims that `against` will allow, found in vector steps."""
-        state, own, census = self._state, self._unit.account, self._state.census.refresh()
+        state, own, census = self._state, self._leaf, self._state.census.refresh()
         slack, safe, on_guarantee = self._reach()
         lent = [entry for job_id in self._loans for entry in census.entries[state.runs[job_id]]]
         entries = census.in_queues(
@@ -139,7 +144,7 @@ class Grounds:
         )
         queue, seasoned = queue.astype(np.int64), started_at <= self._shielded_after
         surplus = whole = (
-            (queue == own.number) & (priority < self._unit.job.priority) & seasoned & bool(self._outranked)
+            (queue == own.number) & (priority < self._priority) & seasoned & bool(self._outranked)
         )
         if lent:
             surplus = whole = whole | np.isin(entries, lent)
@@ -156,31 +161,34 @@ class Grounds:
         return Candidates(entries[kept], surplus[kept], whole[kept])
 
     def against(
-        self, run: Run, freed: Mapping[str, int], unit: Sequence[Pod], changes: Changes
+        self,
+        run: Run,
+        freed: Mapping[str, int],
+        unit: Sequence[Pod],
+        size: Mapping[str, int],
+        changes: Changes,
     ) -> Ground | None:
-        """The ground for taking this much from a job. `unit` goes last: a surplus pod, or the minimum."""
-        asker = self._unit
-        if run.job.id == asker.job.id:
-            return None
+        """The ground for taking this much from a job. `unit`, of `size`, goes last: a pod, or the minimum."""
         lent = self._loans.get(run.job.id)
         is_loan = lent is not None and any(pod.slot in lent for pod in unit)
         seasoned = (run.started_at or 0) <= self._shielded_after
-        if run.account is asker.account:
+        if run.account is self._leaf:
             if is_loan:
                 return Ground.BACKFILL
-            outranks = self._outranked and seasoned and run.job.priority < asker.job.priority
+            outranks = self._outranked and seasoned and run.job.priority < self._priority
             return Ground.PRIORITY if outranks else None
         claim = self._by_leaf.get(run.account)
         if not (claim or is_loan):
             return None
-        for account in run.account.below_fork(asker.account):
-            if account.min and _is_guaranteed(account, requests_of(unit), freed, changes.get(account, {})):
+        for account in run.account.below_fork(self._leaf):
+            if _is_guaranteed(account, size, freed, changes.get(account, {})):
                 return None
         if is_loan or claim is None:
             return Ground.BACKFILL
-        if claim.ground is Ground.FAIR_SHARE:
-            change = changes.get(claim.branch, {})
-            after = {name: change.get(name, 0) - freed.get(name, 0) for name in (*change, *freed)}
+        if claim.ground is _FAIR_SHARE:
+            after = dict(changes.get(claim.branch, ()))
+            for name, amount in freed.items():
+                after[name] = after.get(name, 0) - amount
             if not seasoned or self._state.accounts.share_with(claim.branch, after) < claim.share:
                 return None
         return claim.ground
@@ -209,10 +217,11 @@ def _is_guaranteed(
     account: Account, unit: Mapping[str, int], freed: Mapping[str, int], change: Mapping[str, int]
 ) -> bool:
     """After the earlier victims and its job's surplus have gone. Room that is only held does not count."""
-    before = {
-        name: change.get(name, 0) - freed.get(name, 0) + unit[name] - account.held[name] for name in unit
-    }
-    return account.guarantees(tuple(unit.items()), before)
+    before = {}
+    for name in account.min:
+        if name in unit:
+            before[name] = change.get(name, 0) - freed.get(name, 0) + unit[name] - account.held[name]
+    return account.guarantees(unit.items(), before)
 
 
 def _reclaimable_leaves(

@@ -99,20 +99,24 @@ class Walk:
         heaps: dict[Account | None, list[tuple[Precedence, Account, Row]]] = {None: []}
         waiting = {account for leaf in self._cursors for account in leaf.path}
 
-        def enter(account: Account) -> None:
-            below = heaps.get(account)
-            row = self._cursors[account].peek() if account in self._cursors else below and below[0][2]
-            if row:
-                entry = (precedence(self._state, account, row), account, row)
-                heapq.heappush(heaps.setdefault(account.parent, []), entry)
+        def entry(account: Account) -> tuple[Precedence, Account, Row] | None:
+            if cursor := self._cursors.get(account):
+                row = cursor.peek()
+            else:
+                row = below[0][2] if (below := heaps.get(account)) else None
+            return row and (precedence(self._state, account, row), account, row)
 
         for account in sorted(waiting, key=lambda account: -account.number):
-            enter(account)
-        while heaps[None]:
-            row = heaps[None][0][2]
+            if first := entry(account):
+                heapq.heappush(heaps.setdefault(account.parent, []), first)
+        top, leaves = heaps[None], self._state.accounts.leaves
+        while top:
+            row = top[0][2]
             yield row
-            leaf = self._state.accounts.leaf(row[6].queue)
+            leaf = leaves[row[6].queue]
             self._cursors[leaf].pass_by(row)
             for account in leaf.path:
-                heapq.heappop(heaps[account.parent])
-                enter(account)
+                if following := entry(account):
+                    heapq.heapreplace(heaps[account.parent], following)
+                else:
+                    heapq.heappop(heaps[account.parent])

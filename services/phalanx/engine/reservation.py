@@ -13,6 +13,7 @@ from phalanx.engine.constraints import Planned, is_constrained
 from phalanx.engine.demand import Ask, Kind
 from phalanx.engine.fit import Unit, fit, fits, is_plain, nodes_of_use, occupy, staying
 from phalanx.engine.forecast import Forecast, lasts_beyond
+from phalanx.engine.leeway import Leeway
 from phalanx.engine.nodes import Ints, Mask, charge, slots
 from phalanx.engine.packing import capacity
 from phalanx.engine.runs import Pod, requests_of
@@ -63,6 +64,8 @@ class Reservation:
         self._promise: Promise | None = None
         self._wanted: Mask | None = None
         self._gone: set[Pod] = set()
+        self._leeways: dict[object, Leeway] = {}
+        """Since the last start, by the victims: one for each search that found some, and one for none."""
 
     @property
     def promise(self) -> Promise | None:
@@ -78,7 +81,8 @@ class Reservation:
     @property
     def window_seconds(self) -> float:
         """A unit that runs no longer than this is gone by the head's time."""
-        return self.promise.at - self._now + _TOLERANCE_SECONDS if self.promise else -inf
+        promise = self._promise if self._planned else self.promise
+        return promise.at - self._now + _TOLERANCE_SECONDS if promise else -inf
 
     def loans(self) -> list[Pod]:
         lent = self._state.loans.by_head.get(self.unit.job.id, {})
@@ -94,9 +98,7 @@ class Reservation:
         state, gone = self._state, set(self.loans())
         if not gone and not state.nodes.leaving_pods:
             return False
-        room = state.nodes.later()
-        for pod in gone:
-            charge(room, pod.kind.request, (pod.node,), -1)
+        room = _without(state.nodes.later(), gone)
         return any(
             all(
                 dict(ask.requests)[resource]
@@ -119,6 +121,18 @@ class Reservation:
                     self._wanted |= nodes_of_use(state, unit, ask)
         return self._wanted
 
+    def is_surely_harmed(self, ask: Ask, room: Ints | None = None, victims: tuple[Pod, ...] = ()) -> bool:
+        """Wherever these pods run past its time: in the free room, or in the room that victims leave."""
+        state, promise = self._state, self.promise
+        if promise is None or promise.pinned is not None:
+            return False
+        if (leeway := self._leeways.get(victims)) is None:
+            promised = _without(promise.room, {pod for pod in victims if self._stays(pod, promise.at)})
+            room = state.nodes.free() if room is None else room
+            leeway = self._leeways[victims] = Leeway(state, promise.ask, promised, room)
+        kind, count = ask.parts[-1]
+        return leeway.most(kind) < count
+
     def is_harmed(self, unit: Unit, ask: Ask, placed: list[int], victims: Sequence[Pod]) -> bool:
         """By a unit that runs on these nodes until after the head's time, in place of these victims."""
         state, promise = self._state, self.promise
@@ -136,9 +150,7 @@ class Reservation:
             for cap in needed.keys() & taken
         ):
             return True
-        room = promise.room.copy()
-        for pod in gone:
-            charge(room, pod.kind.request, (pod.node,), -1)
+        room = _without(promise.room, gone)
         occupy(room, ask, placed)
         if promise.pinned is not None:
             return bool(((room < promise.pinned) & (promise.pinned > 0)).any())
@@ -167,6 +179,7 @@ class Reservation:
     def note_start(self, unit: Unit, ask: Ask, placed: list[int], *, harmless: bool, loan: bool) -> None:
         """A unit that was free to pass may have moved the time, which is then worked out anew."""
         promise = self._promise
+        self._leeways.clear()
         if (loan and self.preempts) or is_constrained(self._state, unit.job, ask) or not (harmless or loan):
             self._planned, self._promise, self._wanted = False, None, None
         elif promise and unit.seconds > self.window_seconds:
@@ -242,6 +255,13 @@ class Reservation:
                     {cap: forecast.headroom(*cap, at) for cap, _ in self._caps_of(ask)},
                 )
         return None
+
+
+def _without(room: Ints, pods: Iterable[Pod]) -> Ints:
+    room = room.copy()
+    for pod in pods:
+        charge(room, pod.kind.request, (pod.node,), -1)
+    return room
 
 
 def _use(pods: Iterable[Pod], account: Account, resource: str) -> int:

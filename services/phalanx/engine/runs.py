@@ -46,6 +46,7 @@ class Run:
         "active",
         "blocked",
         "broken_since",
+        "core",
         "done",
         "have",
         "held",
@@ -73,6 +74,8 @@ class Run:
         self.hold_until: float | None = None
         self.blocked = False
         self.snapshot: Progress | None = None
+        self.core: tuple[list[Pod], dict[str, int]] | None = None
+        """Its `minimum_pods` and their requests, from a search for victims until the run next changes."""
         self.smallest_unit: tuple[Account, Amounts] | None = None
         self.have: dict[str, int] = {}
         """By role: the pods that are active or done."""

@@ -41,7 +41,7 @@ class Sieve:
         if self._outdated:
             self._hopeful = b""
 
-    def __call__(self, leaf: Account, rows: Sequence[Row], start: int) -> Row | None:
+    def sift(self, leaf: Account, rows: Sequence[Row], start: int) -> Row | None:
         if start == len(rows):
             return None
         if self._heads.vacant:
@@ -49,7 +49,7 @@ class Sieve:
         if not self._hopeful:
             self._test()
         hopeful, over_cap = self._hopeful, self._over_cap
-        may_lead = bool(leaf.capped) and any(cap not in self._heads.of_cap for cap in leaf.capped)
+        may_lead = leaf.capped and self._heads.lacks_head_under(leaf)
         if may_lead or self._outdated or self._hopeful_leaves[leaf.number]:
             for index in range(start, len(rows)):
                 entry = rows[index][6].entry

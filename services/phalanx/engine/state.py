@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 
 from phalanx.engine.accounts import Accounts
-from phalanx.engine.backlog import Backlog, Standing
+from phalanx.engine.backlog import COOLING, READY, Backlog, Standing
 from phalanx.engine.ceilings import Ceilings
 from phalanx.engine.census import Census
 from phalanx.engine.demand import Ask, Catalog, Kind
@@ -142,7 +142,7 @@ class State:
 
     def enlist(self, job: Job) -> None:
         """Queue the minimum of a job that has made no progress."""
-        standing = Standing.COOLING if job.id in self.cooling_since else Standing.READY
+        standing = COOLING if job.id in self.cooling_since else READY
         limit = job.time_limit_seconds
         self.backlog.add(job, self.catalog.spec(job.gang).fresh, standing, inf if limit is None else limit)
         self.changed = True
@@ -150,7 +150,7 @@ class State:
     def refile(self, run: Run) -> None:
         """Bring the indexes up to date with a run that changed, and queue its next unit."""
         job, broken = run.job, run.is_broken
-        run.snapshot = None
+        run.snapshot = run.core = None
         self.fruitless.pop(job.id, None)
         self.changed = True
         self.census.stale[run] = None
@@ -173,7 +173,7 @@ class State:
             self.loans.keep_only(job.id, {*run.active, *run.held})
         self.backlog.discard(job.id)
         if demand := run.demand():
-            standing = Standing.COOLING if job.id in self.cooling_since else Standing.READY
+            standing = COOLING if job.id in self.cooling_since else READY
             if run.blocked or broken:
                 standing = Standing.BLOCKED if run.blocked else Standing.BROKEN
             limit = inf if job.time_limit_seconds is None else job.time_limit_seconds

@@ -1,59 +1,33 @@
 """Chooses victims: the most expendable with which the whole unit fits, and none that it can spare."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from phalanx.engine.clearing import Clearing, Option, Take
-from phalanx.engine.constraints import Constraints, Present, is_constrained
-from phalanx.engine.demand import Ask, Kind
-from phalanx.engine.fit import Unit, domains_for, fit, staying
-from phalanx.engine.grounds import Grounds
+from phalanx.engine.constraints import Constraints, is_constrained
+from phalanx.engine.demand import Kind
+from phalanx.engine.fit import domains_for, fit, staying
 from phalanx.engine.nodes import Ints, Mask
-from phalanx.engine.packing import capacity
 from phalanx.engine.preference import Preference
 from phalanx.engine.runs import Pod
-from phalanx.engine.state import State
 
 _CHECKED_ONE_BY_ONE = 16
 
 
-@dataclass(frozen=True, slots=True)
-class Eviction:
-    takes: tuple[Take, ...]
-    placed: list[int]
-    room: Ints
-    """With the victims gone."""
-    present: Present
-
-
-def find_eviction(
-    state: State, unit: Unit, ask: Ask, grounds: Grounds, now: float, allowed: Mask | None = None
-) -> Eviction | None:
-    """None also if the pods that already terminate free enough, since free room is used first."""
-    candidates = grounds.candidates()
-    if not len(candidates.entries):
-        return None
-    cleared = state.nodes.later()
-    state.census.give_back(cleared, candidates.entries)
-    at_best = {kind: capacity(state, kind, cleared, allowed) for kind, _ in ask.parts}
-    if any(at_best[kind].sum() < count for kind, count in ask.parts):
-        return None
-    clearing = Clearing(state, unit, ask, grounds, allowed)
-    if clearing.fits():
-        return None
-    search = _Search(clearing, Preference(state.census, candidates, now), at_best)
-    if unit.spec.topology and unit.spec.topology.required:
-        found = search.in_cheapest_domain(domains_for(state, unit, ask, cleared, allowed))
-    else:
+def choose_victims(
+    clearing: Clearing, preference: Preference, cleared: Ints, at_best: dict[Kind, Ints]
+) -> bool:
+    """Takes them on the clearing. With every candidate gone, the room is `cleared` and holds `at_best`."""
+    state, unit, ask, allowed = clearing.state, clearing.unit, clearing.ask, clearing.allowed
+    search = _Search(clearing, preference, at_best)
+    if not unit.spec.confined:
         found = search.run()
-    if not found:
-        return None
-    clearing.confine(allowed)
-    search.prune()
-    placed = fit(state, unit, ask, clearing.room, clearing.present, allowed)
-    return Eviction(tuple(clearing.takes), placed, clearing.room, clearing.present) if placed else None
+    elif found := search.in_cheapest_domain(domains_for(state, unit, ask, cleared, allowed)):
+        clearing.confine(allowed)
+    if found:
+        search.prune()
+    return found
 
 
 class _Search:
@@ -167,7 +141,7 @@ class _Search:
                 counted.add(pod)
                 for row, amount in pod.kind.request:
                     potential[row] += amount
-            while all(potential[row] >= amount * (slots.item(node) + 1) for row, amount in kind.request):
+            while clearing.holds(kind, potential) > slots.item(node):
                 if not (self._open_slot(kind, node, options) or self._open_slot(kind, node, options[::-1])):
                     break
                 if clearing.total[kind] >= count or enough():
@@ -216,6 +190,7 @@ class _Search:
     def _settle_for_surplus(self, whole: Take) -> None:
         """With the other victims gone, some of the job's surplus may do in place of all its pods."""
         clearing = self._clearing
+        clearing.by_slots_alone = False
         placed = fit(
             clearing.state, clearing.unit, clearing.ask, clearing.room, clearing.present, clearing.allowed
         )

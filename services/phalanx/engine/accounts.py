@@ -43,11 +43,13 @@ class Account:
         """By jobs that are not preemptible."""
         self.priorities: dict[int, Use] = {}
         """In a leaf: by active preemptible pods, for each priority that has some."""
-        self.units: dict[Amounts, int] = {}
-        """In a leaf: how many running jobs have a smallest unit of each size."""
+        self.units = 0
+        """In a leaf: how many running jobs could lose a unit."""
+        self.unit_amounts: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        """By resource: how many of those jobs have each amount of it in their smallest unit."""
         self.cached_share: float | None = None
         self.cached_level: float | None = None
-        self.cached_smallest: dict[str, int] | None = None
+        self.cached_smallest: Mapping[str, int] | None = None
         self.ranking: list[Account] = ranking
         """This queue and its siblings by level, highest first. Empty when it must be worked out anew."""
         # Whole numbers, so that equal shares are equal floats.
@@ -59,20 +61,31 @@ class Account:
             account.ranking.clear()
 
     def count_unit(self, size: Amounts, step: int) -> None:
-        count = self.units[size] = self.units.get(size, 0) + step
-        if not count:
-            del self.units[size]
-        if count == (step > 0):
-            self.forget_share()
-            for account in self.path:
-                account.cached_smallest = None
+        self.units += step
+        for resource, amount in size:
+            counts = self.unit_amounts[resource]
+            counts[amount] = counts.get(amount, 0) + step
+            if not counts[amount]:
+                del counts[amount]
+        self.forget_share()
+        for account in self.path:
+            account.cached_smallest = None
 
     def smallest(self) -> Mapping[str, int]:
         """What any one eviction from here frees at least. Empty if nothing here can be reclaimed."""
         if self.cached_smallest is None:
-            sizes = [*map(dict, self.units), *filter(None, (child.smallest() for child in self.children))]
+            sizes = [size for child in self.children if (size := child.smallest())]
+            if self.units:
+                sizes.append(
+                    {
+                        resource: min(counts) if sum(counts.values()) == self.units else 0
+                        for resource, counts in self.unit_amounts.items()
+                    }
+                )
             named = sizes[0] if sizes and self.reclaimable else {}
-            self.cached_smallest = {name: min(size.get(name, 0) for size in sizes) for name in named}
+            if len(sizes) > 1:
+                named = {name: min(size.get(name, 0) for size in sizes) for name in named}
+            self.cached_smallest = named
         return self.cached_smallest
 
     def guarantees(
@@ -180,6 +193,13 @@ class Accounts:
         if not ranking:
             ranking += sorted(siblings, key=self.level, reverse=True)
         return ranking
+
+    def highest_rival_level(self, account: Account) -> float:
+        """The highest share that a sibling could keep after giving, or -1 if none might give."""
+        if len(account.parent.children if account.parent else self.top) == 1:
+            return -1
+        ranking = account.ranking or self.by_level(account.parent)
+        return self.level(ranking[ranking[0] is account])
 
     def unpromised(self, resource: str) -> int:
         """The part of the pool that is guaranteed to nobody."""

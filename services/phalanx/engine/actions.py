@@ -6,7 +6,7 @@ from phalanx.engine.backfill import Admission
 from phalanx.engine.demand import Ask
 from phalanx.engine.evictions import Eviction
 from phalanx.engine.fit import Unit
-from phalanx.engine.runs import Pod, Run
+from phalanx.engine.runs import ACTIVE, HELD, LEAVING, Pod, Run
 from phalanx.engine.state import State
 from phalanx.model.jobs import Presence
 from phalanx.model.plans import Decision, DropHold, Evict, Ground, Placement, Release, Start, Victim
@@ -29,13 +29,13 @@ class Actions:
         )
 
     def start(self, unit: Unit, ask: Ask, admission: Admission) -> None:
-        run, pods = self._place(unit, ask, admission, Presence.ACTIVE)
+        run, pods = self._place(unit, ask, admission, ACTIVE)
         self._started(run, pods)
 
     def start_held(self, run: Run, pods: Sequence[Pod]) -> None:
         for pod in pods:
             pod.since = self._now
-        self._state.turn(run, pods, Presence.ACTIVE)
+        self._state.turn(run, pods, ACTIVE)
         self._started(run, pods)
 
     def evict(self, unit: Unit, ask: Ask, admission: Admission, eviction: Eviction) -> None:
@@ -65,7 +65,7 @@ class Actions:
         )
         for victim, pods in losses.items():
             self._stop(victim, pods)
-        run, pods = self._place(unit, ask, admission, Presence.HELD)
+        run, pods = self._place(unit, ask, admission, HELD)
         run.hold_until = max(run.hold_until or now, gone_at + state.policy.preemption.hold_seconds)
         self._record(Evict(run.job.id, tuple(self._placements(pods)), tuple(victims), run.hold_until))
         state.refile(run)
@@ -85,7 +85,7 @@ class Actions:
     def _stop(self, run: Run, pods: Sequence[Pod]) -> None:
         for pod in pods:
             pod.gone_at = self._now + pod.role.grace_seconds
-        self._state.turn(run, pods, Presence.LEAVING)
+        self._state.turn(run, pods, LEAVING)
         if not run.active:
             run.started_at = None
         run.absent |= {pod.slot for pod in pods}
@@ -95,20 +95,20 @@ class Actions:
 
     def _place(self, unit: Unit, ask: Ask, admission: Admission, presence: Presence) -> tuple[Run, list[Pod]]:
         run, nodes, now = self._state.run_of(unit.job), iter(admission.placed), self._now
-        kinds = run.spec.kinds
-        pods = [
-            Pod(run, role, kinds[role.name], index, next(nodes), now, presence)
-            for role, count in ask.roles
-            for index in run.claim_indexes(role, count)
-        ]
+        pods = []
+        for role, count in ask.roles:
+            kind = run.spec.kinds[role.name]
+            for slot in run.claim_slots(role, count):
+                pods.append(Pod(run, role, kind, slot, next(nodes), now, presence))
         self._state.attach(run, pods)
         for head in admission.lenders:
             self._state.loans.lend(head.unit.job.id, run.job.id, [pod.slot for pod in pods])
         return run, pods
 
     def _started(self, run: Run, pods: Sequence[Pod]) -> None:
+        have = run.have
         for pod in pods:
-            run.have[pod.role.name] = run.have.get(pod.role.name, 0) + 1
+            have[pod.slot[0]] = have.get(pod.slot[0], 0) + 1
         if run.started_at is None:
             run.started_at = self._now
         job_id = run.job.id
@@ -127,4 +127,4 @@ class Actions:
 
     def _placements(self, pods: Iterable[Pod]) -> list[Placement]:
         names = self._state.nodes.names
-        return [Placement(pod.role.name, pod.index, names[pod.node]) for pod in pods]
+        return [Placement(pod.slot[0], pod.slot[1], names[pod.node]) for pod in pods]

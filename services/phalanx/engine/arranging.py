@@ -71,7 +71,7 @@ class _Arrangement:
         for number, columns in sorted(options, key=lambda option: len(option[1])):
             if not len(columns):
                 continue
-            cost = costs(self._state, self._members[number].kind, self._room, columns)
+            cost = costs(self._state, self._state.site(self._members[number].kind), self._room, columns)
             best = int(columns[cost.argmin()])
             yield number, best
             tried = {self._looks(best)}

@@ -1,8 +1,8 @@
 """The heads of one pass, and what they let start behind them: harmless units, and loans."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from math import inf
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,7 @@ from phalanx.engine.state import State
 from phalanx.model.policy import BackfillMode
 
 
-@dataclass(frozen=True, slots=True)
-class Admission:
+class Admission(NamedTuple):
     placed: list[int]
     lenders: Sequence[Reservation] = ()
     """The heads for which the unit is a loan."""
@@ -42,9 +41,9 @@ class Heads:
     def candidate(self, unit: Unit, *, fits_now: bool) -> Reservation | None:
         """The reservation that this unit, which cannot start, is due."""
         state, leaf = self._state, unit.account
-        if unit.surplus or unit.job.id in self.all:
+        if not (self.vacant or (leaf.capped and self.lacks_head_under(leaf))) and unit.job.gang.preemptible:
             return None
-        if not self.vacant and unit.job.gang.preemptible and not self.lacks_head_under(leaf):
+        if unit.surplus or unit.job.id in self.all:
             return None
         asks = [ask for ask in unit.asks if could_ever_run(state, unit, ask)]
         if asks and not unit.job.gang.preemptible:
@@ -72,7 +71,7 @@ class Heads:
 
     def lacks_head_under(self, leaf: Account) -> bool:
         """Whether a `max` over this leaf has a reservation left to give."""
-        return bool(leaf.capped) and any(cap not in self.of_cap for cap in leaf.capped)
+        return any(cap not in self.of_cap for cap in leaf.capped)
 
     def binding(self, unit: Unit, ask: Ask) -> list[Reservation]:
         heads = self.of_pool
@@ -131,7 +130,8 @@ class Heads:
         victims: Sequence[Pod] = (),
     ) -> Admission | None:
         """Where a unit that fits in this room may run: harmless if it can be, else as a loan if it may be."""
-        heads = self.outlasted(unit, ask)
+        if not (self.all and (heads := self.outlasted(unit, ask))):
+            return Admission(placed)
         harmed = [head for head in heads if head.is_harmed(unit, ask, placed, victims)]
         if not harmed:
             return Admission(placed)

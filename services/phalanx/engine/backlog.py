@@ -49,6 +49,7 @@ class Bucket:
         "entry",
         "front",
         "key",
+        "peers",
         "queue",
         "size",
         "standing",
@@ -63,6 +64,8 @@ class Bucket:
         self.standing = standing
         self.asks = bool(self.demand.asks) and (standing is READY or standing is COOLING)
         """Whether its units take their turn in the order."""
+        self.peers = ""
+        """The name of its group among refusals, once one has asked."""
         self.size = 0
         self.entry = -1
         """Its place in the roster."""

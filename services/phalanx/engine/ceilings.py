@@ -1,5 +1,7 @@
 """How many pods of each kind the free room holds, kept current by looking only at the nodes that changed."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from phalanx.engine.demand import Kind
@@ -8,6 +10,8 @@ from phalanx.engine.sites import Sites
 
 _MOST_KINDS = 500
 _MOST_CELLS = 2_000_000
+_FEW_CELLS = 4000
+"""Up to so many pairs of a room and a kind, grouping the kinds costs more than it saves."""
 
 
 class Ceilings:
@@ -16,6 +20,8 @@ class Ceilings:
     _counts: Ints
     _requests: Ints
     """By resource and kind."""
+    _site_of: Ints
+    """By kind: a number that kinds with the same site share."""
     _usable: Mask
     """By node and kind."""
     _seen: Ints
@@ -29,8 +35,9 @@ class Ceilings:
         self._reset()
 
     def of(self, kind: Kind) -> int:
-        number = self.number(kind)
-        if self._nodes.touched:
+        number = self._numbers.get(kind)
+        if number is None or self._nodes.touched:
+            number = self.number(kind)
             self._follow()
         return self._counts.item(number)
 
@@ -44,21 +51,27 @@ class Ceilings:
         self._follow()
         return self._counts
 
-    def gains(self, columns: Ints, before: Ints, after: Ints, numbers: Ints) -> Floats:
-        """By node and kind: how many more pods fit in the room after than in the room before."""
+    def gains(self, columns: Ints, before: Ints, after: Ints, numbers: Ints) -> tuple[Floats, Ints]:
+        """By node and group of kinds: how many more pods fit after than before. And each kind's group.
+
+        Kinds that differ only in resources that limit none of them in these rooms are counted once.
+        """
         # Amounts stay below 2**51, so these floats divide exactly, and the half keeps 0 / 0 away.
-        room = np.maximum(np.hstack([after, before]), 0) + 0.5
-        fitting = np.full((room.shape[1], len(numbers)), float(MOST_SLOTS))
+        room = np.maximum(np.concatenate([after, before], axis=1), 0) + 0.5
+        wanted, groups = self._requests.take(numbers, axis=1), np.arange(len(numbers))
+        rows: Sequence[int] = range(len(room))
         with np.errstate(divide="ignore"):
-            for free, wanted in zip(
-                room, self._requests.take(numbers, axis=1).astype(np.float64), strict=True
-            ):
-                if wanted.any():
-                    np.minimum(fitting, free[:, None] / wanted, out=fitting)
+            if room.shape[1] * len(numbers) > _FEW_CELLS:
+                rows = _limiting(room, wanted)
+                firsts, groups = _group_alike(np.concatenate([wanted[rows], [self._site_of.take(numbers)]]))
+                numbers, wanted = numbers.take(firsts), wanted.take(firsts, axis=1)
+            fitting = np.full((room.shape[1], len(numbers)), float(MOST_SLOTS))
+            for row in rows:
+                np.minimum(fitting, room[row, :, None] / wanted[row].astype(np.float64), out=fitting)
         np.floor(fitting, out=fitting)
         gained: Floats = fitting[: len(columns)] - fitting[len(columns) :]
         gained *= self._usable.take(columns, axis=0).take(numbers, axis=1)
-        return gained
+        return gained, groups
 
     def tidy(self, buckets: int) -> None:
         """Forget all kinds once most are of jobs that have left. Numbers stay valid between two calls."""
@@ -73,8 +86,10 @@ class Ceilings:
             self._kinds.append(kind)
             if number == len(self._counts):
                 self._counts = np.pad(self._counts, (0, number + 1))
+                self._site_of = np.pad(self._site_of, (0, number + 1))
                 self._requests = np.pad(self._requests, ((0, 0), (0, number + 1)))
                 self._usable = np.pad(self._usable, ((0, 0), (0, number + 1)))
+            self._site_of[number] = self._site_numbers.setdefault(kind.site_key, number)
             self._count(number, kind)
         return number
 
@@ -82,7 +97,8 @@ class Ceilings:
         self.era += 1
         self._numbers: dict[Kind, int] = {}
         self._kinds: list[Kind] = []
-        self._counts = np.zeros(0, np.int64)
+        self._site_numbers: dict[str, int] = {}
+        self._counts, self._site_of = np.zeros(0, np.int64), np.zeros(0, np.int64)
         self._start_over()
 
     def _start_over(self) -> None:
@@ -115,8 +131,30 @@ class Ceilings:
         elif nodes.touched:
             columns = np.fromiter(nodes.touched, np.int64, len(nodes.touched))
             now = nodes.free().take(columns, axis=1)
-            gains = self.gains(columns, self._seen.take(columns, axis=1), now, np.arange(len(self._kinds)))
-            self._counts[: len(self._kinds)] += gains.sum(axis=0).astype(np.int64)
+            gains, groups = self.gains(
+                columns, self._seen.take(columns, axis=1), now, np.arange(len(self._kinds))
+            )
+            self._counts[: len(self._kinds)] += gains.sum(axis=0).astype(np.int64).take(groups)
             self._seen[:, columns] = now
         nodes.touched.clear()
         nodes.freed = False
+
+
+def _limiting(room: Floats, wanted: Ints) -> list[int]:
+    """The tightest resource, and those that somewhere may allow some kind fewer pods than that does."""
+    most = room / wanted.min(axis=1)[:, None]
+    tightest = int(most.sum(axis=1).argmin())
+    limits = (room / wanted.max(axis=1)[:, None] < np.floor(most[tightest])).any(axis=1)
+    limits[tightest] = True
+    rows: list[int] = limits.nonzero()[0].tolist()
+    return rows
+
+
+def _group_alike(matrix: Ints) -> tuple[Ints, Ints]:
+    """One column for each group of equal columns, and the group of each column."""
+    order = np.lexsort(matrix)
+    ordered, is_first = matrix.take(order, axis=1), np.ones(len(order), np.bool_)
+    is_first[1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
+    groups = np.empty_like(order)
+    groups[order] = is_first.cumsum() - 1
+    return order[is_first], groups

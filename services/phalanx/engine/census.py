@@ -77,9 +77,18 @@ class Census:
 
     def give_back(self, room: Ints, entries: Ints, sign: int = 1) -> None:
         """Add the requests of these pods to the room of their nodes."""
-        nodes = self.facts[NODE].take(entries).astype(np.int64)
-        for row in range(room.shape[0]):
-            np.add.at(room[row], nodes, sign * self.requests[row].take(entries))
+        nodes, requests = self.facts[NODE].take(entries).astype(np.int64), self.requests.take(entries, axis=1)
+        for cells, amounts in zip(room, requests, strict=True):
+            (np.add if sign > 0 else np.subtract).at(cells, nodes, amounts)
+
+    def leave_in_turn(self, room: Ints, entries: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+        """If these pods go in this order: each one's turn and node, and the room there before and after."""
+        columns = self.facts[NODE].take(entries).astype(np.int64)
+        turns = columns.argsort(kind="stable")
+        columns, requests = columns.take(turns), self.requests.take(entries.take(turns), axis=1)
+        freed = requests.cumsum(axis=1) - requests
+        before = room.take(columns, axis=1) + freed - freed.take(columns.searchsorted(columns), axis=1)
+        return turns, columns, before, before + requests
 
     def _write(self, runs: Sequence[Run]) -> None:
         pods: list[Pod] = []

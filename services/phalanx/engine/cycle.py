@@ -160,19 +160,22 @@ class Pass:
         for ask in asks:
             if unit.account.capped and unit.account.caps_hit(ask.requests):
                 continue
-            if self._held_back.foretell(unit) is not None:
-                fits_now = state.ceilings.of(ask.parts[0][0]) >= ask.size
-            elif self._fits_but_harms(unit, ask):
+            if self._refused and unit.plain:
+                if state.ceilings.of(unit.plain[0]) < ask.size:
+                    break
                 fits_now = True
-                self._held_back.add(unit, heads.longest_with_a_chance(unit))
-            elif placed := fit_now(state, unit, ask):
+                if self._held_back.foretell(unit) is not None:
+                    break
+            if not (fits_now and unit.plain and heads.surely_refuse(unit, ask)):
+                if not (placed := fit_now(state, unit, ask)):
+                    continue
                 fits_now = True
                 if admission := heads.admit(unit, ask, placed, state.nodes.free(), everyone):
                     if not may_start:
                         return -inf
                     self._start(unit, ask, admission)
                     return None
-                self._held_back.add(unit, heads.longest_with_a_chance(unit))
+            self._held_back.add(unit, heads.longest_with_a_chance(unit))
         head = heads.candidate(unit, fits_now=fits_now)
         if head:
             self._watch_loans(head)
@@ -192,15 +195,6 @@ class Pass:
             ask
             for ask in unit.asks
             if not (accounts.pinned_excess(unit.account, ask.requests) or heads.pinned_ahead(unit, ask))
-        )
-
-    def _fits_but_harms(self, unit: Unit, ask: Ask) -> bool:
-        """Tells of most plain units that a head holds them back, without placing them."""
-        return (
-            unit.plain
-            and bool(self._heads.all)
-            and self._state.ceilings.of(ask.parts[0][0]) >= ask.size
-            and self._heads.surely_refuse(unit, ask)
         )
 
     def _start(self, unit: Unit, ask: Ask, admission: Admission) -> None:
@@ -238,7 +232,7 @@ class Pass:
         outcome: bool | None = False
         for ask in asks:
             scope = self._evictions.scope(unit, ask, calls_in_loans=bool(head and self._may_call_in(head)))
-            if not scope.grounds.could_free(ask):
+            if not (scope and scope.grounds.could_free(ask)):
                 continue
             for allowed in heads.nodes_to_evict_on(unit, ask):
                 somewhere = allowed is None or allowed.any()
@@ -268,7 +262,8 @@ class Pass:
             bool(loans)
             and not head.preempts
             and any(
-                (scope := self._evictions.scope(unit, ask, calls_in_loans=True)).grounds.reach_beyond_loans
+                (scope := self._evictions.scope(unit, ask, calls_in_loans=True))
+                and scope.grounds.reach_beyond_loans
                 and scope.find(unit, ask)
                 for ask in head.asks
             )
@@ -282,6 +277,8 @@ class Pass:
     def _chance_of_next(self, unit: Unit, *, held_back: bool) -> float:
         """Later units of a bucket rank no higher and ask for the same, so they differ mainly in length."""
         state, heads = self._state, self._heads
+        if unit.plain and unit.bucket.size == 1 and len(heads.all) == 1:
+            return -inf
         if not unit.plain and any(is_constrained(state, unit.job, ask) for ask in unit.asks):
             turns = self._constrained_turns[unit.bucket] = self._constrained_turns.get(unit.bucket, 0) + 1
             has_room = any(

@@ -10,7 +10,7 @@ from phalanx.model.jobs import Gang, Role, Topology
 from phalanx.model.resources import MAX_AMOUNT, Amounts, amounts
 from phalanx.model.shapes import PodShape
 
-AMOUNT_BITS = MAX_AMOUNT.bit_length() + 1
+_AMOUNT_BITS = MAX_AMOUNT.bit_length() + 1
 """The highest of them is clear in every amount."""
 _MOST_MIXES = 64
 _MOST_REMEMBERED = 50_000
@@ -19,16 +19,20 @@ _MOST_REMEMBERED = 50_000
 class Kind:
     """A pod shape, prepared for the node matrices. Equal shapes share one."""
 
-    __slots__ = ("__weakref__", "family", "packed", "request", "shape", "site_key", "social")
+    __slots__ = ("__weakref__", "bottleneck", "guards", "packed", "request", "shape", "site_key", "social")
 
-    def __init__(self, shape: PodShape, request: Request) -> None:
+    def __init__(self, shape: PodShape, request: Request, totals: Mapping[str, int]) -> None:
         self.shape = shape
         self.request = request
+        parts = [amount / (totals.get(name) or 1) for name, amount in shape.requests]
+        self.bottleneck: Request = (request[parts.index(max(parts))],) if parts else ()
+        """The request that will probably run out first. Only speed depends on this guess."""
         self.site_key = site_key(shape)
-        self.family = f"{self.site_key}{[row for row, _ in request]}"
-        """Equal for kinds that differ only in their amounts."""
-        self.packed = sum(amount << (AMOUNT_BITS * place) for place, (_, amount) in enumerate(request))
-        """The amounts side by side in one number."""
+        self.packed = self.guards = 0
+        """The amounts side by side in one number, and the highest bit of each one's place."""
+        for _, amount in request:
+            self.packed = self.packed << _AMOUNT_BITS | amount
+            self.guards = self.guards << _AMOUNT_BITS | 1 << _AMOUNT_BITS - 1
         self.social = bool(
             shape.affinity or shape.anti_affinity or shape.spread or shape.host_ports or shape.claims
         ) or bool(shape.storage_classes)
@@ -54,6 +58,8 @@ class Demand:
     spec: "Spec"
     asks: tuple[Ask, ...]
     surplus: bool
+    plain: tuple[Kind, int] | None
+    """The kind and count of its only ask, if that is simple."""
 
 
 class Spec:
@@ -64,24 +70,28 @@ class Spec:
         self.kinds = kinds
         self.roles = {role.name: role for role in gang.roles}
         self.role_minimums = [(role.name, role.min_available) for role in gang.roles if role.min_available]
-        self.replicas = gang.replicas
-        self.fewest_pods = max(1, gang.min_available, sum(least for _, least in self.role_minimums))
+        self.sizes = {role.name: role.replicas for role in gang.roles}
+        self.replicas = sum(self.sizes.values())
+        self.fewest_pods = max(1, gang.min_available, sum([least for _, least in self.role_minimums]))
         self.topology = gang.topology if gang.topology and gang.topology != Topology() else None
         self.confined = bool(self.topology and self.topology.required)
         """Whether its pods must share a domain."""
         self.repels = any(kind.shape.anti_affinity for kind in kinds.values())
         self.requests = self.requests_of([(role, role.replicas) for role in gang.roles])
-        shapes = [dict(kind.shape.requests) for kind in dict.fromkeys(kinds.values())] or [{}]
-        self.least_requests = amounts({name: min(each.get(name, 0) for each in shapes) for name in shapes[0]})
+        self.least_requests = _least_of([role.shape.requests for role in gang.roles])
         """What every one of its pods requests at least."""
         self._demands: dict[object, Demand] = {}
-        self.fresh = self.minimum({}, {role.name: role.replicas for role in gang.roles}, running=False)
+        self.fresh = self.minimum({}, self.sizes, running=False)
 
     def is_whole(self, have: Mapping[str, int]) -> bool:
         """Whether so many pods of each role make up the minimum."""
         if sum(have.values()) < self.gang.min_available:
             return False
         return not self.role_minimums or all(have.get(name, 0) >= least for name, least in self.role_minimums)
+
+    def is_simple(self, ask: Ask) -> bool:
+        """Whether the ask has one kind, and no constraint of its own."""
+        return len(ask.parts) == 1 and not (self.confined or ask.unsupported or ask.social)
 
     def minimum(self, have: Mapping[str, int], startable: Mapping[str, int], *, running: bool) -> Demand:
         """What a job lacks to be whole. With nothing running that is at least one pod."""
@@ -121,23 +131,28 @@ class Spec:
     def _demand(
         self, least: Mapping[str, int], most: Mapping[str, int], size: int, *, surplus: bool
     ) -> Demand:
-        bounds = tuple((least.get(name, 0), min(most.get(name, 0), size)) for name in self.roles)
+        bounds = tuple([(least.get(name, 0), min(most.get(name, 0), size)) for name in self.roles])
         key = (bounds, size, surplus)
         if key not in self._demands:
-            self._demands[key] = Demand(self, tuple(self._asks(bounds, size)), surplus)
+            asks = tuple(self._asks(bounds, size))
+            plain = asks[0].parts[0] if len(asks) == 1 and self.is_simple(asks[0]) else None
+            self._demands[key] = Demand(self, asks, surplus, plain)
         return self._demands[key]
 
     def _asks(self, bounds: Sequence[tuple[int, int]], size: int) -> Iterator[Ask]:
         """Pods of one kind stand in for each other, so only the count of each kind varies."""
-        extra = size - sum(least for least, _ in bounds)
-        if any(least > most for least, most in bounds):
-            return
         groups: dict[Kind, list[tuple[Role, int, int]]] = {}
+        leeway: dict[Kind, int] = {}
+        extra = size
         for role, (least, most) in zip(self.gang.roles, bounds, strict=True):
+            if least > most:
+                return
             if most:
-                groups.setdefault(self.kinds[role.name], []).append((role, least, most - least))
-        leeway = [sum(spare for _, _, spare in group) for group in groups.values()]
-        for split in _splits(extra, leeway, _MOST_MIXES):
+                kind = self.kinds[role.name]
+                groups.setdefault(kind, []).append((role, least, most - least))
+                leeway[kind] = leeway.get(kind, 0) + most - least
+                extra -= least
+        for split in _splits(extra, list(leeway.values()), _MOST_MIXES):
             roles = []
             for group, left in zip(groups.values(), split, strict=True):
                 for role, least, spare in group:
@@ -148,12 +163,21 @@ class Spec:
             yield self.ask(roles)
 
 
+def _least_of(requests: Sequence[Amounts]) -> Amounts:
+    least = requests[0] if requests else ()
+    for other in map(dict, requests[1:]):
+        least = tuple([(name, min(amount, other[name])) for name, amount in least if name in other])
+    return least
+
+
 def _splits(total: int, leeway: Sequence[int], most: int) -> list[tuple[int, ...]]:
     """Ways to split `total` within `leeway`, earlier groups first: all, or `most` evenly spaced ones."""
     if total > sum(leeway):
         return []
     if len(leeway) == 1:
         return [(total,)]
+    if total == sum(leeway):
+        return [tuple(leeway)]
     partial: list[tuple[tuple[int, ...], int]] = [((), total)]
     rest = sum(leeway)
     for room in leeway:
@@ -197,5 +221,5 @@ class Catalog:
     def _kind(self, shape: PodShape) -> Kind:
         kind = self._kinds.get(shape)
         if kind is None:
-            kind = self._kinds[shape] = Kind(shape, self._nodes.request(shape.requests))
+            kind = self._kinds[shape] = Kind(shape, self._nodes.request(shape.requests), self._nodes.totals)
         return kind

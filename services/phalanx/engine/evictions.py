@@ -9,9 +9,10 @@ import numpy as np
 
 from phalanx.engine.clearing import Clearing, Take
 from phalanx.engine.constraints import Present
-from phalanx.engine.demand import Ask
+from phalanx.engine.demand import Ask, Kind
 from phalanx.engine.fit import Unit, is_plain
 from phalanx.engine.grounds import Candidates, Grounds, Rights, rights_of
+from phalanx.engine.leeway import Leeway
 from phalanx.engine.nodes import Ints, Mask, slots
 from phalanx.engine.packing import capacity
 from phalanx.engine.preference import Preference
@@ -31,16 +32,25 @@ class Eviction:
     present: Present
 
 
-@dataclass(frozen=True, slots=True)
 class _Precedent:
     """A search that knew its unit only by the number of its pods, and by how many fit in some rooms.
 
     For another unit with the same rights and the same numbers it would take every step alike.
     """
 
-    rooms: Ints
-    fitting: bytes
-    eviction: Eviction | None
+    def __init__(self, kind: Kind, rooms: list[Ints], measured: list[int], eviction: Eviction | None) -> None:
+        self._kind = kind
+        self._rooms = rooms
+        self._measured = measured
+        self._fitting = b""
+        self.eviction = eviction
+
+    def holds_for(self, kind: Kind) -> bool:
+        if not self._fitting:
+            measured = np.array(self._measured, np.int64).reshape(-1, len(self._rooms[0])).T
+            self._rooms = [np.hstack([*self._rooms, measured])]
+            self._fitting = slots(self._rooms[0], self._kind.request).tobytes()
+        return slots(self._rooms[0], kind.request).tobytes() == self._fitting
 
 
 class Evictions:
@@ -54,11 +64,13 @@ class Evictions:
         self._cells = 0
         """In the matrices that the scopes keep."""
 
-    def scope(self, unit: Unit, ask: Ask, *, calls_in_loans: bool) -> "Scope":
+    def scope(self, unit: Unit, ask: Ask, *, calls_in_loans: bool) -> "Scope | None":
+        """None if the unit has no ground against anybody."""
         state = self._state
+        if (rights := rights_of(state, unit, ask, calls_in_loans=calls_in_loans)) is None:
+            return None
         if self._moves != state.moves or self._cells > _MOST_REMEMBERED_CELLS:
             self._moves, self._scopes, self._cells = state.moves, {}, 0
-        rights = rights_of(state, unit, ask, calls_in_loans=calls_in_loans)
         scope = self._scopes.get(rights)
         if scope is None:
             scope = self._scopes[rights] = Scope(state, rights, self._now, self._count)
@@ -80,18 +92,19 @@ class Scope:
 
     def find(self, unit: Unit, ask: Ask, allowed: Mask | None = None) -> Eviction | None:
         """Victims with which the unit fits on these nodes."""
-        state, cleared = self._state, self._cleared
-        if cleared is None:
+        if self._cleared is None:
             return None
+        state, (cleared, leeway), kind = self._state, self._cleared, ask.parts[0][0]
+        if leeway.is_short_of(*ask.parts[-1]):
+            return None
+        precedents = self._precedents[ask.size, kind.site_key, kind.bottleneck]
+        if allowed is None and is_plain(state, unit, ask):
+            for precedent in precedents:
+                if precedent.holds_for(kind):
+                    return precedent.eviction
         at_best = {kind: capacity(state, kind, cleared, allowed) for kind, _ in ask.parts}
         if any(at_best[kind].sum() < count for kind, count in ask.parts):
             return None
-        kind = ask.parts[0][0]
-        precedents = self._precedents[ask.size, kind.site_key, hash(at_best[kind].tobytes())]
-        if allowed is None and is_plain(state, unit, ask):
-            for precedent in precedents:
-                if slots(precedent.rooms, kind.request).tobytes() == precedent.fitting:
-                    return precedent.eviction
         clearing, eviction = Clearing(state, unit, ask, self.grounds, allowed), None
         # Free room is used first, and that of terminating pods counts as free.
         if (
@@ -102,10 +115,8 @@ class Scope:
             victims = tuple(pod for take in clearing.takes for pod in take.pods)
             eviction = Eviction(tuple(clearing.takes), victims, clearing.room, clearing.present)
         if clearing.by_slots_alone:
-            measured = np.array(clearing.measured, np.int64).reshape(-1, len(cleared)).T
-            rooms = np.hstack([state.nodes.later(), cleared, measured])
-            precedents.append(_Precedent(rooms, slots(rooms, kind.request).tobytes(), eviction))
-            self._count(2 * rooms.size)
+            precedents.append(_Precedent(kind, [state.nodes.later(), cleared], clearing.measured, eviction))
+            self._count(4 * cleared.size + 2 * len(clearing.measured))
         return eviction
 
     @cached_property
@@ -113,14 +124,14 @@ class Scope:
         return self.grounds.candidates()
 
     @cached_property
-    def _cleared(self) -> Ints | None:
+    def _cleared(self) -> tuple[Ints, Leeway] | None:
         """The room with every candidate gone, if there is one."""
         if not len(entries := self._candidates.entries):
             return None
         cleared = self._state.nodes.later()
         self._state.census.give_back(cleared, entries)
         self._count(cleared.size + 4 * len(entries))
-        return cleared
+        return cleared, Leeway(self._state, cleared)
 
     @cached_property
     def _preference(self) -> Preference:

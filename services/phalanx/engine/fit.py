@@ -1,7 +1,5 @@
 """Whether a unit fits, and where."""
 
-from math import inf
-
 import numpy as np
 
 from phalanx.engine.arranging import arrange
@@ -23,18 +21,23 @@ class Unit:
 
     def __init__(self, state: State, row: Row, now: float) -> None:
         self.row = row
-        _, self.surplus, _, job_id, limit, self.job, self.bucket = row
-        demand = self.bucket.demand
-        self.spec = demand.spec
-        self.asks = asks = demand.asks
-        self.account = state.accounts.leaf(self.bucket.queue)
-        run = state.runs.get(job_id)
-        self.run = run if run and run.active else None
-        """Only if the job has pods running."""
-        self.seconds = limit - now if self.run and limit < inf else limit
+        _, self.surplus, _, job_id, limit, self.job, bucket = row
+        self.seconds = limit
         """How long it would run at most."""
-        self.plain = len(asks) == 1 and is_plain(state, self, asks[0])
-        """Whether it has one ask, and that is plain."""
+        self.bucket = bucket
+        demand = bucket.demand
+        self.spec = demand.spec
+        self.asks = demand.asks
+        self.account = state.accounts.leaves.get(bucket.queue) or state.accounts.leaf(bucket.queue)
+        self.run = None
+        """Only if the job has pods running."""
+        if job_id in state.runs and (run := state.runs[job_id]).active:
+            self.run = run
+            self.seconds -= now
+        self.plain = demand.plain
+        """Its one kind and count, if it has one ask and that is plain."""
+        if state.neighbours.repelling and self.plain and is_constrained(state, self.job, self.asks[0]):
+            self.plain = None
 
 
 def everyone(_: Pod) -> bool:
@@ -77,9 +80,7 @@ def fit(
 
 def is_plain(state: State, unit: Unit, ask: Ask) -> bool:
     """Whether it fits wherever the nodes' slots for its one kind add up."""
-    return len(ask.parts) == 1 and not (
-        unit.spec.confined or ask.unsupported or is_constrained(state, unit.job, ask)
-    )
+    return unit.spec.is_simple(ask) and not is_constrained(state, unit.job, ask)
 
 
 def fits(

@@ -7,7 +7,9 @@ import numpy as np
 
 from phalanx.engine import census as fact
 from phalanx.engine.accounts import Account
-from phalanx.engine.nodes import Ints
+from phalanx.engine.demand import Kind
+from phalanx.engine.nodes import Ints, slots
+from phalanx.engine.packing import capacity
 from phalanx.engine.runs import Pod
 from phalanx.engine.state import State
 from phalanx.model.jobs import Presence
@@ -27,8 +29,26 @@ class Forecast:
         self._ends = ends[self._entries]
         self._room = state.nodes.physical - state.nodes.held
         self._ended = 0
-        self.times: list[float] = sorted({now, *self._ends.tolist()})
+        self._now = now
+
+    def times(self) -> list[float]:
         """Now, and each time at which room is freed."""
+        return sorted({self._now, *self._ends.tolist()})
+
+    def first_with_room(self, kind: Kind, count: int) -> float | None:
+        """The first of those times at which the nodes' slots for the kind add up to this count."""
+        state = self._state
+        room = state.nodes.physical - state.nodes.held
+        lacking = count - int(capacity(state, kind, room, None).sum())
+        if lacking <= 0:
+            return self._now
+        turns, columns, before, after = self._census.leave_in_turn(room, self._entries)
+        fitting, opened = slots(np.concatenate([before, after], axis=1), kind.request), np.empty_like(turns)
+        opened[turns] = (fitting[len(turns) :] - fitting[: len(turns)]) * state.site(kind).usable.take(
+            columns
+        )
+        last = int(opened.cumsum().searchsorted(lacking))
+        return max(self._now, self._ends.item(last)) if last < len(turns) else None
 
     def room(self, at: float) -> Ints:
         """Valid until the next call."""

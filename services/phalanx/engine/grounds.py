@@ -47,19 +47,6 @@ class Candidates:
     whole: Mask
 
 
-def highest_levels(state: State) -> dict[Account, float]:
-    """For each queue with a sibling that might give: the highest share that such a sibling could keep."""
-    accounts = state.accounts
-    levels: dict[Account, float] = {}
-    for parent in [None, *(account for account in accounts.all if account.children)]:
-        if len(parent.children if parent else accounts.top) > 1:
-            first, second, *others = accounts.by_level(parent)
-            levels |= dict.fromkeys([second, *others], accounts.level(first)) | {
-                first: accounts.level(second)
-            }
-    return {account: level for account, level in levels.items() if level >= 0}
-
-
 def fair_limits(state: State, account: Account, share: float) -> dict[str, float]:
     """How much more of each resource the queue may use before its share passes this one."""
     scale = share * account.weight * (1 + _ROUNDING)
@@ -70,21 +57,26 @@ def fair_limits(state: State, account: Account, share: float) -> dict[str, float
     }
 
 
-def rights_of(state: State, unit: Unit, ask: Ask, *, calls_in_loans: bool) -> Rights:
-    """Its guarantee and share are judged here, with the unit counted and before any eviction."""
+def rights_of(state: State, unit: Unit, ask: Ask, *, calls_in_loans: bool) -> Rights | None:
+    """Only those that reach somebody. Guarantee and share are judged with the unit, before any eviction."""
     job, leaf, policy, accounts = unit.job, unit.account, state.policy, state.accounts
     cooling = job.id in state.cooling_since
     forks = []
     for own in leaf.path if policy.reclaim.enabled else ():
-        if len(own.parent.children if own.parent else accounts.top) == 1:
-            continue
         if own.guarantees(ask.requests):
-            forks.append((own, _GUARANTEE, 0.0))
+            ground, share = _GUARANTEE, 0.0
         elif policy.reclaim.fair_share and not cooling:
-            forks.append((own, _FAIR_SHARE, accounts.share_with(own, dict(ask.requests))))
-    may_outrank = not cooling and policy.preemption.enabled and job.gang.may_preempt
-    lender = job.id if calls_in_loans and not cooling else None
-    return leaf, job.priority if may_outrank else -inf, lender, tuple(forks)
+            ground, share = _FAIR_SHARE, accounts.share_with(own, dict(ask.requests))
+        else:
+            continue
+        if accounts.highest_rival_level(own) >= share:
+            forks.append((own, ground, share))
+    outranks = not cooling and policy.preemption.enabled and job.gang.may_preempt
+    outranks = outranks and min(leaf.priorities, default=inf) < job.priority
+    lender = job.id if calls_in_loans and not cooling and job.id in state.loans.by_head else None
+    if not (outranks or forks) and lender is None:
+        return None
+    return leaf, job.priority if outranks else -inf, lender, tuple(forks)
 
 
 def _claims(state: State, forks: Sequence[Fork]) -> Iterator[Claim]:
@@ -107,7 +99,7 @@ class Grounds:
         shield = state.policy.preemption.min_runtime_seconds
         self._shielded_after = now - shield if shield else inf
         self._outranked = [use for lower, use in self._leaf.priorities.items() if lower < self._priority]
-        self._loans = {} if lender is None else state.loans.by_head.get(lender, {})
+        self._loans = {} if lender is None else state.loans.by_head[lender]
         self._claims = list(_claims(state, forks))
         self._by_leaf: dict[Account, Claim] = {}
         self._most: dict[str, float] = {}
@@ -115,7 +107,7 @@ class Grounds:
 
     def could_free(self, ask: Ask) -> bool:
         """A quick test by totals, which most hopeless units fail."""
-        if ask.unsupported or not (self._loans or self.reach_beyond_loans):
+        if ask.unsupported:
             return False
         return bool(self._loans) or all(amount <= self._most_of(name) for name, amount in ask.requests)
 

@@ -1,7 +1,7 @@
 """The pool's nodes, as matrices with a row per resource and a column per node."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,8 @@ Request = tuple[tuple[int, int], ...]
 
 MOST_SLOTS = 2**31
 _LONGEST_LOG = 100_000
-_FEW_NODES = 200
+_FEW_NODES = 1000
+_FEW_STALE = 16
 
 
 def slots(room: Ints, request: Request) -> Ints:
@@ -89,8 +90,18 @@ class Nodes:
         """A copy of the room that is left once leaving pods have gone and held ones have started."""
         return self.physical + self.leaving - self.held
 
+    def shift(self, matrix: Ints, request: Request, pods: Mapping[int, int], sign: int) -> None:
+        """Add the request of so many pods on each node to one of our matrices, or take it away."""
+        cells = matrix.data
+        for column, count in pods.items():
+            self.touched.add(column)
+            self.unweighed.add(column)
+            times = sign * count
+            for row, amount in request:
+                cells[row, column] += times * amount
+
     def request(self, requests: Amounts) -> Request:
-        return tuple((self._row(name), min(amount, MAX_AMOUNT + 1)) for name, amount in requests)
+        return tuple([(self._row(name), min(amount, MAX_AMOUNT + 1)) for name, amount in requests])
 
     def column(self, name: str) -> int:
         if (column := self.columns.get(name)) is not None:
@@ -169,15 +180,32 @@ class Nodes:
 
     def emptiness(self, room: Ints, columns: Ints) -> Floats:
         """The free fractions of these nodes' resources, summed."""
-        if room is not self.physical:
-            return _weighed(room.take(columns, axis=1), self.weights().take(columns, axis=1))
-        if self._emptiness is None or self._weights is None or len(self.unweighed) > _FEW_NODES:
-            self._emptiness = _weighed(room, self.weights())
-        elif self.unweighed:
-            stale = list(self.unweighed)
-            self._emptiness[stale] = _weighed(room.take(stale, axis=1), self._weights.take(stale, axis=1))
+        if room is self.physical:
+            return self._present_emptiness().take(columns)
+        if len(columns) > _FEW_NODES:
+            differing = (room != self.physical).any(axis=0).nonzero()[0]
+            if len(differing) <= _FEW_STALE:
+                emptiness = self._present_emptiness().copy()
+                self._weigh(emptiness, room, differing.tolist())
+                return emptiness.take(columns)
+        return _weighed(room.take(columns, axis=1), self.weights().take(columns, axis=1))
+
+    def _present_emptiness(self) -> Floats:
+        if self._emptiness is None or self._weights is None or len(self.unweighed) > _FEW_STALE:
+            self._emptiness = _weighed(self.physical, self.weights())
+        else:
+            self._weigh(self._emptiness, self.physical, self.unweighed)
         self.unweighed.clear()
-        return self._emptiness.take(columns)
+        return self._emptiness
+
+    def _weigh(self, emptiness: Floats, room: Ints, columns: Iterable[int]) -> None:
+        """It adds row by row like `_weighed`, so both give the very same floats."""
+        cells, weights, rows = room.data, self.weights().data, range(len(room))
+        for column in columns:
+            total = 0.0
+            for row in rows:
+                total += cells[row, column] * weights[row, column]
+            emptiness[column] = total
 
     def _row(self, resource: str) -> int:
         if resource not in self.resources:

@@ -11,6 +11,7 @@ from phalanx.engine.state import State
 Sift = Callable[[Account, Sequence[Row], int], Row | None]
 """The first of a leaf's rows, from this index on, that is worth a turn."""
 Precedence = tuple[bool, float, float, int]
+_Entry = tuple[Precedence, Account, Row]
 
 
 def precedence(state: State, account: Account, row: Row) -> Precedence:
@@ -34,6 +35,8 @@ class _Cursor:
     def peek(self) -> Row | None:
         fronts, extra = self._backlog.fronts.get(self._leaf.name, ()), self.extra
         row = self._sift(self._leaf, fronts, bisect_left(fronts, self._at))
+        if not extra:
+            return row
         while extra and (extra[0] < self._at or self._backlog.rows.get(extra[0][3]) is not extra[0]):
             heapq.heappop(extra)
         return extra[0] if extra and (row is None or extra[0] < row) else row
@@ -96,10 +99,10 @@ class Walk:
                 yield row
                 cursor.pass_by(row)
             return
-        heaps: dict[Account | None, list[tuple[Precedence, Account, Row]]] = {None: []}
+        heaps: dict[Account | None, list[_Entry]] = {None: []}
         waiting = {account for leaf in self._cursors for account in leaf.path}
 
-        def entry(account: Account) -> tuple[Precedence, Account, Row] | None:
+        def entry(account: Account) -> _Entry | None:
             if cursor := self._cursors.get(account):
                 row = cursor.peek()
             else:
@@ -109,14 +112,25 @@ class Walk:
         for account in sorted(waiting, key=lambda account: -account.number):
             if first := entry(account):
                 heapq.heappush(heaps.setdefault(account.parent, []), first)
-        top, leaves = heaps[None], self._state.accounts.leaves
+        state, top, leaves = self._state, heaps[None], self._state.accounts.leaves
         while top:
-            row = top[0][2]
+            row, moves = top[0][2], state.moves
             yield row
             leaf = leaves[row[6].queue]
-            self._cursors[leaf].pass_by(row)
+            cursor = self._cursors[leaf]
+            cursor.pass_by(row)
+            if moves == state.moves and all(_leads_clearly(heaps[each.parent]) for each in leaf.path):
+                while moves == state.moves and (row := cursor.peek()):
+                    yield row
+                    cursor.pass_by(row)
             for account in leaf.path:
                 if following := entry(account):
                     heapq.heapreplace(heaps[account.parent], following)
                 else:
                     heapq.heappop(heaps[account.parent])
+
+
+def _leads_clearly(heap: Sequence[_Entry]) -> bool:
+    """Whether the first queue stays first with any next unit, as long as no share changes."""
+    share = heap[0][0][1]
+    return all(rival[0][0] and rival[0][1] > share for rival in heap[1:3])

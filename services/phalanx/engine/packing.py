@@ -8,20 +8,22 @@ import numpy as np
 
 from phalanx.engine.demand import Kind
 from phalanx.engine.nodes import Floats, Ints, Mask, charge, slots
+from phalanx.engine.sites import Site
 from phalanx.engine.state import State
 from phalanx.model.policy import Packing
 
 Part = tuple[Kind, int]
-_FEW_PODS = 16
+_PACK = Packing.PACK
+_FEW_PODS = 32
 _GREEDY_ORDERS = 6
 _SEARCH_STEPS = 5000
 
 
-def costs(state: State, kind: Kind, room: Ints, columns: Ints) -> Floats:
+def costs(state: State, site: Site, room: Ints, columns: Ints) -> Floats:
     """Lowest on the node that a pod should take first."""
     emptiness = state.nodes.emptiness(room, columns)
-    cost = state.site(kind).cost.take(columns)
-    return cost + emptiness if state.policy.placement is Packing.PACK else cost - emptiness
+    cost = site.cost.take(columns)
+    return cost + emptiness if state.policy.placement is _PACK else cost - emptiness
 
 
 def pack(state: State, parts: Sequence[Part], room: Ints, allowed: Mask | None) -> list[int] | None:
@@ -48,17 +50,17 @@ def capacity(state: State, kind: Kind, room: Ints, allowed: Mask | None) -> Ints
 
 
 def pack_alike(state: State, kind: Kind, count: int, room: Ints, allowed: Mask | None) -> list[int] | None:
-    usable = state.site(kind).usable
-    fitting = usable.copy() if allowed is None else usable & allowed
+    site = state.site(kind)
+    fitting = site.usable.copy() if allowed is None else site.usable & allowed
     for row, amount in kind.request:
         fitting &= room[row] >= amount
     columns = fitting.nonzero()[0]
     if not len(columns):
         return None
-    cost = costs(state, kind, room, columns)
+    cost = costs(state, site, room, columns)
     if count == 1:
         return [columns.item(cost.argmin())]
-    if count <= _FEW_PODS and state.policy.placement is Packing.PACK:
+    if count <= _FEW_PODS and state.policy.placement is _PACK:
         return _fill_best(kind, count, room, columns, cost)
     if len(columns) > max(count, 200):
         cheap = (cost <= np.partition(cost, count - 1)[count - 1]).nonzero()[0]
@@ -83,14 +85,17 @@ def pack_alike(state: State, kind: Kind, count: int, room: Ints, allowed: Mask |
 def _fill_best(kind: Kind, count: int, room: Ints, columns: Ints, cost: Floats) -> list[int] | None:
     """For a few pods, finding the best node again and again beats sorting all of them."""
     placed: list[int] = []
+    cells = room.data
     for _ in range(len(columns)):
         best = cost.argmin()
-        cost[best], column, most = np.inf, columns.item(best), count - len(placed)
+        column, most = columns.item(best), count
         for row, amount in kind.request:
-            most = min(most, room.item(row, column) // amount)
+            if cells[row, column] < most * amount:
+                most = cells[row, column] // amount
         placed += [column] * most
-        if len(placed) == count:
+        if not (count := count - most):
             return placed
+        cost[best] = np.inf
     return None
 
 

@@ -1,8 +1,8 @@
 """The units that were refused in a pass. A larger one with no more rights fares no better."""
 
 from math import inf
+from sys import intern
 
-from phalanx.engine.demand import AMOUNT_BITS
 from phalanx.engine.fit import Unit
 from phalanx.engine.state import State
 
@@ -13,32 +13,35 @@ _Refusal = tuple[int, int, int, float]
 class Refusals:
     def __init__(self, state: State) -> None:
         self._whole_gangs = state.policy.preemption.whole_gangs
-        self._peers: dict[object, tuple[int, list[_Refusal]]] = {}
-        """For each group of peers: the highest bit of each of their amounts, and their refusals."""
+        self._refused: dict[str, list[_Refusal]] = {}
 
     def add(self, unit: Unit, longest: float = -inf) -> None:
         if unit.plain:
-            kind, count = unit.asks[0].parts[0]
-            if (group := self._group(unit)) not in self._peers:
-                guards = sum(1 << (AMOUNT_BITS * (place + 1) - 1) for place in range(len(kind.request)))
-                self._peers[group] = guards, []
-            self._peers[group][1].append((unit.job.priority, count, kind.packed, longest))
+            kind, count = unit.plain
+            refusal = unit.job.priority, count, kind.packed, longest
+            self._refused.setdefault(self._peers(unit), []).append(refusal)
 
     def foretell(self, unit: Unit) -> float | None:
         """If the unit's refusal is certain: the length up to which a like unit keeps its chance."""
-        if not (self._peers and unit.plain and (peers := self._peers.get(self._group(unit)))):
+        if not (self._refused and unit.plain and (refusals := self._refused.get(self._peers(unit)))):
             return None
-        (guards, refusals), (kind, size) = peers, unit.asks[0].parts[0]
+        kind, size = unit.plain
+        guards = kind.guards
         own, rank, seconds = kind.packed | guards, unit.job.priority, unit.seconds
         for priority, count, packed, longest in refusals:
             # One subtraction compares all amounts: a smaller one of its own borrows the guard above it.
-            if size >= count and rank <= priority and seconds > longest and (own - packed) & guards == guards:
+            if size >= count and (own - packed) & guards == guards and rank <= priority and seconds > longest:
                 return longest
         return None
 
-    def _group(self, unit: Unit) -> object:
-        """Peers have the same usable nodes, the same resources and the same kinds of rights."""
-        gang, standing = unit.job.gang, unit.bucket.key[2]
+    def _peers(self, unit: Unit) -> str:
+        """Equal for units with the same usable nodes, the same resources and the same kinds of rights."""
+        bucket = unit.bucket
+        if not bucket.peers:
+            kind, gang = unit.asks[0].parts[0][0], unit.job.gang
+            rights = bucket.standing.value, gang.preemptible, gang.may_preempt
+            bucket.peers = intern(
+                f"{bucket.queue} {kind.site_key} {[row for row, _ in kind.request]} {rights}"
+            )
         lendable = self._whole_gangs or unit.surplus or unit.spec.fewest_pods == 1
-        family = unit.asks[0].parts[0][0].family
-        return unit.account, family, standing, gang.preemptible, gang.may_preempt, lendable
+        return bucket.peers if lendable else f"{bucket.peers} never a loan"

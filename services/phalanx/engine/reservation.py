@@ -13,7 +13,7 @@ from phalanx.engine.constraints import Planned, is_constrained
 from phalanx.engine.demand import Ask, Kind
 from phalanx.engine.fit import Unit, fit, fits, is_plain, nodes_of_use, occupy, staying
 from phalanx.engine.forecast import Forecast, lasts_beyond
-from phalanx.engine.leeway import Leeway
+from phalanx.engine.leeway import Leeway, leeway_beside
 from phalanx.engine.nodes import Ints, Mask, charge, slots
 from phalanx.engine.packing import capacity
 from phalanx.engine.runs import Pod, requests_of
@@ -129,9 +129,8 @@ class Reservation:
         if (leeway := self._leeways.get(victims)) is None:
             promised = _without(promise.room, {pod for pod in victims if self._stays(pod, promise.at)})
             room = state.nodes.free() if room is None else room
-            leeway = self._leeways[victims] = Leeway(state, promise.ask, promised, room)
-        kind, count = ask.parts[-1]
-        return leeway.most(kind) < count
+            leeway = self._leeways[victims] = leeway_beside(state, promise.ask, promised, room)
+        return leeway.is_short_of(*ask.parts[-1])
 
     def is_harmed(self, unit: Unit, ask: Ask, placed: list[int], victims: Sequence[Pod]) -> bool:
         """By a unit that runs on these nodes until after the head's time, in place of these victims."""
@@ -216,6 +215,9 @@ class Reservation:
     def _earliest(self, forecast: Forecast, ask: Ask) -> Promise | None:
         """Room only grows with time, except where an earlier reservation begins, so bisect between those."""
         state, seconds = self._state, self.unit.seconds
+        if not (self._earlier or self.unit.account.capped) and is_plain(state, self.unit, ask):
+            at = forecast.first_with_room(*ask.parts[0])
+            return None if at is None else Promise(at, ask, forecast.room(at).copy(), {})
         others: list[tuple[float, float, Ints]] = []
         allowed: Mask | None = None
         for other in self._earlier:
@@ -239,11 +241,7 @@ class Reservation:
                 state, self.unit, ask, room_from(at), lambda pod: self._stays(pod, at), allowed
             )
 
-        times = (
-            sorted({*forecast.times, *(ends for _, ends, _ in others if ends < inf)})
-            if others
-            else forecast.times
-        )
+        times = sorted({*forecast.times(), *(ends for _, ends, _ in others if ends < inf)})
         cuts = {bisect_left(times, begins - seconds + _TOLERANCE_SECONDS) for begins, _, _ in others}
         for low, high in pairwise(sorted({0, len(times), *cuts})):
             if (first := bisect_left(times, True, low, high, key=fits_from)) < high:

@@ -5,6 +5,7 @@ import numpy as np
 from phalanx.engine.accounts import Accounts
 from phalanx.engine.backlog import Backlog, Bucket
 from phalanx.engine.ceilings import Ceilings
+from phalanx.engine.demand import Demand
 from phalanx.engine.nodes import Floats, Ints, Mask, Nodes
 
 _PARTS = 2
@@ -36,32 +37,45 @@ class Roster:
             self.live[entry] = False
         self._vacant += backlog.abandoned
         backlog.abandoned.clear()
-        changed = [self._write(bucket, accounts) for bucket in backlog.moved]
+        if new := [bucket for bucket in backlog.moved if bucket.entry < 0]:
+            self._enter(new, accounts)
+        changed = [bucket.entry for bucket in backlog.moved]
+        if changed:
+            self.priorities[changed] = [-bucket.front[0] for bucket in backlog.moved]
         backlog.moved.clear()
         return changed
 
-    def _write(self, bucket: Bucket, accounts: Accounts) -> int:
-        if bucket.entry < 0:
+    def _enter(self, buckets: list[Bucket], accounts: Accounts) -> None:
+        """Buckets of many queues have the same demand, which is described once."""
+        numbers: dict[Demand, int] = {}
+        for bucket in buckets:
             if not self._vacant:
                 self._grow(len(self.live) // 4 + 8)
-            entry = bucket.entry = self._vacant.pop()
-            asks, leaf = bucket.demand.asks, accounts.leaf(bucket.queue)
-            self.live[entry] = True
-            self.leaves[entry] = leaf.number
-            self.unusual[entry] = len(asks) > 1 or (
-                bool(accounts.promises) and not bucket.demand.spec.gang.preemptible
+            bucket.entry = self._vacant.pop()
+        at = np.array([bucket.entry for bucket in buckets])
+        of = np.array([numbers.setdefault(bucket.demand, len(numbers)) for bucket in buckets])
+        facts, requests = [], np.zeros((len(self.requests), len(numbers)))
+        for demand, number in numbers.items():
+            ask = demand.asks[0]
+            parts = ask.parts[0], ask.parts[-1]
+            facts.append(
+                [
+                    len(demand.asks) > 1 or (bool(accounts.promises) and not demand.spec.gang.preemptible),
+                    *(self._ceilings.number(kind) for kind, _ in parts),
+                    *(min(count, 2**62) for _, count in parts),
+                ]
             )
-            for part in range(_PARTS):
-                kind, count = asks[0].parts[-1 if part else 0]
-                self.kinds[part, entry], self.counts[part, entry] = (
-                    self._ceilings.number(kind),
-                    min(count, 2**62),
-                )
-            self.requests[:, entry] = 0
-            for resource, amount in asks[0].requests:
-                self.requests[self._nodes.resources[resource], entry] = amount
-        self.priorities[bucket.entry] = -bucket.front[0]
-        return bucket.entry
+            for resource, amount in ask.requests:
+                requests[self._nodes.resources[resource], number] = amount
+        table = np.array(facts, np.int64).take(of, axis=0).T
+        self.unusual[at], self.kinds[:, at], self.counts[:, at] = (
+            table[0],
+            table[1 : 1 + _PARTS],
+            table[1 + _PARTS :],
+        )
+        self.requests[:, at] = requests.take(of, axis=1)
+        self.leaves[at] = [accounts.leaf(bucket.queue).number for bucket in buckets]
+        self.live[at] = True
 
     def _clear(self) -> None:
         self._vacant: list[int] = []

@@ -1,13 +1,16 @@
 """A job that has made progress, and its pods. A job that only waits has no such record."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import inf
 
 from phalanx.engine.accounts import Account
 from phalanx.engine.demand import Demand, Kind, Spec
-from phalanx.model.jobs import Job, PlacedPod, Presence, Progress, Role, Slot
+from phalanx.model.jobs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Role, Slot
 from phalanx.model.resources import Amounts
+
+# Reading a member from its enum is several times slower than reading a global.
+ACTIVE, HELD, LEAVING = Presence.ACTIVE, Presence.HELD, Presence.LEAVING
 
 
 @dataclass(slots=True, eq=False)
@@ -15,7 +18,7 @@ class Pod:
     run: "Run"
     role: Role
     kind: Kind
-    index: int
+    slot: Slot
     node: int
     since: float
     presence: Presence
@@ -26,8 +29,8 @@ class Pod:
     """It has outstayed its grace period, so nobody counts on its room."""
 
     @property
-    def slot(self) -> Slot:
-        return self.role.name, self.index
+    def index(self) -> int:
+        return self.slot[1]
 
 
 def requests_of(pods: Iterable[Pod]) -> dict[str, int]:
@@ -67,8 +70,8 @@ class Run:
         self.active: dict[Slot, Pod] = {}
         self.held: dict[Slot, Pod] = {}
         self.leaving: list[Pod] = []
-        self.done: frozenset[Slot] = frozenset()
-        self.absent: frozenset[Slot] = frozenset()
+        self.done = NOT_STARTED.done
+        self.absent = NOT_STARTED.absent
         self.started_at: float | None = None
         self.broken_since: float | None = None
         self.hold_until: float | None = None
@@ -79,7 +82,7 @@ class Run:
         self.smallest_unit: tuple[Account, Amounts] | None = None
         self.have: dict[str, int] = {}
         """By role: the pods that are active or done."""
-        self.startable = {name: role.replicas for name, role in spec.roles.items()}
+        self.startable = spec.sizes.copy()
         """By role: the slots that are neither placed, done nor absent."""
         self._next_index: dict[str, int] = {}
 
@@ -99,31 +102,35 @@ class Run:
             self.smallest_unit = filed
 
     def recount(self) -> None:
-        roles = self.spec.roles
+        sizes = self.spec.sizes
         self.have = {}
-        for name, _ in self.done.union(self.active):
-            self.have[name] = self.have.get(name, 0) + 1
-        self.startable = {name: role.replicas for name, role in roles.items()}
-        for name, index in self.done.union(self.active, self.held, self.absent):
-            if name in roles and index < roles[name].replicas:
-                self.startable[name] -= 1
+        have = self.have
+        startable = self.startable = sizes.copy()
+        counted = self.done.union(self.active) if self.done else self.active
+        for name, _ in counted:
+            have[name] = have.get(name, 0) + 1
+        for name, index in self.absent.union(counted, self.held) if self.held or self.absent else counted:
+            if index < sizes.get(name, 0):
+                startable[name] -= 1
         self._next_index = {}
 
-    def claim_indexes(self, role: Role, count: int) -> Iterator[int]:
-        """The lowest indexes that can start."""
-        name = role.name
+    def claim_slots(self, role: Role, count: int) -> list[Slot]:
+        """Those with the lowest indexes that can start."""
+        name, claimed = role.name, []
         index = self._next_index.get(name, 0)
         self.startable[name] -= count
-        untouched = not (self.done or self.absent or index) and self.startable[name] + count == role.replicas
+        taken = [slots for slots in (self.active, self.held, self.done, self.absent) if slots]
         while count:
             slot = (name, index)
-            if untouched or not (
-                slot in self.active or slot in self.held or slot in self.done or slot in self.absent
-            ):
-                yield index
-                count -= 1
             index += 1
+            for slots in taken:
+                if slot in slots:
+                    break
+            else:
+                claimed.append(slot)
+                count -= 1
         self._next_index[name] = index
+        return claimed
 
     @property
     def is_whole(self) -> bool:
@@ -142,7 +149,7 @@ class Run:
 
     def demand(self) -> Demand | None:
         """Its next unit, if it has one."""
-        if not self.is_whole:
+        if not (self.active and self.spec.is_whole(self.have)):
             finished = len(self.done) >= self.spec.replicas > 0
             if self.held or (finished and not self.active):
                 return None

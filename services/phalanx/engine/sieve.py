@@ -11,7 +11,7 @@ import numpy as np
 from phalanx.engine.accounts import Account
 from phalanx.engine.backfill import Heads
 from phalanx.engine.backlog import Row
-from phalanx.engine.grounds import fair_limits, highest_levels
+from phalanx.engine.grounds import fair_limits
 from phalanx.engine.nodes import Floats, Mask
 from phalanx.engine.state import State
 from phalanx.engine.supply import Supply
@@ -86,7 +86,12 @@ class Sieve:
             lowest[leaf.number] = min(leaf.priorities, default=inf)
         outranking = table.priorities > lowest[table.leaves]
         may_evict: Mask = outranking & table.live
-        levels = highest_levels(state) if state.policy.reclaim.enabled else {}
+        levels = {
+            own: level
+            for leaf in (leaves if state.policy.reclaim.enabled else ())
+            for own in leaf.path
+            if (level := state.accounts.highest_rival_level(own)) >= 0
+        }
         guaranteed = np.zeros(len(may_evict), np.bool_)
         for height in range(max((len(leaf.path) for leaf in leaves), default=0) if levels else 0):
             forks = {leaf: own for leaf in leaves for own in leaf.path[height : height + 1] if own in levels}

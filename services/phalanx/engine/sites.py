@@ -1,13 +1,11 @@
 """Which nodes a pod may use and which it prefers, by all that does not depend on other pods."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from phalanx.engine.nodes import Floats, Mask, Nodes
 from phalanx.model.cluster import Node
-from phalanx.model.resources import Amounts
 from phalanx.model.shapes import PodShape, Taint
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -48,14 +46,13 @@ class Sites:
         if site is None:
             masks = np.zeros((3, nodes.width), np.bool_)
             site = self._sites[key] = Site(masks[0], masks[1], masks[2], np.zeros(nodes.width))
-            stale = set(range(len(nodes.specs)))
+            stale = list(range(len(nodes.specs)))
         elif site.seen == len(nodes.changed):
             return site
         else:
-            stale = set(nodes.changed[site.seen :])
+            stale = list(set(nodes.changed[site.seen :]))
         site.seen = len(nodes.changed)
-        for column in stale:
-            _judge(site, shape, column, nodes.specs[column], nodes.labels[column])
+        _judge(site, shape, nodes, stale)
         return site
 
 
@@ -69,30 +66,33 @@ def is_device(resource: str) -> bool:
     return "/" in resource
 
 
-def _judge(site: Site, shape: PodShape, column: int, node: Node | None, labels: dict[str, str]) -> None:
-    if node is None:
-        site.selected[column] = site.tolerated[column] = site.usable[column] = False
-        return
-    selected = shape.selects(node.name, labels)
-    repelling = [taint.effect for taint in node.taints if not _tolerates(shape, taint)] if node.taints else []
+def _judge(site: Site, shape: PodShape, nodes: Nodes, columns: list[int]) -> None:
+    """All nodes are first taken to be plain, and only those that are not are looked at one by one."""
+    specs, labels = nodes.specs, nodes.labels
+    at = np.array(columns, np.int64)
+    present = np.array([specs[column] is not None for column in columns], np.bool_)
+    site.selected[at] = site.tolerated[at] = site.usable[at] = present
+    wanted = dict(shape.requests)
+    unwanted = [row for name, row in nodes.resources.items() if is_device(name) and name not in wanted]
+    site.cost[at] = nodes.allocatable[unwanted].take(at, axis=1).any(axis=0) * _IDLE_DEVICE_COST
+    for key, value in shape.node_selector:
+        site.selected[at] &= np.array([labels[column].get(key) == value for column in columns], np.bool_)
+    choosy = shape.node_affinity is not None or bool(shape.preferences)
+    for column in columns:
+        node = specs[column]
+        if node and (choosy or node.taints or node.unschedulable or not node.ready):
+            _judge_closely(site, shape, column, node, labels[column])
+    site.usable[at] &= site.selected[at]
+
+
+def _judge_closely(site: Site, shape: PodShape, column: int, node: Node, labels: dict[str, str]) -> None:
+    repelling = [taint.effect for taint in node.taints if not _tolerates(shape, taint)]
     soft = repelling.count("PreferNoSchedule")
-    tolerated = soft == len(repelling)
-    site.selected[column] = selected
-    site.tolerated[column] = tolerated
-    site.usable[column] = (
-        selected and tolerated and node.ready and (not node.unschedulable or _tolerates(shape, _CORDON))
-    )
-    if selected:
-        wishes = shape.preferences
-        liked = sum(wish.weight for wish in wishes if wish.term.matches(node.name, labels)) if wishes else 0
-        strands = _strands_devices(shape.requests, node.allocatable)
-        site.cost[column] = soft * _SOFT_TAINT_COST - liked * _PREFERENCE_GAIN + strands * _IDLE_DEVICE_COST
-
-
-@lru_cache(maxsize=1024)
-def _strands_devices(requests: Amounts, allocatable: Amounts) -> bool:
-    wanted = dict(requests)
-    return any(is_device(name) and name not in wanted for name, _ in allocatable)
+    site.selected[column] = shape.selects(node.name, labels)
+    site.tolerated[column] = tolerated = soft == len(repelling)
+    site.usable[column] = tolerated and node.ready and (not node.unschedulable or _tolerates(shape, _CORDON))
+    liked = sum(wish.weight for wish in shape.preferences if wish.term.matches(node.name, labels))
+    site.cost[column] += soft * _SOFT_TAINT_COST - liked * _PREFERENCE_GAIN
 
 
 def _tolerates(shape: PodShape, taint: Taint) -> bool:

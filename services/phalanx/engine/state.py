@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from math import inf
+from operator import attrgetter
 
 import numpy as np
 
@@ -14,14 +15,16 @@ from phalanx.engine.census import Census
 from phalanx.engine.demand import Ask, Catalog, Kind
 from phalanx.engine.memory import Loans, PastUse
 from phalanx.engine.neighbours import Neighbours
-from phalanx.engine.nodes import Nodes, charge
+from phalanx.engine.nodes import Nodes
 from phalanx.engine.roster import Roster
-from phalanx.engine.runs import Pod, Run
+from phalanx.engine.runs import ACTIVE, HELD, LEAVING, Pod, Run
 from phalanx.engine.sites import Site, Sites
 from phalanx.model.cluster import Budget, Claim, Surroundings
 from phalanx.model.jobs import Job, Presence
 from phalanx.model.policy import Policy
 from phalanx.model.queues import QueueTree
+
+_BOOKED_ALIKE = attrgetter("kind", "presence", "overdue")
 
 
 class State:
@@ -94,17 +97,17 @@ class State:
 
     def attach(self, run: Run, pods: Sequence[Pod]) -> None:
         for pod in pods:
-            if pod.presence is Presence.LEAVING:
+            if pod.presence is LEAVING:
                 run.leaving.append(pod)
             else:
-                (run.active if pod.presence is Presence.ACTIVE else run.held)[pod.role.name, pod.index] = pod
+                (run.active if pod.presence is ACTIVE else run.held)[pod.slot] = pod
         self.book(run, pods, 1)
 
     def detach(self, run: Run, pods: Sequence[Pod]) -> None:
         self.book(run, pods, -1)
         for pod in pods:
-            if pod.presence is not Presence.LEAVING:
-                del (run.active if pod.presence is Presence.ACTIVE else run.held)[pod.role.name, pod.index]
+            if pod.presence is not LEAVING:
+                del (run.active if pod.presence is ACTIVE else run.held)[pod.slot]
         if run.leaving:
             gone = set(pods)
             run.leaving = [pod for pod in run.leaving if pod not in gone]
@@ -118,24 +121,22 @@ class State:
     def book(self, run: Run, pods: Iterable[Pod], sign: int) -> None:
         """Charge pods to their nodes and queues, or with a sign of -1 take the charge back."""
         nodes = self.nodes
-        for (kind, presence, overdue), alike in groupby(
-            pods, lambda pod: (pod.kind, pod.presence, pod.overdue)
-        ):
-            columns = [pod.node for pod in alike]
-            count = sign * len(columns)
-            for column in columns:
-                nodes.load[column] += sign
-            if presence is Presence.HELD:
-                charge(nodes.held, kind.request, columns, -sign)
+        for (kind, presence, overdue), alike in groupby(pods, _BOOKED_ALIKE):
+            steps: dict[int, int] = {}
+            for pod in alike:
+                steps[pod.node] = steps.get(pod.node, 0) + sign
+            count = sum(steps.values())
+            if presence is HELD:
+                nodes.shift(nodes.held, kind.request, steps, 1)
                 nodes.held_pods += count
             else:
-                charge(nodes.physical, kind.request, columns, sign)
-            if presence is Presence.LEAVING and not overdue:
-                charge(nodes.leaving, kind.request, columns, -sign)
+                nodes.shift(nodes.physical, kind.request, steps, -1)
+            if presence is LEAVING and not overdue:
+                nodes.shift(nodes.leaving, kind.request, steps, 1)
                 nodes.leaving_pods += count
+            for column, step in steps.items():
+                nodes.load[column] += step
             _book_queues(run, kind, presence, overdue, count)
-            nodes.touched.update(columns)
-            nodes.unweighed.update(columns)
         nodes.freed |= sign < 0 or nodes.held_pods > 0
         self._idle.clear()
         self.moves += 1
@@ -156,15 +157,16 @@ class State:
         self.census.stale[run] = None
         self.neighbours.note(run)
         run.file_smallest_unit()
-        for index, belongs in (
-            (self.holding, run.held),
-            (self.broken, broken),
-            (self.terminating, run.leaving),
-        ):
-            if belongs:
-                index[job.id] = run
-            elif index:
-                index.pop(job.id, None)
+        if run.held or broken or run.leaving or self.holding or self.broken or self.terminating:
+            for index, belongs in (
+                (self.holding, run.held),
+                (self.broken, broken),
+                (self.terminating, run.leaving),
+            ):
+                if belongs:
+                    index[job.id] = run
+                else:
+                    index.pop(job.id, None)
         if not broken:
             run.broken_since = None
         if not run.held:
@@ -197,23 +199,23 @@ class State:
 
 
 def _book_queues(run: Run, kind: Kind, presence: Presence, overdue: bool, count: int) -> None:
-    leaf, job = run.account, run.job
-    if presence is Presence.LEAVING:
-        uses = [account.leaving for account in leaf.path]
-        uses += [account.overdue for account in leaf.path if overdue]
-    else:
-        uses = [account.used for account in leaf.path]
-        if presence is Presence.HELD:
-            uses += [account.held for account in leaf.path]
+    leaf, job, uses = run.account, run.job, []
+    for account in leaf.path:
+        uses.append(account.leaving if presence is LEAVING else account.used)
+        if presence is HELD:
+            uses.append(account.held)
+        elif presence is LEAVING and overdue:
+            uses.append(account.overdue)
+    if presence is not LEAVING:
         if not job.gang.preemptible:
             uses.append(leaf.pinned)
-        elif presence is Presence.ACTIVE:
+        elif presence is ACTIVE:
             if job.priority not in leaf.priorities:
                 leaf.priorities[job.priority] = defaultdict(int)
             uses.append(leaf.priorities[job.priority])
         leaf.forget_share()
-    for resource, amount in kind.shape.requests:
-        for use in uses:
+    for use in uses:
+        for resource, amount in kind.shape.requests:
             use[resource] += amount * count
     if count < 0 and job.priority in leaf.priorities and not any(leaf.priorities[job.priority].values()):
         del leaf.priorities[job.priority]

@@ -57,18 +57,20 @@ class Supply:
         np.maximum.at(highest, leaves[outranking], roster.priorities[buckets[outranking]])
         own = self._census.in_queues((highest > -inf).nonzero()[0].tolist())
         own = own[facts[fact.PRIORITY].take(own) < highest[facts[fact.QUEUE].take(own).astype(np.int64)]]
-        kinds, numbers = np.unique(roster.kinds.take(buckets, axis=1), return_inverse=True)
-        numbers = numbers.reshape(-1, len(buckets))
+        kinds, numbers = _distinct(roster.kinds.take(buckets, axis=1))
         reach = (-levels).searchsorted(-shares, "right")
         cuts = np.sort(np.append(reach, 0))
         cost = cuts * len(kinds) + _CELLS_PER_SEARCH * np.arange(len(cuts))[::-1]
         entries = entries[: cuts[cost.argmin()]]
-        opened = np.vstack([np.zeros(len(kinds)), self._opened(entries, kinds).cumsum(axis=0)])
-        slots = state.ceilings.counts()[kinds][numbers] + opened[np.minimum(reach, len(entries)), numbers]
+        opened, groups = self._opened(entries, kinds)
+        slots = (
+            state.ceilings.counts()[kinds][numbers] + opened[np.minimum(reach, len(entries)), groups[numbers]]
+        )
         if len(own) * len(kinds) > 4 * _CELLS_PER_SEARCH * np.count_nonzero(outranking):
             slots[:, outranking] = inf
         elif len(own):
-            slots += self._opened_by_leaf(own, entries, kinds)[leaves, numbers] * outranking
+            opened, groups = self._opened_by_leaf(own, entries, kinds)
+            slots += opened[leaves, groups[numbers]] * outranking
         served: Mask = (slots >= roster.counts.take(buckets, axis=1)).all(axis=0) | (reach > len(entries))
         return served
 
@@ -106,24 +108,17 @@ class Supply:
         kept = kept[(-levels[kept]).argsort()]
         return entries[kept], levels[kept]
 
-    def _opened(self, entries: Ints, kinds: Ints) -> Floats:
-        """By pod and kind: the slots that open when the pod goes after those before it."""
-        census, nodes = self._census, self._state.nodes
-        columns = census.facts[fact.NODE].take(entries).astype(np.int64)
-        order = columns.argsort(kind="stable")
-        columns, requests = columns[order], census.requests.take(entries[order], axis=1)
-        freed = requests.cumsum(axis=1) - requests
-        before = (
-            (nodes.physical - nodes.held).take(columns, axis=1)
-            + freed
-            - freed[:, columns.searchsorted(columns)]
-        )
-        opened = np.empty((len(entries), len(kinds)))
-        opened[order] = self._state.ceilings.gains(columns, before, before + requests, kinds)
-        return opened
+    def _opened(self, entries: Ints, kinds: Ints) -> tuple[Floats, Ints]:
+        """By number of pods and group of kinds: the slots that open when the first so many have gone."""
+        nodes = self._state.nodes
+        turns, columns, before, after = self._census.leave_in_turn(nodes.physical - nodes.held, entries)
+        gains, groups = self._state.ceilings.gains(columns, before, after, kinds)
+        opened = np.zeros((len(entries) + 1, gains.shape[1]))
+        opened[turns + 1] = gains
+        return opened.cumsum(axis=0), groups
 
-    def _opened_by_leaf(self, own: Ints, others: Ints, kinds: Ints) -> Floats:
-        """By leaf and kind: the most that its own pods add on their nodes, whichever of the others go."""
+    def _opened_by_leaf(self, own: Ints, others: Ints, kinds: Ints) -> tuple[Floats, Ints]:
+        """By leaf and group of kinds: the most that its own pods add, whichever of the others go."""
         census, nodes = self._census, self._state.nodes
         queue, column = (census.facts[row].take(own).astype(np.int64) for row in (fact.QUEUE, fact.NODE))
         pairs, pair_of = np.unique(queue * nodes.width + column, return_inverse=True)
@@ -134,9 +129,14 @@ class Supply:
         after = room.take(columns, axis=1)
         for row, requests in enumerate(census.requests):
             np.add.at(after[row], pair_of, requests.take(own))
-        firsts = np.unique(leaves, return_index=True)[1]
-        opened = np.zeros((len(self._state.accounts.all), len(kinds)))
-        opened[leaves[firsts]] = np.add.reduceat(
-            self._state.ceilings.gains(columns, before, after, kinds), firsts
-        )
-        return opened
+        firsts = np.append(0, (leaves[1:] != leaves[:-1]).nonzero()[0] + 1)
+        gains, groups = self._state.ceilings.gains(columns, before, after, kinds)
+        opened = np.zeros((len(self._state.accounts.all), gains.shape[1]))
+        opened[leaves[firsts]] = np.add.reduceat(gains, firsts)
+        return opened, groups
+
+
+def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
+    """Like `np.unique` with its inverse, for small numbers and without sorting."""
+    occurs = np.bincount(numbers.ravel()) > 0
+    return occurs.nonzero()[0], (occurs.cumsum() - 1).take(numbers)

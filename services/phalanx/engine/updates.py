@@ -1,11 +1,13 @@
 """Changes that come from outside: jobs, nodes, surroundings, settings and recalled memory."""
 
+from collections.abc import Sequence
+
 from phalanx.engine.accounts import Accounts
 from phalanx.engine.memory import PoolMemory
 from phalanx.engine.runs import Pod, Run
 from phalanx.engine.state import State
 from phalanx.model.cluster import Node, Surroundings
-from phalanx.model.jobs import NOT_STARTED, Job, Presence, Progress
+from phalanx.model.jobs import NOT_STARTED, Job, PlacedPod, Presence, Progress
 from phalanx.model.policy import Policy
 from phalanx.model.queues import QueueTree
 
@@ -21,38 +23,47 @@ def put_job(state: State, job: Job, progress: Progress) -> None:
                 state.backlog.discard(job.id)
             state.enlist(job)
     elif run is None or run.job != job or run.progress(state.nodes.names) != progress:
-        _replace(state, state.run_of(job), job, progress)
+        run = state.run_of(job)
+        _replace_pods(state, run, job, progress.pods)
+        _replace_progress(state, run, progress)
 
 
-def _replace(state: State, run: Run, job: Job, progress: Progress) -> None:
+def _replace_pods(state: State, run: Run, job: Job, pods: Sequence[PlacedPod]) -> None:
     """Pods that stay keep their records, and are charged anew only if the job itself changed."""
     before = run.pods()
     known = {(pod.slot, pod.node, pod.presence): pod for pod in before}
-    old_roles = {pod.role.name: (pod.role, pod.kind) for pod in before}
-    rebook = run.job != job
+    roles = {pod.role.name: (pod.role, pod.kind) for pod in before}
+    rebook = run.job is not job and run.job != job
     if rebook:
         state.detach(run, before)
         run.job, run.spec, run.account = job, state.catalog.spec(job.gang), state.accounts.leaf(job.queue)
-    roles = old_roles | {name: (role, run.spec.kinds[name]) for name, role in run.spec.roles.items()}
+    for name, role in run.spec.roles.items():
+        roles[name] = role, run.spec.kinds[name]
     kept, added = set(), []
-    for placed in progress.pods:
+    for placed in pods:
         if placed.role not in roles:
             continue
-        node = state.nodes.column(placed.node)
-        pod = known.pop(((placed.role, placed.index), node, placed.presence), None)
-        if pod is None or rebook:
-            old, pod = pod, Pod(run, *roles[placed.role], placed.index, node, placed.since, placed.presence)
-            if old:
-                pod.gone_at, pod.overdue = old.gone_at, old.overdue
-            added.append(pod)
-        else:
-            kept.add(pod)
-        pod.since, pod.protected = placed.since, placed.protected
-    if not rebook:
+        (role, kind), slot, node = (
+            roles[placed.role],
+            (placed.role, placed.index),
+            state.nodes.column(placed.node),
+        )
+        old = known.pop((slot, node, placed.presence), None) if known else None
+        if old and not rebook:
+            old.since, old.protected = placed.since, placed.protected
+            kept.add(old)
+            continue
+        added.append(pod := Pod(run, role, kind, slot, node, placed.since, placed.presence, placed.protected))
+        if old:
+            pod.gone_at, pod.overdue = old.gone_at, old.overdue
+    if before and not rebook:
         state.detach(run, [pod for pod in before if pod not in kept])
     state.attach(run, added)
     for pod in known.values():
         state.nodes.recycle(pod.node)
+
+
+def _replace_progress(state: State, run: Run, progress: Progress) -> None:
     state.stirred |= not progress.done <= run.done
     run.done, run.absent, run.blocked = progress.done, progress.absent, progress.blocked
     run.hold_until = progress.hold_until
@@ -64,7 +75,7 @@ def _replace(state: State, run: Run, job: Job, progress: Progress) -> None:
     run.recount()
     state.refile(run)
     run.snapshot = progress
-    if progress == NOT_STARTED:
+    if not progress.pods and progress == NOT_STARTED:
         _forget_run(state, run)
 
 

@@ -2,6 +2,7 @@
 
 from phalanx.adapters.kubernetes import pods
 from phalanx.adapters.kubernetes.client import Refused
+from phalanx.binder import claiming, dispatching
 from tests.rig.installation import role
 
 
@@ -181,3 +182,22 @@ async def test_a_gang_that_cannot_be_repaired_is_released(phalanx):
     await phalanx.pods("job", 0)
     await phalanx.cluster.add_node("c", cpu=1)
     await phalanx.job("job", state="running", running=2, attempt=2)
+
+
+async def test_a_binder_with_a_backlog_reads_few_more_jobs_than_it_can_serve(phalanx, monkeypatch):
+    read = []
+    monkeypatch.setattr(
+        dispatching, "claim", lambda job, *rest: read.append(job) or claiming.claim(job, *rest)
+    )
+    phalanx.configure(kubernetes={"concurrency": 8})
+    await phalanx.cluster.add_node("n", cpu=300, pods=300)
+    await phalanx.start("intake", "scheduler", "observer")
+    for n in range(30):
+        await phalanx.submit(f"job-{n}", role(replicas=8))
+    await phalanx.rows("jobs", 30, state="starting")
+
+    await phalanx.start("binder")
+
+    await phalanx.rows("jobs", 30, state="running")
+    # Once to claim its pods and once to record them, and again where a claim had room for only a part.
+    assert len(read) < 4 * 30

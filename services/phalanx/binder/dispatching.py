@@ -38,7 +38,8 @@ class Dispatcher:
         self._answered: list[Order] = []
         self._vetting: set[int] = set()
         self._in_flight = 0
-        self._calls_per_job = 1.0
+        self._calls_per_job = 8.0
+        """A running estimate, so that no more jobs are locked and read than there is room to serve."""
         self._woken = asyncio.Event()
 
     def wake(self, job_ids: Iterable[int]) -> None:
@@ -97,9 +98,9 @@ class Dispatcher:
             dict.fromkeys([*victims, *unfinished]) | self._backlog if victims or unfinished else self._backlog
         )
         if woken:
-            self._calls_per_job = max(
-                1.0, (self._calls_per_job + sum(order.size for order in orders) / len(woken)) / 2
-            )
+            served = max(1, len(set(woken).difference(unfinished)))
+            calls = sum(order.size for order in orders)
+            self._calls_per_job = max(1.0, (self._calls_per_job + calls / served) / 2)
         if len(self._backlog) <= _BACKLOG_JOBS:
             self.has_room.set()
         if self._backlog:

@@ -172,6 +172,8 @@ class Backlog:
         self.buckets: dict[BucketKey, Bucket] = {}
         self.fronts: dict[str, list[Row]] = {}
         """By queue: the first row of each bucket that asks, in rank order."""
+        self.altered: set[str] = set()
+        """The queues whose rows changed since the last report."""
         self.moved: dict[Bucket, None] = {}
         """The buckets whose first row changed since the roster last looked."""
         self.abandoned: list[int] = []
@@ -195,6 +197,7 @@ class Backlog:
         old = bucket.front if bucket.size else None
         bucket.unsorted.append(row)
         bucket.size += 1
+        self.altered.add(key[0])
         if old is None or row < old:
             bucket.front = row
             if bucket.asks:
@@ -207,6 +210,7 @@ class Backlog:
         bucket = row[6]
         was_front = bucket.front is row
         bucket.discard(row)
+        self.altered.add(bucket.queue)
         if not bucket.size:
             del self.buckets[bucket.key]
         if bucket.asks and was_front:

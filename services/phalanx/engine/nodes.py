@@ -74,6 +74,8 @@ class Nodes:
         self._vacant: list[int] = []
         self._domains: dict[str, tuple[Ints, int]] = {}
         self._weights: Floats | None = None
+        self._cells, self._weight_cells = self.physical.data, np.zeros((1, 0)).data
+        """Views of `physical` and the weights, through which a single cell is quick to reach."""
         self._emptiness: Floats | None = None
         self.unweighed: set[int] = set()
         """The columns whose room changed since their emptiness was last worked out."""
@@ -92,7 +94,7 @@ class Nodes:
 
     def shift(self, matrix: Ints, request: Request, pods: Mapping[int, int], sign: int) -> None:
         """Add the request of so many pods on each node to one of our matrices, or take it away."""
-        cells = matrix.data
+        cells = self._cells if matrix is self.physical else matrix.data
         for column, count in pods.items():
             self.touched.add(column)
             self.unweighed.add(column)
@@ -176,6 +178,7 @@ class Nodes:
             self._emptiness = None
             self._weights = 1 / size + 1e-3 / size.max(axis=1, keepdims=True, initial=1)
             self._weights[self.resources[PODS]] *= 1e-3
+            self._weight_cells = self._weights.data
         return self._weights
 
     def emptiness(self, room: Ints, columns: Ints) -> Floats:
@@ -200,7 +203,8 @@ class Nodes:
 
     def _weigh(self, emptiness: Floats, room: Ints, columns: Iterable[int]) -> None:
         """It adds row by row like `_weighed`, so both give the very same floats."""
-        cells, weights, rows = room.data, self.weights().data, range(len(room))
+        cells = self._cells if room is self.physical else room.data
+        weights, rows = self._weight_cells, range(len(room))
         for column in columns:
             total = 0.0
             for row in rows:
@@ -222,7 +226,7 @@ class Nodes:
         self.allocatable, self.empty, self.physical, self.leaving, self.held = map(
             grown, (self.allocatable, self.empty, self.physical, self.leaving, self.held)
         )
-        self._weights = None
+        self._cells, self._weights = self.physical.data, None
         if columns:
             self._domains.clear()
             self._start_era()

@@ -85,13 +85,12 @@ def pack_alike(state: State, kind: Kind, count: int, room: Ints, allowed: Mask |
 def _fill_best(kind: Kind, count: int, room: Ints, columns: Ints, cost: Floats) -> list[int] | None:
     """For a few pods, finding the best node again and again beats sorting all of them."""
     placed: list[int] = []
-    cells = room.data
     for _ in range(len(columns)):
         best = cost.argmin()
         column, most = columns.item(best), count
         for row, amount in kind.request:
-            if cells[row, column] < most * amount:
-                most = cells[row, column] // amount
+            if (free := room.item(row, column)) < most * amount:
+                most = free // amount
         placed += [column] * most
         if not (count := count - most):
             return placed

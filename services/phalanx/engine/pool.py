@@ -7,7 +7,7 @@ from math import inf
 from phalanx.engine import invariants, updates
 from phalanx.engine.cycle import run_cycle
 from phalanx.engine.memory import PoolMemory
-from phalanx.engine.report import front_rows, make_report
+from phalanx.engine.report import Reporter, front_rows
 from phalanx.engine.state import State
 from phalanx.model.cluster import Node, Surroundings
 from phalanx.model.jobs import NOT_STARTED, Job, Progress
@@ -22,6 +22,7 @@ class Pool:
     def __init__(self, policy: Policy, queues: QueueTree) -> None:
         self._load: Callable[[], State] = lambda: State(policy, queues)
         self._wake_at: float | None = None
+        self._reporter = Reporter()
 
     @cached_property
     def _state(self) -> State:
@@ -79,7 +80,7 @@ class Pool:
         return plan
 
     def report(self, now: float, front: int = 1000) -> Report:
-        return make_report(self._state, now, front)
+        return self._reporter.report(self._state, now, front)
 
     def memory(self) -> PoolMemory:
         return updates.remember(self._state)

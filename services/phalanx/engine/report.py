@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from phalanx.engine.accounts import Account, Use
 from phalanx.engine.backfill import Heads
@@ -14,61 +15,122 @@ from phalanx.engine.state import State
 from phalanx.model.jobs import Gang
 from phalanx.model.plans import QueueUse, Report, Wait, WaitingJob, WaitReason
 
-
-def make_report(state: State, now: float, front: int) -> Report:
-    heads = _heads_of_last_cycle(state, now)
-    explainer = Explainer(state, heads)
-    waits: dict[Bucket, Wait] = {}
-    shortages: dict[Demand, Wait] = {}
-
-    def wait_of(row: Row) -> Wait | None:
-        bucket = row[6]
-        if bucket in waits:
-            return waits[bucket]
-        if bucket.standing is _BLOCKED:
-            return None
-        shared = _is_judged_by_room_alone(state, row)
-        if not (wait := shared and shortages.get(bucket.demand)):
-            wait = explainer.explain(Unit(state, row, now))
-            if wait.reason in _PERSONAL or any(ask.social for ask in bucket.demand.asks):
-                return wait
-            if shared:
-                shortages[bucket.demand] = wait
-        waits[bucket] = wait
-        return wait
-
-    def entry(row: Row, position: int | None) -> WaitingJob:
-        head = heads.all.get(row[3])
-        promised = head.promise.at if head and head.promise else None
-        return WaitingJob(row[3], row[6].queue, position, waits.get(row[6]) or wait_of(row), promised)
-
-    listed: dict[int, WaitingJob] = {}
-    holders: Counter[str] = Counter()
-    for run in state.holding.values():
-        holders[run.job.queue] += not run.is_whole
-        position = None if run.is_whole else holders[run.job.queue]
-        listed[run.job.id] = WaitingJob(run.job.id, run.job.queue, position, explain_hold(state, run))
-    by_queue = _minimums_by_queue(state)
-    for queue, buckets in by_queue.items():
-        for position, row in enumerate(_first_rows(buckets, front), holders[queue] + 1):
-            listed[row[3]] = entry(row, position)
-    for job_id, head in heads.all.items():
-        if job_id not in listed and head.unit.row[6].standing is not Standing.BROKEN:
-            row = head.unit.row
-            ahead = sum(bucket.count_before(row) for bucket in by_queue[row[6].queue])
-            listed[job_id] = entry(row, holders[row[6].queue] + ahead + 1)
-    behind: dict[tuple[str, Gang], Wait] = {}
-    for bucket in state.backlog.buckets.values():
-        if bucket.demand.surplus or bucket.standing is _BROKEN:
-            listed |= {row[3]: entry(row, None) for row in bucket if row[3] not in listed and wait_of(row)}
-        elif (back := bucket.back)[3] not in listed and (wait := wait_of(back)):
-            behind[bucket.queue, bucket.demand.spec.gang] = wait
-    return Report(tuple(listed.values()), behind, tuple(_queue_uses(state)))
-
-
 _BLOCKED, _BROKEN = Standing.BLOCKED, Standing.BROKEN
 _PERSONAL = (WaitReason.RESERVED, WaitReason.CONSTRAINTS, WaitReason.WAITING_FOR_PODS)
 """Reasons that may differ between the jobs of one bucket."""
+
+
+@dataclass(slots=True)
+class _Listing:
+    """The answers for one queue's minimums. They hold as long as its rows, `basis` and `reasons` do."""
+
+    basis: object
+    reasons: list[tuple[Row, Wait | None]] = field(default_factory=list)
+    front: dict[int, WaitingJob] = field(default_factory=dict)
+    later_heads: dict[int, WaitingJob] = field(default_factory=dict)
+    behind: dict[tuple[str, Gang], Wait] = field(default_factory=dict)
+
+
+class Reporter:
+    """Keeps the last listing of each queue that has waiting jobs, since few queues change between reports."""
+
+    def __init__(self) -> None:
+        self._listings: dict[str, _Listing] = {}
+
+    def report(self, state: State, now: float, front: int) -> Report:
+        answers = _Answers(state, now)
+        listed: dict[int, WaitingJob] = {}
+        holders: Counter[str] = Counter()
+        for run in state.holding.values():
+            holders[run.job.queue] += not run.is_whole
+            position = None if run.is_whole else holders[run.job.queue]
+            listed[run.job.id] = WaitingJob(run.job.id, run.job.queue, position, explain_hold(state, run))
+        known = {name: each for name, each in self._listings.items() if name not in state.backlog.altered}
+        self._listings = {}
+        state.backlog.altered.clear()
+        behind: dict[tuple[str, Gang], Wait] = {}
+        for queue, buckets in _minimums_by_queue(state).items():
+            listing = self._listings[queue] = answers.listing(
+                buckets, front, holders[queue], known.get(queue)
+            )
+            listed |= listing.front
+            behind |= listing.behind
+        for job_id, head in answers.heads.all.items():
+            if (of_head := self._listings.get(head.unit.job.queue)) and job_id in of_head.later_heads:
+                listed[job_id] = of_head.later_heads[job_id]
+        for bucket in state.backlog.buckets.values():
+            if bucket.demand.surplus or bucket.standing is _BROKEN:
+                for row in bucket:
+                    if row[3] not in listed and (wait := answers.wait_of(row)):
+                        listed[row[3]] = WaitingJob(
+                            row[3], bucket.queue, None, wait, answers.promised(row[3])
+                        )
+        return Report(tuple(listed.values()), behind, tuple(_queue_uses(state)))
+
+
+class _Answers:
+    """For one report. It works out each reason once for all the jobs that share it."""
+
+    def __init__(self, state: State, now: float) -> None:
+        self._state = state
+        self._now = now
+        self.heads = _heads_of_last_cycle(state, now)
+        self._explainer = Explainer(state, self.heads)
+        self._by_bucket: dict[Bucket, Wait | None] = {}
+        self._by_demand: dict[Demand, Wait] = {}
+
+    def listing(self, buckets: list[Bucket], front: int, holders: int, known: _Listing | None) -> _Listing:
+        queue = buckets[0].queue
+        heads = [head.unit.row for head in self.heads.all.values() if head.unit.row[6] in buckets]
+        promises = {row[3]: self.promised(row[3]) for row in heads}
+        basis = front, holders, promises
+        if known and known.basis == basis:
+            if all(self.wait_of(row) == wait for row, wait in known.reasons):
+                return known
+            for bucket in buckets:
+                self._by_bucket.pop(bucket, None)
+        listing, shared = _Listing(basis), self._by_bucket
+
+        def wait_of(row: Row) -> Wait | None:
+            if row[6] in shared:
+                return shared[row[6]]
+            listing.reasons.append((row, wait := self.wait_of(row)))
+            return wait
+
+        for position, row in enumerate(_first_rows(buckets, front), holders + 1):
+            listing.front[row[3]] = WaitingJob(row[3], queue, position, wait_of(row), promises.get(row[3]))
+        for row in heads:
+            if row[3] not in listing.front:
+                position = holders + sum(bucket.count_before(row) for bucket in buckets) + 1
+                listing.later_heads[row[3]] = WaitingJob(
+                    row[3], queue, position, wait_of(row), promises[row[3]]
+                )
+        for bucket in buckets:
+            back = bucket.back
+            if back[3] not in listing.front and back[3] not in promises and (wait := wait_of(back)):
+                listing.behind[queue, bucket.demand.spec.gang] = wait
+        return listing
+
+    def promised(self, job_id: int) -> float | None:
+        head = self.heads.all.get(job_id)
+        return head.promise.at if head and head.promise else None
+
+    def wait_of(self, row: Row) -> Wait | None:
+        state, bucket = self._state, row[6]
+        if bucket in self._by_bucket:
+            return self._by_bucket[bucket]
+        wait = None
+        if bucket.standing is not _BLOCKED:
+            shared = _is_judged_by_room_alone(state, row)
+            wait = self._by_demand.get(bucket.demand) if shared else None
+            if wait is None:
+                wait = self._explainer.explain(Unit(state, row, self._now))
+                if wait.reason in _PERSONAL or any(ask.social for ask in bucket.demand.asks):
+                    return wait
+                if shared:
+                    self._by_demand[bucket.demand] = wait
+        self._by_bucket[bucket] = wait
+        return wait
 
 
 def front_rows(state: State, front: int) -> Iterator[Row]:

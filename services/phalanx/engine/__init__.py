@@ -2,7 +2,7 @@
 
 face         pool, updates, report, explain, estimates, memory, invariants
 cycle        cycle, order, actions, holds, timers
-fit          fit, packing, topology, sites, constraints, arranging, neighbours, volumes
+fit          fit, packing, lineup, topology, sites, constraints, arranging, neighbours, volumes
 eviction     evictions, grounds, preference, victims, clearing
 backfill     backfill, reservation, forecast
 state        state, nodes, accounts, runs, demand, backlog, census

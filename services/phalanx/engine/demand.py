@@ -133,14 +133,19 @@ class Spec:
     ) -> Demand:
         bounds = tuple([(least.get(name, 0), min(most.get(name, 0), size)) for name in self.roles])
         key = (bounds, size, surplus)
-        if key not in self._demands:
+        demand = self._demands.get(key)
+        if demand is None:
             asks = tuple(self._asks(bounds, size))
             plain = asks[0].parts[0] if len(asks) == 1 and self.is_simple(asks[0]) else None
-            self._demands[key] = Demand(self, asks, surplus, plain)
-        return self._demands[key]
+            demand = self._demands[key] = Demand(self, asks, surplus, plain)
+        return demand
 
     def _asks(self, bounds: Sequence[tuple[int, int]], size: int) -> Iterator[Ask]:
         """Pods of one kind stand in for each other, so only the count of each kind varies."""
+        if len(bounds) == 1 and size:
+            if bounds[0][0] <= size == bounds[0][1]:
+                yield self.ask([(self.gang.roles[0], size)])
+            return
         groups: dict[Kind, list[tuple[Role, int, int]]] = {}
         leeway: dict[Kind, int] = {}
         extra = size

@@ -1,7 +1,7 @@
 """The pool's nodes, as matrices with a row per resource and a column per node."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,8 @@ Request = tuple[tuple[int, int], ...]
 
 MOST_SLOTS = 2**31
 _LONGEST_LOG = 100_000
-_FEW_NODES = 1000
 _FEW_STALE = 16
+_SHIFTS_KEPT = 2000
 
 
 def slots(room: Ints, request: Request) -> Ints:
@@ -71,13 +71,16 @@ class Nodes:
         """Whether any of them may have gained room."""
         self.era = 0
         """Rises when `changed` starts afresh, which voids all that was derived from it."""
+        self.shifts = 0
+        """Counts the changes to a node's room."""
+        self._shifted: list[int] = []
         self._vacant: list[int] = []
         self._domains: dict[str, tuple[Ints, int]] = {}
         self._weights: Floats | None = None
         self._cells, self._weight_cells = self.physical.data, np.zeros((1, 0)).data
         """Views of `physical` and the weights, through which a single cell is quick to reach."""
         self._emptiness: Floats | None = None
-        self.unweighed: set[int] = set()
+        self._unweighed: set[int] = set()
         """The columns whose room changed since their emptiness was last worked out."""
 
     @property
@@ -93,14 +96,20 @@ class Nodes:
         return self.physical + self.leaving - self.held
 
     def shift(self, matrix: Ints, request: Request, pods: Mapping[int, int], sign: int) -> None:
-        """Add the request of so many pods on each node to one of our matrices, or take it away."""
+        """Add the request of so many pods on each node to a matrix, or with a sign of -1 take it away."""
         cells = self._cells if matrix is self.physical else matrix.data
         for column, count in pods.items():
-            self.touched.add(column)
-            self.unweighed.add(column)
             times = sign * count
             for row, amount in request:
                 cells[row, column] += times * amount
+        self._note_shift(pods)
+
+    def shifted_since(self, shifts: int) -> set[int] | None:
+        """The columns whose room changed since `shifts` had this value. None if that is too long ago."""
+        missed = self.shifts - shifts
+        if shifts < 0 or missed > len(self._shifted):
+            return None
+        return set(self._shifted[-missed:]) if missed else set()
 
     def request(self, requests: Amounts) -> Request:
         return tuple([(self._row(name), min(amount, MAX_AMOUNT + 1)) for name, amount in requests])
@@ -141,8 +150,7 @@ class Nodes:
         for request in foreign:
             charge(self.empty, request, (column,))
         self.physical[:, column] += self.empty[:, column]
-        self.touched.add(column)
-        self.unweighed.add(column)
+        self._note_shift((column,))
         self.freed = True
         if _outline(old) != _outline(node):
             self.labels[column] = dict(node.labels) if node else {}
@@ -184,32 +192,31 @@ class Nodes:
     def emptiness(self, room: Ints, columns: Ints) -> Floats:
         """The free fractions of these nodes' resources, summed."""
         if room is self.physical:
-            return self._present_emptiness().take(columns)
-        if len(columns) > _FEW_NODES:
-            differing = (room != self.physical).any(axis=0).nonzero()[0]
-            if len(differing) <= _FEW_STALE:
-                emptiness = self._present_emptiness().copy()
-                self._weigh(emptiness, room, differing.tolist())
-                return emptiness.take(columns)
+            return self.present_emptiness().take(columns)
         return _weighed(room.take(columns, axis=1), self.weights().take(columns, axis=1))
 
-    def _present_emptiness(self) -> Floats:
-        if self._emptiness is None or self._weights is None or len(self.unweighed) > _FEW_STALE:
+    def present_emptiness(self) -> Floats:
+        """Of every node, in `physical`. Callers must not write to it."""
+        if self._emptiness is None or self._weights is None or len(self._unweighed) > _FEW_STALE:
             self._emptiness = _weighed(self.physical, self.weights())
-        else:
-            self._weigh(self._emptiness, self.physical, self.unweighed)
-        self.unweighed.clear()
+        elif self._unweighed:
+            cells, weights, rows = self._cells, self._weight_cells, range(len(self.resources))
+            for column in self._unweighed:
+                # Row by row like `_weighed`, so that both give the very same floats.
+                total = 0.0
+                for row in rows:
+                    total += cells[row, column] * weights[row, column]
+                self._emptiness[column] = total
+        self._unweighed.clear()
         return self._emptiness
 
-    def _weigh(self, emptiness: Floats, room: Ints, columns: Iterable[int]) -> None:
-        """It adds row by row like `_weighed`, so both give the very same floats."""
-        cells = self._cells if room is self.physical else room.data
-        weights, rows = self._weight_cells, range(len(room))
-        for column in columns:
-            total = 0.0
-            for row in rows:
-                total += cells[row, column] * weights[row, column]
-            emptiness[column] = total
+    def _note_shift(self, columns: Collection[int]) -> None:
+        self.touched.update(columns)
+        self._unweighed.update(columns)
+        self._shifted += columns
+        self.shifts += len(columns)
+        if len(self._shifted) > 2 * _SHIFTS_KEPT:
+            del self._shifted[:-_SHIFTS_KEPT]
 
     def _row(self, resource: str) -> int:
         if resource not in self.resources:

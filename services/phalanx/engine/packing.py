@@ -1,13 +1,14 @@
 """Places pods that only need room: exactly for one kind, and by a bounded search for several."""
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, islice, permutations
+from itertools import accumulate, islice, pairwise, permutations
 
 import numpy as np
 
 from phalanx.engine.demand import Kind
-from phalanx.engine.nodes import Floats, Ints, Mask, charge, slots
+from phalanx.engine.nodes import Floats, Ints, Mask, slots
 from phalanx.engine.sites import Site
 from phalanx.engine.state import State
 from phalanx.model.policy import Packing
@@ -30,6 +31,10 @@ def pack(state: State, parts: Sequence[Part], room: Ints, allowed: Mask | None) 
     """A node for each pod, in the order of `parts`."""
     if len(parts) == 1:
         return pack_alike(state, *parts[0], room, allowed)
+    if (evident := _evidently_scarcest_first(state, parts)) and (
+        placed := _greedy(state, parts, evident, room, allowed)
+    ):
+        return placed
     room_for = [capacity(state, kind, room, allowed) for kind, _ in parts]
     totals = [int(each.sum()) for each in room_for]
     if any(total < count for total, (_, count) in zip(totals, parts, strict=True)):
@@ -43,6 +48,18 @@ def pack(state: State, parts: Sequence[Part], room: Ints, allowed: Mask | None) 
     return _Search(parts, scarcest_first, room, room_for).run()
 
 
+def _evidently_scarcest_first(state: State, parts: Sequence[Part]) -> list[int] | None:
+    """The order by scarcity in any room, where each part has more and larger pods than the next one."""
+    order = sorted(range(len(parts)), key=lambda index: -parts[index][1])
+    for (kind, count), (lesser, fewer) in pairwise(parts[index] for index in order):
+        amounts = dict(kind.request)
+        if fewer == count or any(amount > amounts.get(row, 0) for row, amount in lesser.request):
+            return None
+        if kind.site_key != lesser.site_key and (state.site(kind).usable > state.site(lesser).usable).any():
+            return None
+    return order
+
+
 def capacity(state: State, kind: Kind, room: Ints, allowed: Mask | None) -> Ints:
     """How many pods of the kind each node could take."""
     usable = state.site(kind).usable
@@ -51,6 +68,9 @@ def capacity(state: State, kind: Kind, room: Ints, allowed: Mask | None) -> Ints
 
 def pack_alike(state: State, kind: Kind, count: int, room: Ints, allowed: Mask | None) -> list[int] | None:
     site = state.site(kind)
+    lined_up = room is state.nodes.physical and allowed is None and state.policy.placement is _PACK
+    if lined_up and (filled := state.lineup(kind).fill(site, kind.request, count)) is not None:
+        return filled if len(filled) == count else None
     fitting = site.usable.copy() if allowed is None else site.usable & allowed
     for row, amount in kind.request:
         fitting &= room[row] >= amount
@@ -114,14 +134,25 @@ def _spread(state: State, kind: Kind, count: int, nodes: list[tuple[float, int, 
 def _greedy(
     state: State, parts: Sequence[Part], order: Sequence[int], room: Ints, allowed: Mask | None
 ) -> list[int] | None:
-    room, placed = room.copy(), {}
+    """The nodes' own room is borrowed and restored, because a copy would have no lineup."""
+    nodes, placed = state.nodes, {}
+    room = room if room is nodes.physical else room.copy()
+    borrowed = []
     for index in order:
         kind, count = parts[index]
         if (columns := pack_alike(state, kind, count, room, allowed)) is None:
-            return None
-        charge(room, kind.request, columns)
+            break
         placed[index] = columns
-    return [column for index in range(len(parts)) for column in placed[index]]
+        if len(placed) < len(parts):
+            borrowed.append((kind.request, pods := Counter(columns)))
+            nodes.shift(room, kind.request, pods, -1)
+    for request, pods in borrowed:
+        nodes.shift(room, request, pods, 1)
+    return (
+        [column for index in range(len(parts)) for column in placed[index]]
+        if len(placed) == len(parts)
+        else None
+    )
 
 
 def _totals_suffice(parts: Sequence[Part], room: Ints, useful: Mask) -> bool:

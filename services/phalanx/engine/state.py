@@ -13,6 +13,7 @@ from phalanx.engine.backlog import COOLING, READY, Backlog, Standing
 from phalanx.engine.ceilings import Ceilings
 from phalanx.engine.census import Census
 from phalanx.engine.demand import Ask, Catalog, Kind
+from phalanx.engine.lineup import Lineup
 from phalanx.engine.memory import Loans, PastUse
 from phalanx.engine.neighbours import Neighbours
 from phalanx.engine.nodes import Nodes
@@ -24,6 +25,7 @@ from phalanx.model.jobs import Job, Presence
 from phalanx.model.policy import Policy
 from phalanx.model.queues import QueueTree
 
+_MOST_LINEUPS = 32
 _BOOKED_ALIKE = attrgetter("kind", "presence", "overdue")
 
 
@@ -66,10 +68,19 @@ class State:
         self._sites = Sites(self.nodes)
         self.ceilings = Ceilings(self.nodes, self._sites)
         self.roster = Roster(self.nodes, self.backlog, self.ceilings)
+        self._lineups: dict[str, Lineup] = {}
         self._idle: dict[str, float] = {}
 
     def site(self, kind: Kind) -> Site:
         return self._sites.of(kind.site_key, kind.shape)
+
+    def lineup(self, kind: Kind) -> Lineup:
+        lineup = self._lineups.get(kind.site_key)
+        if lineup is None:
+            if len(self._lineups) == _MOST_LINEUPS:
+                del self._lineups[next(iter(self._lineups))]
+            lineup = self._lineups[kind.site_key] = Lineup(self.nodes)
+        return lineup
 
     def idle(self, resource: str) -> float:
         """At most so much of the resource is free once leaving pods have gone."""

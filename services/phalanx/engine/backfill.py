@@ -1,6 +1,7 @@
 """The heads of one pass, and what they let start behind them: harmless units, and loans."""
 
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from math import inf
 from typing import NamedTuple
 
@@ -117,8 +118,8 @@ class Heads:
             if not heads:
                 yield None
             else:
-                unwanted = ~np.any([head.wanted_nodes() for head in heads], axis=0)
-                yield nodes_of_use(self._state, unit, ask) & unwanted
+                unwanted = ~reduce(np.logical_or, [head.wanted_nodes() for head in heads])
+                yield unwanted & nodes_of_use(self._state, unit, ask) if unwanted.any() else unwanted
 
     def admit(
         self,
@@ -159,12 +160,7 @@ class Heads:
         """A reservation never holds back a guaranteed unit of another queue."""
         if unit.account is head.unit.account:
             return _is_behind(unit, head.unit)
-        for queue in unit.account.below_fork(head.unit.account):
-            if queue.guarantees(ask.requests):
-                break
-        else:
-            return True
-        return False
+        return not any(queue.guarantees(ask.requests) for queue in unit.account.below_fork(head.unit.account))
 
     def _lends(self, head: Reservation, unit: Unit) -> bool:
         """Room is lent only to what could be evicted from it."""

@@ -135,7 +135,7 @@ class Bucket:
     def _sort(self) -> None:
         if not self.unsorted:
             return
-        if self._firsts or len(self.unsorted) > _BLOCK:
+        if self._firsts or not len(self._blocks[0]) < len(self.unsorted) <= _BLOCK:
             for row in sorted(self.unsorted):
                 self._insert(row)
         else:

@@ -1,9 +1,9 @@
-"""Upper bounds on the pods that fit in a room, which spare hopeless units a placement or a search."""
+"""The room that a head can do without, and upper bounds that spare hopeless units a placement."""
 
 import numpy as np
 
 from phalanx.engine.demand import Ask, Kind
-from phalanx.engine.nodes import Ints, Mask, Request, slots
+from phalanx.engine.nodes import Ints, Mask, Request, charge, slots
 from phalanx.engine.packing import capacity
 from phalanx.engine.state import State
 
@@ -49,6 +49,33 @@ def leeway_beside(state: State, head: Ask, promised: Ints, room: Ints) -> Leeway
         return Leeway(state, np.zeros_like(room))
     stretched = _beside(kind.request, kept - spare, promised, room) if spare else None
     return Leeway(state, _beside(kind.request, kept, promised, room), spare, stretched)
+
+
+def most_spare(state: State, ask: Ask, promised: Ints, kind: Kind, count: int, room: Ints) -> Ints:
+    """The head gives up the slots that it does not need where that makes most room for this kind."""
+    head = ask.parts[0][0]
+    kept = capacity(state, head, promised, None)
+    spare = int(kept.sum()) - ask.size
+    size = np.zeros((room.shape[0], 1), np.int64)
+    charge(size, head.request, (0,), -1)
+
+    def beside(head_slots: Ints) -> Ints:
+        return np.minimum(room, promised - size * head_slots)
+
+    while spare and (has := capacity(state, kind, beside(kept), None)).sum() < count:
+        one_more = promised.copy()
+        for row, amount in kind.request:
+            one_more[row] -= amount * (has + 1)
+        loss = np.maximum(kept - slots(one_more, head.request), 0)
+        gain = np.minimum(capacity(state, kind, beside(kept - loss), None) - has, count - has.sum())
+        worth = np.where((loss > 0) & (loss <= spare), gain / np.maximum(loss, 1), 0)
+        if worth.max() <= 0:
+            break
+        best = (worth == worth.max()).nonzero()[0]
+        best = best[loss[best].cumsum() <= spare]
+        spare -= int(loss[best].sum())
+        kept[best] -= loss[best]
+    return beside(kept)
 
 
 def _beside(request: Request, kept: Ints, promised: Ints, room: Ints) -> Ints:

@@ -12,7 +12,7 @@ _Entry = tuple[float, int, Sequence[int]]
 """A node's cost and column, both negated so that the busy end of the list is its last, and its room."""
 _MOST_MISSES = 40
 _WIDEST_GAP = 16
-"""With more shifts between two requests on average, following them costs more than the vector search."""
+"""With more shifts between requests on average, following them costs more than the vector search."""
 _PAUSE = 16
 """So many requests are left to the vector search after too many misses, and before a line is made."""
 
@@ -20,7 +20,7 @@ _PAUSE = 16
 class Lineup:
     """Of the room beside active and leaving pods. It has at most one entry for each node.
 
-    It follows `Nodes.shifted_since` before each answer, and starts over when a node's size, labels or state change.
+    It catches up before each answer, and starts over when a node's size, labels or state change.
     """
 
     def __init__(self, nodes: Nodes) -> None:

@@ -10,18 +10,18 @@ import numpy as np
 
 from phalanx.engine.accounts import Account
 from phalanx.engine.constraints import Planned, is_constrained
-from phalanx.engine.demand import Ask, Kind
+from phalanx.engine.demand import Ask
 from phalanx.engine.fit import Unit, fit, fits, is_plain, nodes_of_use, occupy, staying
 from phalanx.engine.forecast import Forecast, lasts_beyond
-from phalanx.engine.leeway import Leeway, leeway_beside
+from phalanx.engine.leeway import Leeway, leeway_beside, most_spare
 from phalanx.engine.nodes import Ints, Mask, charge, slots
-from phalanx.engine.packing import capacity
 from phalanx.engine.runs import Pod, requests_of
 from phalanx.engine.state import State
 from phalanx.model.policy import BackfillMode
 
 Cap = tuple[Account, str]
 _TOLERANCE_SECONDS = 1e-6
+_MOST_LEEWAYS = 64
 
 
 @dataclass(slots=True)
@@ -64,8 +64,8 @@ class Reservation:
         self._promise: Promise | None = None
         self._wanted: Mask | None = None
         self._gone: set[Pod] = set()
-        self._leeways: dict[object, Leeway] = {}
-        """Since the last start, by the victims: one for each search that found some, and one for none."""
+        self._leeways: dict[tuple[Pod, ...], Leeway] = {}
+        """Since the last start, by the victims, who alone decide the room."""
 
     @property
     def promise(self) -> Promise | None:
@@ -127,6 +127,8 @@ class Reservation:
         if promise is None or promise.pinned is not None:
             return False
         if (leeway := self._leeways.get(victims)) is None:
+            if len(self._leeways) == _MOST_LEEWAYS:
+                self._leeways.clear()
             promised = _without(promise.room, {pod for pod in victims if self._stays(pod, promise.at)})
             room = state.nodes.free() if room is None else room
             leeway = self._leeways[victims] = leeway_beside(state, promise.ask, promised, room)
@@ -170,7 +172,7 @@ class Reservation:
         if promise is None:
             return np.where(self.wanted_nodes(), 0, room)
         if promise.pinned is None and is_plain(state, self.unit, promise.ask) and len(ask.parts) == 1:
-            return _most_spare(state, promise, ask.parts[0][0], ask.size, room)
+            return most_spare(state, promise.ask, promise.room, ask.parts[0][0], ask.size, room)
         taken = self._footprint(promise, room) if promise.pinned is None else promise.pinned
         spare: Ints = np.minimum(room, promise.room - taken)
         return spare
@@ -264,30 +266,3 @@ def _without(room: Ints, pods: Iterable[Pod]) -> Ints:
 
 def _use(pods: Iterable[Pod], account: Account, resource: str) -> int:
     return requests_of(pod for pod in pods if account in pod.run.account.path).get(resource, 0)
-
-
-def _most_spare(state: State, promise: Promise, kind: Kind, count: int, room: Ints) -> Ints:
-    """The head gives up the slots that it does not need where that makes most room for this kind."""
-    head = promise.ask.parts[0][0]
-    kept = capacity(state, head, promise.room, None)
-    spare = int(kept.sum()) - promise.ask.size
-    size = np.zeros((room.shape[0], 1), np.int64)
-    charge(size, head.request, (0,), -1)
-
-    def beside(head_slots: Ints) -> Ints:
-        return np.minimum(room, promise.room - size * head_slots)
-
-    while spare and (has := capacity(state, kind, beside(kept), None)).sum() < count:
-        one_more = promise.room.copy()
-        for row, amount in kind.request:
-            one_more[row] -= amount * (has + 1)
-        loss = np.maximum(kept - slots(one_more, head.request), 0)
-        gain = np.minimum(capacity(state, kind, beside(kept - loss), None) - has, count - has.sum())
-        worth = np.where((loss > 0) & (loss <= spare), gain / np.maximum(loss, 1), 0)
-        if worth.max() <= 0:
-            break
-        best = (worth == worth.max()).nonzero()[0]
-        best = best[loss[best].cumsum() <= spare]
-        spare -= int(loss[best].sum())
-        kept[best] -= loss[best]
-    return beside(kept)

@@ -149,6 +149,24 @@ def test_a_gang_that_cannot_be_bound_is_placed_anew_at_once_and_then_after_growi
     assert rests == [0, 10, 20]
 
 
+def test_a_hold_whose_dry_run_is_refused_is_given_up_whole_for_growing_rests():
+    group, rests = Group(2, member("a"), member("b")), []
+    job = group.job
+    for number, row in enumerate(job.pods, 1):
+        row.id = number
+    for _ in range(3):
+        job.hold_until = group.at.now + 30
+        group.place(PodState.HELD)
+        verdicts = [(job.pods[0], Answer(Result.REFUSED, message="no"))]
+        record(job, Order(job, 0, [], job.pods[:1], verdicts), group.at)
+        lifecycle.settle(job, group.at)
+        rests.append(((job.not_before or group.at.now) - group.at.now, len(job.resting), job.hold_until))
+        group.wait(60)
+        group.see()
+
+    assert rests == [(0, 0, None), (10, 2, None), (20, 2, None)]
+
+
 @pytest.mark.parametrize(("seconds", "state"), [(5, "failed"), (3600, "cancelled")])
 def test_deleting_a_job_fails_it_only_soon_after_a_pod_failed(seconds, state):
     group = Group(1, member("a", "n", Phase.RUNNING), member("b", "n", Phase.RUNNING))

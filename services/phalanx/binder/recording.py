@@ -72,7 +72,9 @@ def _follow_vetting(job: JobRecord, order: Order, at: Moment) -> None:
             _replan(job, pod, answer.admitted, at)
         elif pod is not None and answer.result in (Result.REFUSED, Result.OVER_QUOTA):
             _refuse(job, pod, answer, at)
-            members.drop_hold(job)
+            # The rest of the hold is of no use alone, and would only ask for the same victims again.
+            for other in [other for other in job.pods if other.state is PodState.HELD]:
+                _take_back(job, other, at, job.reason, job.message)
     job.vetted = len(order.verdicts) == len(order.vetting) and all(
         answer.result is Result.DONE for _, answer in order.verdicts
     )

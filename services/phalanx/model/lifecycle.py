@@ -115,7 +115,7 @@ def member_lost(job: JobRecord, pod: PodRecord, at: Moment, reason: str, message
         announce(job, at, "podLost")
     if pod.started_at is not None and at.now - pod.started_at > 2 * at.max_backoff_seconds:
         job.setbacks = 0
-    if not job.gang.native or pod.state is PodState.PLACED:
+    if not job.gang.native or pod.state in (PodState.HELD, PodState.PLACED):
         _rest(job, pod, at)
 
 

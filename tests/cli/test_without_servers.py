@@ -90,7 +90,6 @@ def test_flags_replace_what_a_file_says_in_either_spelling():
         ("-f -", "apiVersion: batch/v1\nkind: Job", "create it with kubectl"),
         ("-f - --gpus 1", JOB, "--file: describes the job"),
         ("a", "", "give -f FILE, or a NAME and --image"),
-        ("--image i -- python train.py", "", "NAME: is missing"),
         ("a --image i --time-limit 30", "", '--time-limit: "30" is not a duration'),
         ("a --image i -l x", "", '--label: "x" is not KEY=VALUE'),
     ],
@@ -160,3 +159,10 @@ def test_amounts_and_durations_read_as_in_kubectl():
 
     assert [amount(*each) for each in amounts] == ["16Gi", "40G", "1.5Gi", "0.25", "1,200"]
     assert [duration(each) for each in (0, 59, 61, 3601, 90061)] == ["0s", "59s", "1m1s", "1h", "1d1h"]
+
+
+def test_a_name_after_the_dashes_is_taken_and_pointed_out():
+    result = command("submit", "--dry-run", "-o", "json", "--image", "i", "--", "python", "train.py")
+
+    assert [(job["name"], job["roles"][0]["command"]) for job in result.json] == [("python", ["train.py"])]
+    assert 'is named "python"' in result.err

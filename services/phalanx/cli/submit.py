@@ -88,9 +88,9 @@ def submit(
     )
     if files and (name or role):
         raise InvalidInput("--file", "describes the job, so leave out its name, command and the pods' flags")
-    # The parser drops the `--`, and would take the command's first word for the name.
+    # The parser drops the `--`, and takes the command's first word for the name.
     if command and sys.argv[-len(command) - 2 :] == ["--", name, *command]:
-        raise InvalidInput("NAME", "is missing; write it before the -- and the command")
+        note(f'The job is named "{name}". If that is part of its command, write a NAME before the --.')
     if not files and not (name and image):
         raise InvalidInput("", "give -f FILE, or a NAME and --image")
     if wait and dry_run:

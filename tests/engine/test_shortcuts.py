@@ -9,6 +9,7 @@ from phalanx.engine import backlog, ceilings, evictions, packing
 from phalanx.engine.leeway import Leeway
 from phalanx.engine.lineup import Lineup
 from phalanx.engine.report import Reporter
+from phalanx.engine.sieve import Sieve
 from phalanx.model.jobs import Role
 from phalanx.model.queues import Queue
 from phalanx.simulator.clock import simulate
@@ -35,9 +36,9 @@ def crowded_events(seed):
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_shared_searches_and_bounds_change_no_eviction(monkeypatch, seed):
-    monkeypatch.setattr(ceilings, "_FEW_CELLS", 0)
     with_shortcuts = crowded_events(seed)
-    monkeypatch.setattr(ceilings, "_FEW_CELLS", 10**9)
+    monkeypatch.setattr(ceilings, "_limiting", lambda room, *_: tuple(range(len(room))))
+    monkeypatch.setattr(Sieve, "sift_all", lambda *_: None)
     monkeypatch.setattr(evictions, "_MOST_REMEMBERED_CELLS", -1)
     monkeypatch.setattr(Leeway, "is_short_of", lambda *_: False)
     assert crowded_events(seed) == with_shortcuts

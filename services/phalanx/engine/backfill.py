@@ -75,10 +75,7 @@ class Heads:
         return any(cap not in self.of_cap for cap in leaf.capped)
 
     def binding(self, unit: Unit, ask: Ask) -> list[Reservation]:
-        heads = self.of_pool
-        if self.of_cap:
-            heads = [*heads, *(self.of_cap[cap] for cap in unit.account.capped if cap in self.of_cap)]
-        return [head for head in heads if self._binds(head, unit, ask)]
+        return [head for head in self._over(unit.account) if self._binds(head, unit, ask)]
 
     def outlasted(self, unit: Unit, ask: Ask) -> list[Reservation]:
         """The heads that bind the unit, and by whose time it might still run."""
@@ -87,8 +84,8 @@ class Heads:
         heads = self._outlasted.get(ask)
         if heads is None:
             heads = self._outlasted[ask] = []
-            for head in self.binding(unit, ask):
-                if unit.seconds > head.window_seconds:
+            for head in self._over(unit.account):
+                if self._binds(head, unit, ask) and unit.seconds > head.window_seconds:
                     heads.append(head)
         return heads
 
@@ -160,7 +157,16 @@ class Heads:
         """A reservation never holds back a guaranteed unit of another queue."""
         if unit.account is head.unit.account:
             return _is_behind(unit, head.unit)
-        return not any(queue.guarantees(ask.requests) for queue in unit.account.below_fork(head.unit.account))
+        guaranteed = False
+        for queue in unit.account.below_fork(head.unit.account):
+            guaranteed |= queue.guarantees(ask.requests)
+        return not guaranteed
+
+    def _over(self, leaf: Account) -> list[Reservation]:
+        """The heads of the pool, and of each `max` over the leaf."""
+        if not self.of_cap:
+            return self.of_pool
+        return [*self.of_pool, *(self.of_cap[cap] for cap in leaf.capped if cap in self.of_cap)]
 
     def _lends(self, head: Reservation, unit: Unit) -> bool:
         """Room is lent only to what could be evicted from it."""

@@ -1,7 +1,5 @@
 """How many pods of each kind the free room holds, kept current by looking only at the nodes that changed."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from phalanx.engine.demand import Kind
@@ -10,8 +8,7 @@ from phalanx.engine.sites import Sites
 
 _MOST_KINDS = 500
 _MOST_CELLS = 2_000_000
-_FEW_CELLS = 4000
-"""Up to so many pairs of a room and a kind, grouping the kinds costs more than it saves."""
+_MOST_GROUPINGS = 32
 
 
 class Ceilings:
@@ -24,6 +21,9 @@ class Ceilings:
     """By kind: a number that kinds with the same site share."""
     _usable: Mask
     """By node and kind."""
+    _spans: tuple[Floats, Floats] | None
+    """By resource: the least and the most that any kind requests."""
+    _alike: dict[tuple[int, ...], Ints]
     _seen: Ints
     """The free room on which the counts rest."""
 
@@ -58,16 +58,16 @@ class Ceilings:
         """
         # Amounts stay below 2**51, so these floats divide exactly, and the half keeps 0 / 0 away.
         room = np.maximum(np.concatenate([after, before], axis=1), 0) + 0.5
-        wanted, groups = self._requests.take(numbers, axis=1), np.arange(len(numbers))
-        rows: Sequence[int] = range(len(room))
+        if self._spans is None:
+            known = self._requests[:, : len(self._kinds)].astype(np.float64)
+            self._spans = known.min(axis=1, keepdims=True), known.max(axis=1, keepdims=True)
         with np.errstate(divide="ignore"):
-            if room.shape[1] * len(numbers) > _FEW_CELLS:
-                rows = _limiting(room, wanted)
-                firsts, groups = _group_alike(np.concatenate([wanted[rows], [self._site_of.take(numbers)]]))
-                numbers, wanted = numbers.take(firsts), wanted.take(firsts, axis=1)
-            fitting = np.full((room.shape[1], len(numbers)), float(MOST_SLOTS))
-            for row in rows:
-                np.minimum(fitting, room[row, :, None] / wanted[row].astype(np.float64), out=fitting)
+            rows = _limiting(room, *self._spans)
+            numbers, groups = distinct(self._stand_ins(rows).take(numbers))
+            wanted = self._requests.take(numbers, axis=1).astype(np.float64)
+            fitting = np.minimum(room[rows[0], :, None] / wanted[rows[0]], MOST_SLOTS)
+            for row in rows[1:]:
+                np.minimum(fitting, room[row, :, None] / wanted[row], out=fitting)
         np.floor(fitting, out=fitting)
         gained: Floats = fitting[: len(columns)] - fitting[len(columns) :]
         gained *= self._usable.take(columns, axis=0).take(numbers, axis=1)
@@ -93,6 +93,15 @@ class Ceilings:
             self._count(number, kind)
         return number
 
+    def _stand_ins(self, rows: tuple[int, ...]) -> Ints:
+        """For each kind, the first with the same site and the same requests of these resources."""
+        if rows not in self._alike:
+            if len(self._alike) == _MOST_GROUPINGS:
+                self._alike.clear()
+            matrix = np.vstack([self._requests[list(rows)], self._site_of])[:, : len(self._kinds)]
+            self._alike[rows] = _first_alike(matrix)
+        return self._alike[rows]
+
     def _reset(self) -> None:
         self.era += 1
         self._numbers: dict[Kind, int] = {}
@@ -113,6 +122,7 @@ class Ceilings:
             self._count(number, kind)
 
     def _count(self, number: int, kind: Kind) -> None:
+        self._spans, self._alike = None, {}
         usable = self._usable[:, number] = self._sites.of(kind.site_key, kind.shape).usable
         for row, amount in kind.request:
             self._requests[row, number] = amount
@@ -140,21 +150,26 @@ class Ceilings:
         nodes.freed = False
 
 
-def _limiting(room: Floats, wanted: Ints) -> list[int]:
+def distinct(numbers: Ints) -> tuple[Ints, Ints]:
+    """Like `np.unique` with its inverse, for small numbers and without sorting."""
+    occurs = np.bincount(numbers.ravel()) > 0
+    return occurs.nonzero()[0], (occurs.cumsum() - 1).take(numbers)
+
+
+def _limiting(room: Floats, least: Floats, most: Floats) -> tuple[int, ...]:
     """The tightest resource, and those that somewhere may allow some kind fewer pods than that does."""
-    most = room / wanted.min(axis=1)[:, None]
-    tightest = int(most.sum(axis=1).argmin())
-    limits = (room / wanted.max(axis=1)[:, None] < np.floor(most[tightest])).any(axis=1)
+    at_best = room / least
+    tightest = at_best.sum(axis=1).argmin()
+    limits = (room / most < np.floor(at_best[tightest])).any(axis=1)
     limits[tightest] = True
-    rows: list[int] = limits.nonzero()[0].tolist()
-    return rows
+    return tuple(limits.nonzero()[0].tolist())
 
 
-def _group_alike(matrix: Ints) -> tuple[Ints, Ints]:
-    """One column for each group of equal columns, and the group of each column."""
+def _first_alike(matrix: Ints) -> Ints:
+    """For each column, the first that equals it."""
     order = np.lexsort(matrix)
     ordered, is_first = matrix.take(order, axis=1), np.ones(len(order), np.bool_)
     is_first[1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
-    groups = np.empty_like(order)
-    groups[order] = is_first.cumsum() - 1
-    return order[is_first], groups
+    firsts = np.empty_like(order)
+    firsts[order] = order[is_first].take(is_first.cumsum() - 1)
+    return firsts

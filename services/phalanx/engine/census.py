@@ -84,7 +84,8 @@ class Census:
     def leave_in_turn(self, room: Ints, entries: Ints) -> tuple[Ints, Ints, Ints, Ints]:
         """If these pods go in this order: each one's turn and node, and the room there before and after."""
         columns = self.facts[NODE].take(entries).astype(np.int64)
-        turns = columns.argsort(kind="stable")
+        # NumPy sorts 16-bit numbers in linear time.
+        turns = (columns.astype(np.uint16) if room.shape[1] <= 2**16 else columns).argsort(kind="stable")
         columns, requests = columns.take(turns), self.requests.take(entries.take(turns), axis=1)
         freed = requests.cumsum(axis=1) - requests
         before = room.take(columns, axis=1) + freed - freed.take(columns.searchsorted(columns), axis=1)

@@ -103,7 +103,7 @@ class Pass:
     def _walk(self, *, heads_only: bool) -> None:
         """With `heads_only`, units behind a head start nothing and only become heads themselves."""
         state, heads = self._state, self._heads
-        walk = Walk(state, self._now, self._sieve.sift)
+        walk = Walk(state, self._now, self._sieve)
         for row in walk:
             unit = Unit(state, row, self._now)
             was_front = row is unit.bucket.front

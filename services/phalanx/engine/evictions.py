@@ -1,7 +1,6 @@
 """Finds victims for units, and shares that work among the units that have the same rights."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,6 +52,12 @@ class _Precedent:
         return slots(self._rooms[0], kind.request).tobytes() == self._fitting
 
 
+@dataclass(slots=True)
+class _Kept:
+    cells: int = 0
+    """About so many numbers are in the matrices of all scopes."""
+
+
 class Evictions:
     """For one cycle. It forgets all whenever a pod moves, or when it has grown too large."""
 
@@ -61,33 +66,29 @@ class Evictions:
         self._now = now
         self._moves = state.moves
         self._scopes: dict[Rights, Scope] = {}
-        self._cells = 0
-        """In the matrices that the scopes keep."""
+        self._kept = _Kept()
 
     def scope(self, unit: Unit, ask: Ask, *, calls_in_loans: bool) -> "Scope | None":
         """None if the unit has no ground against anybody."""
         state = self._state
         if (rights := rights_of(state, unit, ask, calls_in_loans=calls_in_loans)) is None:
             return None
-        if self._moves != state.moves or self._cells > _MOST_REMEMBERED_CELLS:
-            self._moves, self._scopes, self._cells = state.moves, {}, 0
+        if self._moves != state.moves or self._kept.cells > _MOST_REMEMBERED_CELLS:
+            self._moves, self._scopes, self._kept = state.moves, {}, _Kept()
         scope = self._scopes.get(rights)
         if scope is None:
-            scope = self._scopes[rights] = Scope(state, rights, self._now, self._count)
+            scope = self._scopes[rights] = Scope(state, rights, self._now, self._kept)
         return scope
-
-    def _count(self, cells: int) -> None:
-        self._cells += cells
 
 
 class Scope:
     """All that units with the same rights could evict."""
 
-    def __init__(self, state: State, rights: Rights, now: float, count: Callable[[int], None]) -> None:
+    def __init__(self, state: State, rights: Rights, now: float, kept: _Kept) -> None:
         self.grounds = Grounds(state, rights, now)
         self._state = state
         self._now = now
-        self._count = count
+        self._kept = kept
         self._precedents: defaultdict[object, list[_Precedent]] = defaultdict(list)
 
     def find(self, unit: Unit, ask: Ask, allowed: Mask | None = None) -> Eviction | None:
@@ -116,7 +117,7 @@ class Scope:
             eviction = Eviction(tuple(clearing.takes), victims, clearing.room, clearing.present)
         if clearing.by_slots_alone:
             precedents.append(_Precedent(kind, [state.nodes.later(), cleared], clearing.measured, eviction))
-            self._count(4 * cleared.size + 2 * len(clearing.measured))
+            self._kept.cells += 4 * cleared.size + 2 * len(clearing.measured)
         return eviction
 
     @cached_property
@@ -130,7 +131,7 @@ class Scope:
             return None
         cleared = self._state.nodes.later()
         self._state.census.give_back(cleared, entries)
-        self._count(cleared.size + 4 * len(entries))
+        self._kept.cells += cleared.size + 4 * len(entries)
         return cleared, Leeway(self._state, cleared)
 
     @cached_property

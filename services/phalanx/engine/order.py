@@ -2,14 +2,13 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from phalanx.engine.accounts import Account
 from phalanx.engine.backlog import Rank, Row
+from phalanx.engine.sieve import Sieve
 from phalanx.engine.state import State
 
-Sift = Callable[[Account, Sequence[Row], int], Row | None]
-"""The first of a leaf's rows, from this index on, that is worth a turn."""
 Precedence = tuple[bool, float, float, int]
 _Entry = tuple[Precedence, Account, Row]
 
@@ -25,21 +24,48 @@ def precedence(state: State, account: Account, row: Row) -> Precedence:
 class _Cursor:
     """A position in one leaf. It meets the first row of each bucket, and later rows only when told to."""
 
-    def __init__(self, state: State, leaf: Account, sift: Sift) -> None:
+    def __init__(self, state: State, leaf: Account, sieve: Sieve) -> None:
+        self._state = state
         self._backlog = state.backlog
         self._leaf = leaf
-        self._sift = sift
+        self._sieve = sieve
         self._at: Rank | tuple[()] = ()
         self.extra: list[Row] = []
 
     def peek(self) -> Row | None:
-        fronts, extra = self._backlog.fronts.get(self._leaf.name, ()), self.extra
-        row = self._sift(self._leaf, fronts, bisect_left(fronts, self._at))
-        if not extra:
-            return row
+        fronts = self._backlog.fronts.get(self._leaf.name, ())
+        row = self._sieve.sift(self._leaf, fronts, bisect_left(fronts, self._at))
+        return (self.extra and self._extra_before(row)) or row
+
+    def peek_above(self, rank: int) -> Row | None:
+        """Like `peek`, for rows whose priority ranks before this one."""
+        if self.extra:
+            return row if (row := self.peek()) and row[0] < rank else None
+        fronts = self._backlog.fronts.get(self._leaf.name, ())
+        end = bisect_left(fronts, (rank,))
+        return self._sieve.sift(self._leaf, fronts[bisect_left(fronts, self._at, 0, end) : end], 0)
+
+    def until_pods_move(self) -> Iterator[Row]:
+        """What `peek` and `pass_by` would give in turn, sifted in one go where the sieve can."""
+        state, moves = self._state, self._state.moves
+        fronts = self._backlog.fronts.get(self._leaf.name, ())
+        for front in self._sieve.sift_all(self._leaf, fronts, bisect_left(fronts, self._at)) or ():
+            row = None
+            while row is not front:
+                row = (self.extra and self._extra_before(front)) or front
+                yield row
+                self.pass_by(row)
+                if moves != state.moves:
+                    return
+        while moves == state.moves and (row := self.peek()):
+            yield row
+            self.pass_by(row)
+
+    def _extra_before(self, row: Row | None) -> Row | None:
+        extra = self.extra
         while extra and (extra[0] < self._at or self._backlog.rows.get(extra[0][3]) is not extra[0]):
             heapq.heappop(extra)
-        return extra[0] if extra and (row is None or extra[0] < row) else row
+        return extra[0] if extra and (row is None or extra[0] < row) else None
 
     def pass_by(self, row: Row) -> None:
         """A job that started a surplus pod keeps its turn for the next."""
@@ -49,12 +75,12 @@ class _Cursor:
 class Walk:
     """One pass over the waiting units. Shares are read afresh after every turn."""
 
-    def __init__(self, state: State, now: float, sift: Sift) -> None:
+    def __init__(self, state: State, now: float, sieve: Sieve) -> None:
         self._state = state
         self._now = now
         leaves = (state.accounts.leaf(name) for name in state.backlog.fronts)
-        self._cursors = {leaf: _Cursor(state, leaf, sift) for leaf in leaves if leaf.takes_jobs}
-        self._sift = sift
+        self._cursors = {leaf: _Cursor(state, leaf, sieve) for leaf in leaves if leaf.takes_jobs}
+        self._sieve = sieve
 
     def __iter__(self) -> Iterator[Row]:
         """Replacements for broken gangs, then heads whose patience has run out, then the tree."""
@@ -86,10 +112,10 @@ class Walk:
         head = self._state.backlog.rows.get(job_id)
         cursor = head and head[6].asks and self._cursors.get(self._state.accounts.leaf(head[6].queue))
         if head and cursor and not head[1]:
-            while (row := cursor.peek()) and row[0] < head[0]:
+            while row := cursor.peek_above(head[0]):
                 yield row
                 cursor.pass_by(row)
-            if self._sift(self._state.accounts.leaf(head[6].queue), [head], 0):
+            if self._sieve.sift(self._state.accounts.leaf(head[6].queue), [head], 0):
                 yield head
 
     def _descend(self) -> Iterator[Row]:
@@ -120,9 +146,7 @@ class Walk:
             cursor = self._cursors[leaf]
             cursor.pass_by(row)
             if moves == state.moves and all(_leads_clearly(heaps[each.parent]) for each in leaf.path):
-                while moves == state.moves and (row := cursor.peek()):
-                    yield row
-                    cursor.pass_by(row)
+                yield from cursor.until_pods_move()
             for account in leaf.path:
                 if following := entry(account):
                     heapq.heapreplace(heaps[account.parent], following)

@@ -16,18 +16,10 @@ class Refusals:
         self._refused: dict[str, list[_Refusal]] = {}
 
     def add(self, unit: Unit, longest: float = -inf) -> None:
-        """Larger ones are dropped, where that can change no answer."""
         if unit.plain:
             kind, count = unit.plain
-            rank, packed, guards = unit.job.priority, kind.packed, kind.guards
-            refusals = self._refused.setdefault(self._peers(unit), [])
-            if refusals and all(each[3] == longest for each in refusals):
-                refusals[:] = [
-                    each
-                    for each in refusals
-                    if each[1] < count or each[0] > rank or ((each[2] | guards) - packed) & guards != guards
-                ]
-            refusals.append((rank, count, packed, longest))
+            refusal = unit.job.priority, count, kind.packed, longest
+            self._refused.setdefault(self._peers(unit), []).append(refusal)
 
     def foretell(self, unit: Unit) -> float | None:
         """If the unit's refusal is certain: the length up to which a like unit keeps its chance."""

@@ -57,6 +57,14 @@ class Sieve:
                     return rows[index]
         return None
 
+    def sift_all(self, leaf: Account, rows: Sequence[Row], start: int) -> list[Row] | None:
+        """All that `sift` will let through from here on, if only a start could change that."""
+        if self._outdated or leaf.capped or not (hopeful := self._hopeful):
+            return None
+        if not self._hopeful_leaves[leaf.number]:
+            return []
+        return [row for row in rows[start:] if hopeful[row[6].entry]]
+
     def _test(self) -> None:
         """A bucket that is newer than the test has the entry -1, which is always hopeful."""
         state = self._state

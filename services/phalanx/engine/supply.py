@@ -5,6 +5,7 @@ from math import inf
 import numpy as np
 
 from phalanx.engine import census as fact
+from phalanx.engine.ceilings import distinct
 from phalanx.engine.nodes import Floats, Ints, Mask
 from phalanx.engine.state import State
 from phalanx.model.resources import PODS
@@ -57,7 +58,7 @@ class Supply:
         np.maximum.at(highest, leaves[outranking], roster.priorities[buckets[outranking]])
         own = self._census.in_queues((highest > -inf).nonzero()[0].tolist())
         own = own[facts[fact.PRIORITY].take(own) < highest[facts[fact.QUEUE].take(own).astype(np.int64)]]
-        kinds, numbers = _distinct(roster.kinds.take(buckets, axis=1))
+        kinds, numbers = distinct(roster.kinds.take(buckets, axis=1))
         reach = (-levels).searchsorted(-shares, "right")
         cuts = np.sort(np.append(reach, 0))
         cost = cuts * len(kinds) + _CELLS_PER_SEARCH * np.arange(len(cuts))[::-1]
@@ -134,9 +135,3 @@ class Supply:
         opened = np.zeros((len(self._state.accounts.all), gains.shape[1]))
         opened[leaves[firsts]] = np.add.reduceat(gains, firsts)
         return opened, groups
-
-
-def _distinct(numbers: Ints) -> tuple[Ints, Ints]:
-    """Like `np.unique` with its inverse, for small numbers and without sorting."""
-    occurs = np.bincount(numbers.ravel()) > 0
-    return occurs.nonzero()[0], (occurs.cumsum() - 1).take(numbers)

@@ -14,6 +14,7 @@ import uvloop
 from benchmarks import deep_queue, engine, live, pools
 from benchmarks.stage import staged
 from benchmarks.targets import TARGETS, draw, table
+from phalanx.runtime.heap import collect_rarely
 from phalanx.runtime.logs import configure_logs
 from phalanx.sandbox.sandbox import running
 
@@ -85,6 +86,7 @@ def main():
         parser.error("the row openb needs --openb FOLDER")
     options.rows = options.rows or [row for row in ROWS if row != "openb" or options.openb]
     configure_logs("error")
+    collect_rarely()  # As in every process of the product, since the engine's rows run in this one.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="phalanx-bench-") as name:
         folder = Path(name)

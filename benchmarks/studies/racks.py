@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 import typer
+from msgspec import structs
 
 from phalanx.simulator.clock import simulate
 from phalanx.simulator.outcome import PodEvent
@@ -24,7 +25,9 @@ def main(trace: Path, racks: int = 8, guarantees: Path | None = None, limit: int
 
 def without_topology(workload: Workload) -> Workload:
     gangs = {gang: replace(gang, topology=None) for gang in {each.job.gang for each in workload.arrivals}}
-    arrivals = (replace(each, job=replace(each.job, gang=gangs[each.job.gang])) for each in workload.arrivals)
+    arrivals = (
+        replace(each, job=structs.replace(each.job, gang=gangs[each.job.gang])) for each in workload.arrivals
+    )
     return replace(workload, arrivals=tuple(arrivals))
 
 

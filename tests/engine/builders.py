@@ -1,6 +1,6 @@
 """Short ways to write pools and jobs."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from phalanx.engine import Pool
 from phalanx.model.cluster import Node

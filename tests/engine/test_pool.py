@@ -1,15 +1,14 @@
 """What the live scheduler relies on, and no scenario file can show."""
 
-from dataclasses import replace
-
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from phalanx.engine import BrokenInvariant, PoolMemory, estimate_starts
 from phalanx.model.cluster import Budget, Surroundings
 from phalanx.model.jobs import NOT_STARTED, PlacedPod, Presence, Progress, Role
 from phalanx.model.plans import DropHold, Evict, Ground, Placement, Release, Start, WaitReason
-from phalanx.model.policy import Backfill, BackfillMode, BackfillOrder, Policy
+from phalanx.model.policy import Backfill, BackfillMode, BackfillOrder, FairShare, Policy
 from phalanx.model.queues import Queue, QueueTree
 from phalanx.model.selectors import Operator, Requirement, Selector
 from tests.engine.builders import answers, job, node, pool_of, running_on, shape, without_leaving
@@ -257,3 +256,16 @@ def test_a_gang_can_go_whole_after_its_only_gpu_pod_went_as_surplus():
     pool.put(job(3, 2, cpu=2, queue="a"))
     (eviction,) = pool.schedule(10).decisions
     assert {victim.role for victim in eviction.victims} == {"gpu", "cpu", "w"}
+
+
+def test_past_use_is_remembered_only_while_it_counts():
+    pool = pool_of(node("n", 1))
+    pool.configure(Policy(fair_share=FairShare(half_life_seconds=10)), QueueTree())
+    pool.put(LOW)
+    pool.schedule(0)
+    pool.schedule(10)
+    assert pool.memory().past_shares == {"default": 0.5}
+
+    pool.configure(Policy(), QueueTree())
+
+    assert pool.memory().past_shares == {}

@@ -1,9 +1,9 @@
 """The caches and bounds that only save time: the engine decides and answers the same without them."""
 
 import random
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from phalanx.engine import backlog, ceilings, evictions, packing
 from phalanx.engine.leeway import Leeway

@@ -2,7 +2,8 @@
 
 import random
 from collections import Counter
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from phalanx.engine import Pool
 from phalanx.model.jobs import NOT_STARTED, PlacedPod, Presence, Role, Topology

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from msgspec.structs import replace
 
 from phalanx.model.jobs import Gang, Job
 from phalanx.model.predictions import RunTimes

@@ -8,6 +8,7 @@ from phalanx.model.errors import InvalidInput
 from phalanx.model.policy import BackfillMode
 from phalanx.model.resources import MAX_AMOUNT
 from phalanx.model.shapes import Taint
+from phalanx.simulator.clock import simulate
 from phalanx.simulator.cluster import parse_cluster
 from phalanx.simulator.scenario import read_scenario
 
@@ -70,6 +71,22 @@ def test_jobs_arrive_by_time_then_in_the_order_of_the_file(saved):
     assert (b.runtime_seconds, late.runtime_seconds, late.depends_on, late.held) == (None, 60, ("b",), True)
     assert (late.job.queue, late.job.priority, late.job.time_limit_seconds) == ("lab", 3, 90)
     assert late.termination_seconds == late.job.gang.roles[0].grace_seconds == 7
+
+
+def test_a_job_depends_on_its_own_run_and_a_hold_is_named_first(saved):
+    jobs = [
+        "name: a, runId: 1, runtime: 10",
+        "name: a, runId: 2, runtime: 500",
+        "name: b, runId: 1, dependsOn: [a]",
+        "name: b, runId: 2, dependsOn: [a]",
+        "name: b, runId: 3, dependsOn: [a]",
+        "name: b, runId: 4, dependsOn: [a], hold: true",
+    ]
+    text = NODES + "jobs:" + "".join(f"\n- {{{job}, {ROLES}}}" for job in jobs)
+
+    ends = [(job.started_at, job.reason) for job in simulate(read_scenario(saved(text))).jobs[2:]]
+
+    assert ends == [(10, ""), (500, ""), (None, "Dependency"), (None, "Held")]
 
 
 def test_jobs_of_different_runs_make_no_cycle(saved):

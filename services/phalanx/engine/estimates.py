@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Callable
-from dataclasses import replace
 from math import inf
 
 from phalanx.engine.pool import Pool
@@ -94,5 +93,4 @@ class _Forward:
         if self._ends_at(job) <= self._now:
             self._pool.remove(job_id)
         elif left:
-            staying = tuple(pod for pod in progress.pods if pod.presence is not Presence.LEAVING)
-            self._pool.put(job, replace(progress, pods=staying, absent=progress.absent - left))
+            self._pool.put(job, progress.after_leaving(left))

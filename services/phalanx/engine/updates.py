@@ -145,7 +145,7 @@ def remember(state: State) -> PoolMemory:
         dict(state.head_since),
         dict(state.draining_since),
         state.loans.listed(),
-        dict(state.past_use.shares),
+        dict(state.past_use.shares) if state.policy.fair_share.half_life_seconds else {},
         state.past_use.at,
     )
 

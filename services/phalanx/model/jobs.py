@@ -1,7 +1,13 @@
-"""A job as the engine sees it, whether it came from Kafka or from native pods. Times are in seconds."""
+"""A job as the engine sees it, whether it came from Kafka or from native pods. Times are in seconds.
 
+The values that are made by the million are structs, which cost a tenth as much to build as dataclasses.
+"""
+
+from collections.abc import Set
 from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct, structs
 
 from phalanx.model.selectors import Labels
 from phalanx.model.shapes import PodShape
@@ -61,8 +67,7 @@ class Gang:
         return next(role for role in self.roles if role.name == name)
 
 
-@dataclass(frozen=True, slots=True)
-class Job:
+class Job(Struct, frozen=True, gc=False):
     id: int
     """Never reused. Breaks ties between equal submit times."""
     namespace: str
@@ -91,8 +96,7 @@ class Presence(StrEnum):
     """Evicted, stopped or lost. It keeps its room until it is gone, and is no member of its gang."""
 
 
-@dataclass(frozen=True, slots=True)
-class PlacedPod:
+class PlacedPod(Struct, frozen=True, gc=False):
     role: str
     index: int
     node: str
@@ -102,8 +106,7 @@ class PlacedPod:
     """Kubernetes lately refused to evict it, so it is no victim."""
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(Struct, frozen=True, gc=False):
     """How far a job has come. A slot may be in `pods` twice: leaving, and placed anew."""
 
     pods: tuple[PlacedPod, ...] = ()
@@ -118,6 +121,15 @@ class Progress:
     hold_until: float | None = None
     blocked: bool = False
     """It waits for something other than room: it keeps its position, asks for nothing and is no head."""
+
+    def after_leaving(self, slots: Set[Slot]) -> "Progress":
+        """The leaving pods of these slots are gone, and may start again."""
+        staying = tuple(
+            pod
+            for pod in self.pods
+            if pod.presence is not Presence.LEAVING or (pod.role, pod.index) not in slots
+        )
+        return structs.replace(self, pods=staying, absent=self.absent - slots)
 
 
 NOT_STARTED = Progress()

@@ -11,7 +11,7 @@ from phalanx.config.queue_sources import pool_of
 from phalanx.engine import Pool, PoolMemory
 from phalanx.formats.pods import foreign_pod
 from phalanx.model.cluster import ForeignPod, Surroundings
-from phalanx.model.jobs import Presence, Progress, Slot
+from phalanx.model.jobs import Progress, Slot
 from phalanx.model.plans import Evict, Release, Victim, Wait
 from phalanx.model.progress import engine_view
 from phalanx.model.queues import QueueTree
@@ -81,14 +81,9 @@ def _settle(engine: Pool, now: float, trial: Trial) -> None:
 
 
 def _let_go(engine: Pool, job_id: int, slots: set[Slot]) -> None:
-    job, progress = engine.job(job_id), engine.progress(job_id)
+    job = engine.job(job_id)
     assert job is not None
-    staying = tuple(
-        pod
-        for pod in progress.pods
-        if pod.presence is not Presence.LEAVING or (pod.role, pod.index) not in slots
-    )
-    engine.put(job, replace(progress, pods=staying, absent=progress.absent - slots))
+    engine.put(job, engine.progress(job_id).after_leaving(slots))
 
 
 def _take_results(engine: Pool, jobs: list[JobRecord], now: float, trial: Trial) -> None:

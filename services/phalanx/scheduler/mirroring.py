@@ -99,7 +99,7 @@ class Mirror:
             spec, progress = engine_view(job)
             if self.settings.scheduling.backfill.order is BackfillOrder.PREDICTED:
                 seconds = known.predicted_seconds if known else self._run_times.predict(spec)
-                spec = replace(spec, predicted_seconds=seconds)
+                spec = msgspec.structs.replace(spec, predicted_seconds=seconds)
             self.engine.put(spec, progress)
             self.versions[job.id] = job.version
             if job.started_at is not None:

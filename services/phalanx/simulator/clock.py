@@ -11,7 +11,10 @@ from enum import IntEnum
 from itertools import count
 from math import inf
 
+from msgspec import structs
+
 from phalanx.engine import Pool
+from phalanx.model.commands import JobKey
 from phalanx.model.jobs import NOT_STARTED, PlacedPod, Presence
 from phalanx.model.plans import Evict, Start, Victim
 from phalanx.model.predictions import RunTimes
@@ -54,8 +57,8 @@ class Simulation:
         self._ended = 0
         self._run_times = RunTimes()
         self._last_event_at = 0.0
-        self._succeeded: dict[tuple[str, str], bool] = {}
-        self._dependents: defaultdict[tuple[str, str], list[Life]] = defaultdict(list)
+        self._succeeded: dict[JobKey, bool] = {}
+        self._dependents: defaultdict[JobKey, list[Life]] = defaultdict(list)
 
     def run(self) -> Outcome:
         while self.step():
@@ -123,7 +126,7 @@ class Simulation:
                 self._tell_engine(life)
 
     def _arrive(self, arrival: Arrival) -> None:
-        job = replace(arrival.job, predicted_seconds=self._run_times.predict(arrival.job))
+        job = structs.replace(arrival.job, predicted_seconds=self._run_times.predict(arrival.job))
         life = self._lives[job.id] = Life(replace(arrival, job=job))
         self._last_event_at = self.now
         if not (arrival.depends_on or arrival.held):
@@ -131,7 +134,7 @@ class Simulation:
             return
         life.awaited = arrival.depends_on
         for name in arrival.depends_on:
-            self._dependents[life.job.namespace, name].append(life)
+            self._dependents[life.arrival.key_of(name)].append(life)
         if self._check_dependencies(life):
             self._wake_dependents(life)
 
@@ -168,7 +171,7 @@ class Simulation:
                 PodEvent(self.now, "evict", life.job, pod.role, pod.index, pod.node, asker.job, victim.ground)
             )
         if seconds := life.arrival.termination_seconds:
-            life.leaving += (replace(pod, presence=Presence.LEAVING),)
+            life.leaving += (structs.replace(pod, presence=Presence.LEAVING),)
             self._plan(self.now + seconds, _Due.GONE, life, life.leaving[-1:])
         if not life.running:
             life.clock_started_at = None
@@ -192,7 +195,7 @@ class Simulation:
         outcome.state, outcome.reason, outcome.message, outcome.finished_at = state, reason, message, self.now
         life.done, life.running = frozenset(), {}
         self._tell_engine(life)
-        self._succeeded[life.job.namespace, life.job.name] = state == "succeeded"
+        self._succeeded[life.arrival.key] = state == "succeeded"
         self._ended += 1
         if self._on_progress and self._ended % _PROGRESS_EVERY == 0:
             self._on_progress(self._ended)
@@ -200,13 +203,12 @@ class Simulation:
     def _wake_dependents(self, life: Life) -> None:
         ended = [life] if self._dependents else []
         while ended:
-            job = ended.pop().job
-            waiting = self._dependents.pop((job.namespace, job.name), [])
+            waiting = self._dependents.pop(ended.pop().arrival.key, [])
             ended += [each for each in waiting if not each.has_ended and self._check_dependencies(each)]
 
     def _check_dependencies(self, life: Life) -> bool:
         """Whether the job fails, because one that it depends on has."""
-        results = {name: self._succeeded.get((life.job.namespace, name)) for name in life.awaited}
+        results = {name: self._succeeded.get(life.arrival.key_of(name)) for name in life.awaited}
         if failed := next((name for name, succeeded in results.items() if succeeded is False), None):
             self._close(life, "failed", Reason.DEPENDENCY_FAILED, f'it depends on "{failed}", which failed')
             return True
@@ -231,10 +233,10 @@ class Simulation:
             outcome = life.outcome
             if waiting.wait:
                 outcome.reason, outcome.message = waiting.wait.reason, waiting.wait.message
+            elif life.arrival.held:
+                outcome.reason, outcome.message = Reason.HELD, "is on hold"
             elif life.awaited:
                 outcome.reason, outcome.message = (
                     Reason.DEPENDENCY,
                     f"waits for {', '.join(life.awaited)} to succeed",
                 )
-            elif life.arrival.held:
-                outcome.reason, outcome.message = Reason.HELD, "is on hold"

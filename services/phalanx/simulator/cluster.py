@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from phalanx.config.checks import check_policy
 from phalanx.config.queues import parse_queues, parse_resources
 from phalanx.formats.constraints import EFFECTS
-from phalanx.formats.documents import read_document
 from phalanx.formats.names import check_labels, dns_name
 from phalanx.formats.pods import foreign_pod
 from phalanx.formats.records import build, check_range, inside, suggestion
@@ -59,12 +57,6 @@ class _Scenario:
     queues: tuple[Any, ...] = ()
     foreign_pods: tuple[_ForeignPod, ...] = ()
     jobs: tuple[Any, ...] = ()
-
-
-def read_cluster(path: Path) -> Cluster:
-    document = read_document(path)
-    with inside(str(path), ": "):
-        return parse_cluster(document)
 
 
 def parse_cluster(document: Any) -> Cluster:

@@ -96,9 +96,8 @@ def _refuse_cycles(arrivals: list[Arrival]) -> None:
     order: graphlib.TopologicalSorter[JobKey] = graphlib.TopologicalSorter()
     places = {}
     for i, arrival in enumerate(arrivals):
-        key = JobKey(arrival.job.namespace, arrival.job.name, arrival.run_id)
-        places[key] = i
-        order.add(key, *(replace(key, name=name) for name in arrival.depends_on))
+        places[arrival.key] = i
+        order.add(arrival.key, *map(arrival.key_of, arrival.depends_on))
     try:
         order.prepare()
     except graphlib.CycleError as error:

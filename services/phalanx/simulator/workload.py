@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from phalanx.model.cluster import Node
+from phalanx.model.commands import JobKey
 from phalanx.model.jobs import Job
 from phalanx.model.policy import Policy
 from phalanx.model.queues import QueueTree
@@ -21,6 +22,13 @@ class Arrival:
     held: bool = False
     run_id: str = ""
     """`depends_on` names jobs of the same namespace and run."""
+
+    @property
+    def key(self) -> JobKey:
+        return self.key_of(self.job.name)
+
+    def key_of(self, name: str) -> JobKey:
+        return JobKey(self.job.namespace, name, self.run_id)
 
 
 @dataclass(frozen=True, slots=True)

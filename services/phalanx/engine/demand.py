@@ -13,7 +13,7 @@ from phalanx.model.shapes import PodShape
 _AMOUNT_BITS = MAX_AMOUNT.bit_length() + 1
 """The highest of them is clear in every amount."""
 _MOST_MIXES = 64
-_MOST_REMEMBERED = 50_000
+_MOST_REMEMBERED = 5000
 
 
 class Kind:

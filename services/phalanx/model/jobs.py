@@ -46,7 +46,7 @@ class Topology:
     preferred: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Gang:
     """What a job asks for. Jobs that ask for the same share one of these."""
 

@@ -1,7 +1,9 @@
 """Gangs are stored once each, under a hash of their content, however many jobs ask for the same."""
 
 import hashlib
+from collections import deque
 from collections.abc import Iterable
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import msgspec
 
@@ -11,14 +13,17 @@ from phalanx.adapters.postgres.mapping import Columns, to_json
 from phalanx.model.jobs import Gang
 
 _COLUMNS = Columns(tables.gangs, ["id", "spec"])
-_MOST_REMEMBERED = 100_000
+_MOST_KEPT = 2000
 _decode = msgspec.json.Decoder(Gang).decode
 
 
 class Gangs:
+    """Knows the latest gangs, and any other for as long as a job in this process has it."""
+
     def __init__(self) -> None:
-        self._by_id: dict[int, Gang] = {}
-        self._ids: dict[Gang, int] = {}
+        self._by_id: WeakValueDictionary[int, Gang] = WeakValueDictionary()
+        self._ids: WeakKeyDictionary[Gang, int] = WeakKeyDictionary()
+        self._latest: deque[Gang] = deque(maxlen=_MOST_KEPT)
 
     def id_of(self, gang: Gang) -> int:
         if (found := self._ids.get(gang)) is None:
@@ -53,9 +58,7 @@ class Gangs:
             )
 
     def _remember(self, gang_id: int, gang: Gang) -> None:
-        if len(self._by_id) >= _MOST_REMEMBERED:
-            self._by_id.clear()
-            self._ids.clear()
+        self._latest.append(gang)
         self._by_id[gang_id] = gang
         self._ids[gang] = gang_id
 

@@ -269,3 +269,16 @@ def test_past_use_is_remembered_only_while_it_counts():
     pool.configure(Policy(), QueueTree())
 
     assert pool.memory().past_shares == {}
+
+
+def test_jobs_that_are_added_together_start_as_if_each_had_been_put():
+    waiting = [job(n, replicas=1 + n % 2, priority=n % 3) for n in range(1, 9)]
+    one_by_one, together = pool_of(node("n", 5)), pool_of(node("n", 5))
+    for each in waiting:
+        one_by_one.put(each)
+    together.add_waiting(waiting)
+
+    plan = together.schedule(10)
+
+    assert plan == one_by_one.schedule(10)
+    assert started(plan) == [2, 5, 8, 4]

@@ -1,6 +1,6 @@
 """The engine's face: changes go in, plans and answers come out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from math import inf
 
@@ -44,6 +44,10 @@ class Pool:
     def put(self, job: Job, progress: Progress = NOT_STARTED) -> None:
         """Add the job, or replace all that is known of it but the engine's own memory."""
         updates.put_job(self._state, job, progress)
+
+    def add_waiting(self, jobs: Iterable[Job]) -> None:
+        """Like `put`, for jobs that are new to the pool and have not started."""
+        updates.add_waiting(self._state, jobs)
 
     def remove(self, job_id: int) -> None:
         updates.remove_job(self._state, job_id)

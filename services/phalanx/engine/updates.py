@@ -1,6 +1,6 @@
 """Changes that come from outside: jobs, nodes, surroundings, settings and recalled memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from phalanx.engine.accounts import Accounts
 from phalanx.engine.memory import PoolMemory
@@ -26,6 +26,12 @@ def put_job(state: State, job: Job, progress: Progress) -> None:
         run = state.run_of(job)
         _replace_pods(state, run, job, progress.pods)
         _replace_progress(state, run, progress)
+
+
+def add_waiting(state: State, jobs: Iterable[Job]) -> None:
+    state.stirred = True
+    for job in jobs:
+        state.enlist(job)
 
 
 def _replace_pods(state: State, run: Run, job: Job, pods: Sequence[PlacedPod]) -> None:

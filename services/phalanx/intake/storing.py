@@ -4,8 +4,9 @@ import asyncio
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
+
+from msgspec import Struct
 
 from phalanx.adapters.kafka.consuming import Partition, Record
 from phalanx.adapters.postgres import submissions
@@ -23,10 +24,10 @@ from phalanx.runtime import metrics
 from phalanx.runtime.service import Service
 
 _PART = 1000
+_DECODED_AT_ONCE = 10
 
 
-@dataclass(frozen=True, slots=True)
-class Delivery:
+class Delivery(Struct, frozen=True, gc=False):
     partition: Partition
     incarnation: int
     record: Record
@@ -54,19 +55,23 @@ class Storer:
     async def store(self, deliveries: Sequence[Delivery]) -> dict[Partition, Bookmark]:
         """Safe to repeat after any failure. Returns the bookmarks as they then stand."""
         marks: dict[Partition, Bookmark] = {}
-        decoded = self._decode(deliveries[:_PART])
+        decoded = await self._decode(deliveries[:_PART])
         for first in range(_PART, len(deliveries), _PART):
-            # The next part is decoded while this one waits for Postgres.
-            upcoming = asyncio.get_running_loop().run_in_executor(
-                None, self._decode, deliveries[first : first + _PART]
-            )
-            marks |= await self._store_part(decoded)
-            decoded = await upcoming
+            async with asyncio.TaskGroup() as group:
+                upcoming = group.create_task(self._decode(deliveries[first : first + _PART]))
+                marks |= await self._store_part(decoded)
+            decoded = upcoming.result()
         return marks | await self._store_part(decoded)
 
-    def _decode(self, deliveries: Sequence[Delivery]) -> list[Decoded]:
+    async def _decode(self, deliveries: Sequence[Delivery]) -> list[Decoded]:
+        """In short steps, so that it fills the time in which the part before waits for Postgres."""
         limits = self._service.settings.limits
-        return [(delivery, decode_command(delivery.record.value, limits)) for delivery in deliveries]
+        decoded: list[Decoded] = []
+        for count, delivery in enumerate(deliveries, 1):
+            decoded.append((delivery, decode_command(delivery.record.value, limits)))
+            if count % _DECODED_AT_ONCE == 0:
+                await asyncio.sleep(0)
+        return decoded
 
     async def _store_part(self, decoded: Sequence[Decoded]) -> dict[Partition, Bookmark]:
         marks: dict[Partition, Bookmark] = {}

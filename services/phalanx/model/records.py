@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from msgspec import Struct
+
 from phalanx.model.commands import JobKey
 from phalanx.model.jobs import Gang, Slot
 from phalanx.model.resources import Amounts
@@ -67,8 +69,7 @@ class Reason(StrEnum):
     COMPLETED = "Completed"
 
 
-@dataclass(frozen=True, slots=True)
-class Event:
+class Event(Struct, frozen=True, gc=False):
     type: str
     at: float
     job_id: int | None = None

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -66,16 +66,17 @@ class Mirror:
         heap.collect_if_large()
         putting: asyncio.Task[None] | None = None
 
-        async def in_turn(put: Callable[[T], None], batch: Iterable[T]) -> None:
+        async def in_turn(put: Callable[[T], None], batch: T) -> None:
             nonlocal putting
             if putting is not None:
                 await putting
-            putting = group.create_task(asyncio.to_thread(_put_each, put, batch))
+            heap.promote_all()
+            putting = group.create_task(asyncio.to_thread(put, batch))
 
         database, gangs = self._store.database, self._store.gangs
         async with asyncio.TaskGroup() as group, database.transaction(snapshot=True) as transaction:
             async for records in read_touched(transaction, gangs, self.pool):
-                await in_turn(self.put, records)
+                await in_turn(self._put_touched, records)
             async for waiting in read_untouched(transaction, gangs, self.pool):
                 await in_turn(self._put_untouched, waiting)
             memory = await answers.read_memory(transaction, self.pool)
@@ -117,9 +118,13 @@ class Mirror:
         self.versions.pop(job_id, None)
         self.gangs_of_started.pop(job_id, None)
 
-    def _put_untouched(self, job: Job) -> None:
-        self.engine.put(job)
-        self.versions[job.id] = 1
+    def _put_touched(self, jobs: Iterable[JobRecord]) -> None:
+        for job in jobs:
+            self.put(job)
+
+    def _put_untouched(self, jobs: Sequence[Job]) -> None:
+        self.engine.add_waiting(jobs)
+        self.versions |= dict.fromkeys([job.id for job in jobs], 1)
 
     async def _update(self, versions: Mapping[int, int]) -> bool:
         """Read the jobs of which the engine has an older version. Returns whether there were any."""
@@ -239,9 +244,3 @@ class Mirror:
             if guests := self._guests.get(name):
                 node = replace(node, foreign_pods=node.foreign_pods + guests)
             self.engine.put_node(node)
-
-
-def _put_each(put: Callable[[T], None], batch: Iterable[T]) -> None:
-    for job in batch:
-        put(job)
-    heap.promote_all()

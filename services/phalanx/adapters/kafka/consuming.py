@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 import structlog
@@ -10,6 +9,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from google.protobuf.message import DecodeError, Message
+from msgspec import Struct
 
 from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
 from phalanx.config.settings import KafkaSettings
@@ -22,8 +22,7 @@ Partition = tuple[str, int]
 """A topic and a partition number."""
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(Struct, frozen=True, gc=False):
     offset: int
     timestamp_ms: int
     value: bytes | None

@@ -2,17 +2,16 @@
 
 import asyncio
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from aiokafka import AIOKafkaProducer
+from msgspec import Struct
 
 from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
 from phalanx.config.settings import KafkaSettings
 from phalanx.model.errors import Unavailable
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(Struct, frozen=True, gc=False):
     topic: str
     key: bytes | None
     value: bytes

@@ -32,6 +32,12 @@ class Transaction:
     async def rows(self, statement: str, *values: object) -> Sequence[Row]:
         return (await self.connection.exec_driver_sql(statement, [values])).all()
 
+    async def fetch(self, cursor: str, most: int) -> Sequence[Row]:
+        """A cursor's next rows as the driver has them, since wrapping each would cost half as much again."""
+        driver: Any = (await self.connection.get_raw_connection()).driver_connection
+        rows: Sequence[Row] = await driver.fetch(f"FETCH {most} FROM {cursor}")
+        return rows
+
     async def column(self, statement: str, *values: object) -> list[Any]:
         return [row[0] for row in await self.rows(statement, *values)]
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
+from msgspec import Struct
+
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Database, Row, Transaction
 from phalanx.adapters.postgres.mapping import Columns
@@ -19,7 +21,7 @@ _UNSYNCED = "set_config('synchronous_commit', 'off', true)"
 """A removal that is lost in a crash only sends the letters again, so it need not wait for the disk."""
 
 _OUTBOX = Columns(tables.outbox, ["shard", "topic", "key", "value"])
-_EVENT_FIELDS = list(Event.__dataclass_fields__)
+_EVENT_FIELDS = list(Event.__struct_fields__)
 _EVENTS = Columns(tables.events, _EVENT_FIELDS)
 _event_row = attrgetter(*_EVENT_FIELDS)
 
@@ -49,8 +51,7 @@ _DISCARD = f"""
     SELECT {_UNSYNCED}"""
 
 
-@dataclass(frozen=True, slots=True)
-class Letter:
+class Letter(Struct, frozen=True, gc=False):
     topic: str
     """Without its prefix."""
     key: str

@@ -1,6 +1,6 @@
 """Reads jobs with their unfinished pods."""
 
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from sys import intern
@@ -8,11 +8,11 @@ from sys import intern
 import msgspec
 
 from phalanx.adapters.postgres import tables
-from phalanx.adapters.postgres.database import Row, Transaction
+from phalanx.adapters.postgres.database import Transaction
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.mapping import RecordColumns
 from phalanx.model.commands import Template
-from phalanx.model.jobs import Gang, Job
+from phalanx.model.jobs import Job
 from phalanx.model.records import JobRecord, PodRecord
 
 JOBS = RecordColumns(tables.jobs, JobRecord, {"gang": "gang_id"})
@@ -53,7 +53,7 @@ async def read_touched(transaction: Transaction, gangs: Gangs, pool: str) -> Asy
         yield await read_jobs(transaction, gangs, BY_ID, job_ids[first : first + _TOUCHED_BATCH])
 
 
-async def read_untouched(transaction: Transaction, gangs: Gangs, pool: str) -> AsyncIterator[Iterator[Job]]:
+async def read_untouched(transaction: Transaction, gangs: Gangs, pool: str) -> AsyncIterator[list[Job]]:
     """The compact form of a deep queue, in batches: a few columns, no pods and no templates."""
     await transaction.run(
         f"""DECLARE untouched NO SCROLL CURSOR FOR
@@ -62,14 +62,12 @@ async def read_untouched(transaction: Transaction, gangs: Gangs, pool: str) -> A
             FROM jobs WHERE {_UNTOUCHED} AND live AND pool = $1""",
         pool,
     )
-    while rows := await transaction.rows(f"FETCH {_UNTOUCHED_BATCH} FROM untouched"):
+    while rows := await transaction.fetch("untouched", _UNTOUCHED_BATCH):
         gang_of = await gangs.read(transaction, map(itemgetter(6), rows))
-        yield _as_jobs(rows, gang_of)
-
-
-def _as_jobs(rows: Sequence[Row], gang_of: Mapping[int, Gang]) -> Iterator[Job]:
-    for key, space, name, queue, rank, at, gang, limit, owner in rows:
-        yield Job(key, intern(space), name, intern(queue), rank, at, gang_of[gang], limit, intern(owner))
+        yield [
+            Job(key, intern(space), name, intern(queue), rank, at, gang_of[gang], limit, intern(owner))
+            for key, space, name, queue, rank, at, gang, limit, owner in rows
+        ]
 
 
 @dataclass(frozen=True, slots=True)

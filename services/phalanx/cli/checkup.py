@@ -10,13 +10,13 @@ from phalanx.adapters.kubernetes.client import Refused, connect
 from phalanx.adapters.kubernetes.logs import may_read_logs
 from phalanx.adapters.postgres.views import Row, Views
 from phalanx.adapters.postgres.views_shapes import key_of, whole_nodes
+from phalanx.cli.serving import SERVICES
 from phalanx.config.settings import KafkaSettings, KubernetesSettings, Settings
 from phalanx.formats.advice import HOPELESS
 from phalanx.formats.names import dns_label
 from phalanx.model.errors import InvalidInput, Unavailable
 
 OK, WARNING, FAILED = "ok", "warning", "failed"
-SERVICES = ("intake", "scheduler", "binder", "observer")
 _FRONT = 100
 
 

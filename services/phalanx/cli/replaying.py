@@ -16,7 +16,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from phalanx.adapters.commanding import Command, Commander, commanding
 from phalanx.adapters.following import through_outages
 from phalanx.adapters.postgres.views import ENDED, Row, Views
-from phalanx.cli.checkup import SERVICES
+from phalanx.cli.serving import SERVICES
 from phalanx.config.settings import Settings
 from phalanx.formats.advice import HOPELESS
 from phalanx.formats.philly import GPU, PhillyRow

@@ -7,6 +7,9 @@ import typer
 
 from phalanx.cli.options import ConfigOption
 
+SERVICES = ("intake", "scheduler", "binder", "observer")
+"""Those that every installation needs."""
+
 db = typer.Typer(no_args_is_help=True, help="Look after the database.")
 
 
@@ -28,7 +31,7 @@ def run(
 
     from phalanx.runtime.process import run_process
 
-    names = ["intake", "scheduler", "binder", "observer"] if service is ServiceName.ALL else [service.value]
+    names = SERVICES if service is ServiceName.ALL else (service.value,)
     run_process({name: import_module(f"phalanx.{name}.main").serve for name in names}, config)
 
 

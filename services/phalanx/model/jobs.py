@@ -1,6 +1,6 @@
 """A job as the engine sees it, whether it came from Kafka or from native pods. Times are in seconds.
 
-The values that are made by the million are structs, which cost a tenth as much to build as dataclasses.
+The values that are made by the million are structs, which are cheaper to build than dataclasses.
 """
 
 from collections.abc import Set

@@ -73,14 +73,18 @@ class Cluster:
                     self.behind[path] = update.cause
                     continue
                 take(update)
-                if self.behind.pop(path, None):
-                    self.inventory_changed.set()
-                    self.sighted.set()
+                self.stop_waiting_for(path)
                 while len(self.unrecorded) + self.roster.gone > _MOST_UNRECORDED:
                     self.recorded.clear()
                     await self.recorded.wait()
 
         return run()
+
+    def stop_waiting_for(self, path: str) -> None:
+        """That watch holds back the inventory no longer."""
+        if self.behind.pop(path, None) is not None:
+            self.inventory_changed.set()
+            self.sighted.set()
 
     def count_as_foreign(self, node: str, uid: str, footprint: ForeignPod | None) -> None:
         """With None, stop counting it."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from phalanx.adapters.postgres import outbox
 from phalanx.adapters.postgres.database import Row, Transaction
 from phalanx.adapters.postgres.gangs import Gangs
-from phalanx.adapters.postgres.reading import GANG_PLACE, JOBS, PODS, read_jobs
+from phalanx.adapters.postgres.reading import BY_ID, GANG_PLACE, JOBS, PODS, read_jobs
 from phalanx.adapters.postgres.submissions import store_submits
 from phalanx.contract.rendering import pod_name
 from phalanx.model import lifecycle
@@ -54,7 +54,7 @@ class Edit:
         """Locks are taken in id order, so ask for all jobs in one call. A job that is gone is left out."""
         if not job_ids:
             return []
-        ending = "WHERE id = ANY($1) ORDER BY id FOR NO KEY UPDATE" + " SKIP LOCKED" * skip_locked
+        ending = f"{BY_ID} FOR NO KEY UPDATE" + " SKIP LOCKED" * skip_locked
         jobs = await read_jobs(self.transaction, self._gangs, ending, list(job_ids))
         for job in jobs:
             self.jobs[job.id] = job

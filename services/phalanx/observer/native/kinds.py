@@ -48,7 +48,7 @@ class Kinds:
                 if self.unreadable.pop(kind, None) is not None:
                     log.info("can read a kind again", path=path)
                     self._on_readability()
-                self._stop_holding_back(path)
+                self._cluster.stop_waiting_for(path)
             elif kind not in self.unreadable:
                 behind[path], now = update.cause, time.monotonic()
                 # While nodes or pods are behind too, the fault may be the whole API server's.
@@ -57,9 +57,4 @@ class Kinds:
                     log.warning("cannot read a kind; going on without it", path=path, cause=update.cause)
                     self.unreadable[kind] = update.cause
                     self._on_readability()
-                    self._stop_holding_back(path)
-
-    def _stop_holding_back(self, path: str) -> None:
-        if self._cluster.behind.pop(path, None) is not None:
-            self._cluster.inventory_changed.set()
-            self._cluster.sighted.set()
+                    self._cluster.stop_waiting_for(path)

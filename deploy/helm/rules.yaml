@@ -31,7 +31,7 @@ cluster:
 jobNamespaces:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, delete]
+    verbs: [create, patch, delete]
   - apiGroups: [""]
     resources: [pods/binding, pods/eviction]
     verbs: [create]

@@ -17,9 +17,9 @@ from benchmarks.stage import PATIENCE_SECONDS
 from phalanx.adapters.postgres import tables
 from phalanx.model import members
 from phalanx.model.jobs import Gang, Job, Role
-from phalanx.model.members import Phase, Sighting
 from phalanx.model.plans import Placement
 from phalanx.model.records import PodState
+from phalanx.model.sightings import Phase, Sighting
 from tests.rig.waiting import until
 
 NODES, QUEUES, SHAPES, RUNNING_JOBS = 5000, 100, 300, 12_500

@@ -3,7 +3,7 @@
 # In the whole cluster.
 cluster:
   - apiGroups: [""]
-    resources: [nodes, pods, namespaces, persistentvolumes, persistentvolumeclaims]
+    resources: [nodes, pods, events, namespaces, persistentvolumes, persistentvolumeclaims]
     verbs: [get, list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]

@@ -143,3 +143,16 @@ tests:
           - exp_labels: {severity: warning, pool: gpu}
             exp_annotations:
               summary: "Jobs wait in the pool gpu, which has no nodes."
+
+  - name: a node in quarantine wants a look
+    interval: 1m
+    input_series:
+      - {series: 'phalanx_quarantined_nodes{pool="gpu"}', values: 0x10 1x5}
+    alert_rule_test:
+      - {alertname: PhalanxNodesInQuarantine, eval_time: 10m}
+      - alertname: PhalanxNodesInQuarantine
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: gpu}
+            exp_annotations:
+              summary: "The pool gpu has nodes in quarantine; `phalanx nodes` says which, and why."

@@ -81,3 +81,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Jobs wait in the pool {{ $labels.pool }}, which has no nodes."
+
+      - alert: PhalanxNodesInQuarantine
+        expr: max by (pool) (phalanx_quarantined_nodes) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The pool {{ $labels.pool }} has nodes in quarantine; `phalanx nodes` says which, and why."

@@ -54,12 +54,12 @@ async def test_a_failed_pod_fails_the_job_and_stops_the_rest(one_node):
     await one_node.submit("job", role("bad", command="sleep 0.2; exit 3"), role("good", 2))
 
     job = await one_node.job("job", state="failed", running=0)
-    (kept,) = await one_node.pods("job", 1)
+    (bad,) = await one_node.rows("pods", 1, state="failed", exit_code=3)
 
     assert job["reason"] == "PodFailed"
-    assert f"pod {kept['metadata']['name']} failed with exit code 3" in job["message"]
-    await one_node.rows("pods", 1, state="failed", exit_code=3)
+    assert f"pod {bad['name']} failed with exit code 3 on node n" in job["message"]
     await one_node.rows("pods", 2, state="cancelled")
+    assert [pod["status"]["phase"] for pod in await one_node.pods("job", 3)] == ["Failed"] * 3
 
 
 async def test_a_retry_runs_the_whole_gang_again_after_a_backoff(one_node):
@@ -110,12 +110,16 @@ async def test_an_elastic_job_runs_its_surplus_as_room_comes_free(one_node):
     assert sorted(pod["index"] for pod in await one_node.rows("pods", 7)) == list(range(7))
 
 
-async def test_a_job_is_stopped_at_its_time_limit(one_node):
+async def test_a_job_is_stopped_at_its_time_limit_and_its_pods_stay_for_their_logs(one_node):
     await one_node.submit("job", role(replicas=2), timeLimitSeconds=1)
 
     job = await one_node.job("job", state="failed", reason="TimeLimit")
 
     assert (job["finished_at"] - job["started_at"]).total_seconds() >= 1
+    await one_node.rows("pods", 2, state="cancelled", reason="TimeLimit")
+    await one_node.pods("job", 2)
+
+    await one_node.sql("UPDATE {store}.jobs SET cleanup_at = now()")
     await one_node.pods("job", 0)
 
 

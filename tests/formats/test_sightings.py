@@ -26,7 +26,7 @@ def test_the_exit_code_is_that_of_the_container_that_failed_first():
 
     seen = sighting_of(pod(status))
 
-    assert (seen.exit_code, seen.reason, seen.disrupted) == (137, "OOMKilled", False)
+    assert (seen.exit_code, seen.reason) == (137, "OOMKilled")
 
 
 def test_the_waiting_reason_is_that_of_the_container_in_the_way():
@@ -47,25 +47,31 @@ def test_a_pod_that_ended_before_its_deletion_keeps_its_outcome(finished_at, del
     assert seen.deleting is deleting
 
 
-@pytest.mark.parametrize(
-    ("status", "disrupted"),
-    [
-        ({"reason": "OutOfnvidia.com/gpu"}, True),
-        ({"reason": "UnexpectedAdmissionError"}, True),
-        ({"reason": "Evicted"}, True),
-        (
-            {
-                "conditions": [{"type": "DisruptionTarget", "status": "True"}],
-                "containerStatuses": [ended(137)],
-            },
-            True,
-        ),
-        ({"reason": "Evicted", "containerStatuses": [ended(137)]}, False),
-        ({"reason": "DeadlineExceeded"}, False),
-    ],
-)
-def test_only_a_failure_of_the_clusters_making_is_a_disruption(status, disrupted):
-    assert sighting_of(pod({"phase": "Failed"} | status)).disrupted is disrupted
+def test_a_container_that_never_started_has_no_exit_code():
+    status = {"phase": "Failed", "containerStatuses": [ended(137, None, "ContainerStatusUnknown")]}
+
+    assert sighting_of(pod(status)).exit_code is None
+
+
+def test_a_failed_init_container_is_named_with_its_last_words():
+    fetch = {"name": "fetch", "state": {"terminated": {"exitCode": 4, "reason": "Error", "message": "404\n"}}}
+    status = {"initContainerStatuses": [fetch], "containerStatuses": [waiting("PodInitializing")]}
+
+    seen = sighting_of(pod({"phase": "Failed"} | status))
+
+    assert (seen.exit_code, seen.detail) == (4, "Error: container fetch: 404")
+
+
+@pytest.mark.parametrize("now", [waiting("CrashLoopBackOff"), ended(9), {"state": {"running": {}}}])
+def test_a_crash_loop_reads_the_same_at_each_of_its_steps(now):
+    container = {"name": "main", "restartCount": 3, "lastState": ended(9)["state"]} | now
+
+    seen = sighting_of(pod({"phase": "Running", "containerStatuses": [container]}))
+
+    assert (
+        seen.detail
+        == "CrashLoopBackOff: container main: has crashed repeatedly, last with exit code 9 (Error)"
+    )
 
 
 def test_text_that_postgres_cannot_hold_is_made_safe():

@@ -9,13 +9,13 @@ import pytest
 from phalanx.binder.claiming import claim, review_evictions
 from phalanx.binder.orders import Answer, Order, Result
 from phalanx.binder.recording import record
-from phalanx.model import lifecycle, members
-from phalanx.model.jobs import Gang, OnFailure, Role
-from phalanx.model.members import Phase, Sighting
+from phalanx.model import lifecycle, members, settling
+from phalanx.model.jobs import Gang, OnFailure, Presence, Role
 from phalanx.model.plans import Ground, Placement, Victim
 from phalanx.model.progress import engine_view
 from phalanx.model.records import JobRecord, JobState, Moment, PodState, Reason
 from phalanx.model.shapes import PodShape
+from phalanx.model.sightings import Phase, Sighting
 from phalanx.model.timers import Work, owed
 
 SHAPE = PodShape((("pods", 1),))
@@ -39,6 +39,7 @@ class World:
             1, "ml", "job", "default", "default", 0, self.now, gang, retries=rng.randint(0, 2)
         )
         self.job.start_timeout_seconds = 900
+        self.job.restarts_whole = gang.min_available == gang.replicas and rng.random() < 0.7
         lifecycle.accept(self.job, self.at)
 
     @property
@@ -50,24 +51,30 @@ class World:
         for pod in job.pods:
             if not pod.id:
                 pod.id, self.next_id = self.next_id, self.next_id + 1
-        lifecycle.settle(job, self.at)
+        settling.settle(job, self.at)
         self.events += job.events
         job.events, job.pods = [], [pod for pod in job.pods if pod.finished_at is None]
 
     def schedule(self):
         job, progress = self.job, engine_view(self.job)[1]
-        taken = progress.done | progress.absent | {pod.slot for pod in job.members}
+        active = {(pod.role, pod.index) for pod in progress.pods if pod.presence is Presence.ACTIVE}
+        taken = progress.done | progress.absent | active
         free = [
             (role.name, n)
             for role in job.gang.roles
             for n in range(role.replicas)
             if (role.name, n) not in taken
         ]
-        if not progress.blocked and len(free) + len(job.members) + len(job.done) >= job.gang.min_available:
-            members.place(job, [Placement(*slot, "n") for slot in free], PodState.PLACED, self.at, {"n": ""})
+        if not progress.blocked and len(free) + len(active) + len(job.done) >= job.gang.min_available:
+            placements = [Placement(*slot, self.rng.choice("mn")) for slot in free]
+            members.place(job, placements, PodState.PLACED, self.at, {"m": "", "n": ""})
 
     def evict(self):
-        victims = [Victim(1, pod.role, pod.index, "n", Ground.PRIORITY) for pod in self.job.members]
+        victims = [
+            Victim(1, pod.role, pod.index, "n", Ground.PRIORITY)
+            for pod in self.job.present
+            if not pod.may_stay
+        ]
         members.evict(self.job, victims, ASKER, self.at, self.now + 30)
 
     def claim(self):
@@ -98,7 +105,7 @@ class World:
             return Answer(Result.NOT_SENT, retry_seconds=1)
         if call.work is Work.START:
             self.exists.setdefault(key, False)
-        elif key in self.exists:
+        elif key in self.exists and call.work is not Work.HALT:
             self.exists[key] = True
         return Answer(Result.UNKNOWN, retry_seconds=1) if luck < 0.3 else Answer(Result.DONE, f"uid-{key}")
 
@@ -111,6 +118,17 @@ class World:
             if seen.ended:
                 del self.exists[pod.id]
                 self.ended |= set() if deleting else {pod.id}
+
+    def reboot(self):
+        if pods := [pod for pod in self.job.pods if self.exists.get(pod.id) is False]:
+            pod = self.rng.choice(pods)
+            members.observe(self.job, pod, Sighting(f"uid-{pod.id}", "n", Phase.FAILED, "Unknown"), self.at)
+            del self.exists[pod.id]
+            self.ended.add(pod.id)
+
+    def cut_off(self):
+        for pod in [pod for pod in self.job.pods if pod.node == "m"]:
+            members.strand(self.job, pod, self.at, "silent", node_exists=True)
 
     def cancel(self):
         if not self.job.finished:
@@ -127,8 +145,10 @@ def check(world):
     assert world.exists.keys() <= {pod.id for pod in job.pods}, "a pod exists that no row counts"
     assert job.due_at is not None or not any(owed(pod) for pod in job.pods)
     assert not job.members or job.state in (JobState.STARTING, JobState.RUNNING)
-    if job.members and not any(pod.may_stay for pod in job.pods):
-        assert lifecycle.makes_minimum(job, job.members) or job.broken_since is not None
+    if job.members and not any(pod.may_stay for pod in job.pods) and job.suspect_until is None:
+        assert lifecycle.makes_minimum(job, job.present) or job.broken_since is not None
+    assert not job.is_paused or all(pod.kept for pod in job.members), "a pod runs beside a gang that restarts"
+    assert max(Counter(pod.slot for pod in job.present).values(), default=0) <= 1
 
 
 @pytest.mark.parametrize("first_seed", range(0, 600, 200))
@@ -143,8 +163,10 @@ def test_no_order_of_events_breaks_a_gang_loses_a_pod_or_strands_the_job(first_s
             world.wait,
             world.evict,
             world.cancel,
+            world.reboot,
+            world.cut_off,
         ]
-        for step in rng.choices(steps, [10, 20, 20, 20, 10, 3, 0.5], k=60):
+        for step in rng.choices(steps, [10, 20, 20, 20, 10, 3, 0.5, 2, 2], k=60):
             step()
             world.commit()
             check(world)
@@ -210,7 +232,7 @@ def test_replacements_that_never_run_do_not_turn_the_repair_clock_back():
     lost_at = world.now
 
     for _ in range(3):
-        see(world, world.job.pods[-1], Phase.FAILED, disrupted=True)
+        see(world, world.job.pods[-1], Phase.FAILED, reason="OutOfcpu")
         world.now += 30
         world.commit()
         world.schedule()

@@ -11,14 +11,14 @@ from phalanx.binder.recording import record
 from phalanx.config.loading import parse_settings
 from phalanx.config.native_terms import rules_of, terms_of
 from phalanx.formats.native import native_pod
-from phalanx.model import adoption, lifecycle, members
-from phalanx.model.members import Phase, Sighting
+from phalanx.model import adoption, members, settling
 from phalanx.model.native import GroupKey, Member, PodGroup, PriorityClass
 from phalanx.model.native_endings import ending_of
 from phalanx.model.plans import Placement
 from phalanx.model.progress import engine_view
 from phalanx.model.queues import Queue, QueueTree
 from phalanx.model.records import Moment, PodState
+from phalanx.model.sightings import Phase, Sighting
 from phalanx.model.standing import Stake, refusals
 from tests.rig.native import template
 
@@ -49,7 +49,7 @@ class Group:
         self.pods |= {each.seen.uid: each for each in pods}
         self.job.pods = [row for row in self.job.pods if row.finished_at is None]
         adoption.follow(self.job, self.pods, terms(self.pods.values(), self.spec), self.at)
-        lifecycle.settle(self.job, self.at)
+        settling.settle(self.job, self.at)
 
     def change(self, name, **sighting):
         self.see(self.pods[name]._replace(seen=replace(self.pods[name].seen, **sighting)))
@@ -57,7 +57,7 @@ class Group:
     def place(self, state):
         slots = [Placement(row.role, row.index, "n") for row in self.job.pods]
         members.place(self.job, slots, state, self.at, {"n": ""})
-        lifecycle.settle(self.job, self.at)
+        settling.settle(self.job, self.at)
 
     def wait(self, seconds):
         self.at = Moment(self.at.now + seconds)
@@ -67,7 +67,7 @@ class Group:
             row.id = number
         calls = [replace(call, answer=answer) for call in claim(self.job, {}, self.at, 10, 100)]
         record(self.job, Order(self.job, 0, calls), self.at)
-        lifecycle.settle(self.job, self.at)
+        settling.settle(self.job, self.at)
 
 
 def test_sixty_pods_that_come_one_by_one_make_one_event_and_one_role():
@@ -159,7 +159,7 @@ def test_a_hold_whose_dry_run_is_refused_is_given_up_whole_for_growing_rests():
         group.place(PodState.HELD)
         verdicts = [(job.pods[0], Answer(Result.REFUSED, message="no"))]
         record(job, Order(job, 0, [], job.pods[:1], verdicts), group.at)
-        lifecycle.settle(job, group.at)
+        settling.settle(job, group.at)
         rests.append(((job.not_before or group.at.now) - group.at.now, len(job.resting), job.hold_until))
         group.wait(60)
         group.see()

@@ -44,11 +44,15 @@ class Cluster:
         self.namespaces.append(name)
         return name
 
-    async def add_node(self, name, *, labels=None, spec=None, gpus=0, **allocatable):
+    async def add_node(self, name, *, labels=None, annotations=None, spec=None, gpus=0, **allocatable):
         room = {"pods": "110"} | {key: str(value) for key, value in allocatable.items()}
         room |= {GPU: str(gpus)} if gpus else {}
         node = {
-            "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name} | (labels or {})},
+            "metadata": {
+                "name": name,
+                "labels": {"kubernetes.io/hostname": name} | (labels or {}),
+                "annotations": annotations,
+            },
             "spec": spec or {},
             "status": {
                 "allocatable": room,
@@ -57,6 +61,16 @@ class Cluster:
             },
         }
         await self.create("/api/v1/nodes", node)
+
+    async def set_ready(self, node, ready):
+        condition = {"type": "Ready", "status": "True" if ready else "Unknown"}
+        await self.patch(f"/api/v1/nodes/{node}/status", {"status": {"conditions": [condition]}})
+
+    async def end_pod(self, row, status):
+        """As its kubelet would. `row` is from the view `pods`."""
+        await self.patch(
+            f"/api/v1/namespaces/{row['namespace']}/pods/{row['name']}/status", {"status": status}
+        )
 
     async def add_pod(self, namespace, name, requests, *, metadata=None, **spec):
         container = {"name": "main", "image": "busybox", "resources": {"limits": requests}}

@@ -40,8 +40,13 @@ class Caller:
             metrics.API_CALLS.labels(call.work, call.answer.result).inc()
 
     async def _make(self, order: Order, call: Call) -> None:
-        step = {Work.LOOK: self._look, Work.EVICT: self._evict, Work.DELETE: self._delete}.get(call.work)
-        if step is not None:
+        steps = {
+            Work.LOOK: self._look,
+            Work.EVICT: self._evict,
+            Work.HALT: self._halt,
+            Work.DELETE: self._delete,
+        }
+        if step := steps.get(call.work):
             call.answer = await self._sender.send(order, partial(step, order, call.pod))
         elif order.job.gang.native:
             call.answer = await self._sender.send(order, partial(self._bind, order, call.pod))
@@ -99,6 +104,17 @@ class Caller:
             if refusal.status in pods.GONE:
                 return Answer(Result.ABSENT, retry_seconds=RETRY_SECONDS)
             return Answer(Result.NOT_SENT, message=storable(refusal.message), retry_seconds=RETRY_SECONDS)
+        return DONE
+
+    async def _halt(self, order: Order, pod: PodRecord) -> Answer:
+        """A pod that may not be halted is deleted instead."""
+        assert pod.uid is not None
+        try:
+            await pods.halt_pod(self._client, order.job.namespace, pod.name, pod.uid)
+        except Refused as refusal:
+            if refusal.status == 429:
+                raise
+            return Answer(Result.REFUSED)
         return DONE
 
     async def _delete(self, order: Order, pod: PodRecord) -> Answer:

@@ -18,7 +18,7 @@ def review_evictions(job: JobRecord, askers: Mapping[int, bool], at: Moment) -> 
     """
     if not any(pod.may_stay for pod in job.pods):
         return
-    is_whole = lifecycle.makes_minimum(job, [pod for pod in job.pods if pod.is_present])
+    is_whole = lifecycle.makes_minimum(job, job.present)
     for pod in job.pods:
         if not pod.may_stay or (pod.busy_until or 0) > at.now:
             continue

@@ -15,7 +15,7 @@ from phalanx.binder.claiming import CLAIM_SECONDS, claim, review_evictions, to_v
 from phalanx.binder.orders import Order
 from phalanx.binder.recording import record
 from phalanx.contract.rendering import Launch
-from phalanx.model import lifecycle
+from phalanx.model import settling
 from phalanx.model.timers import Work, has_work
 from phalanx.runtime.backoff import wait_for
 from phalanx.runtime.service import Service
@@ -123,7 +123,7 @@ class Dispatcher:
         unfinished: list[int] = []
         for job in edit.jobs.values():
             review_evictions(job, askers, at)
-            lifecycle.settle(job, at)
+            settling.settle(job, at)
             calls = claim(job, askers, at, settings.kubernetes.request_timeout_seconds, room)
             room -= len(calls)
             may_vet = room > 0 and job.id not in self._vetting and job.id not in vetted

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from phalanx.binder.orders import Answer, Call, Order, Result
-from phalanx.model import lifecycle, members
-from phalanx.model.records import JobRecord, JobState, Moment, PodRecord, PodState, Reason
+from phalanx.model import failures, lifecycle, members
+from phalanx.model.records import JobRecord, JobState, Moment, PodRecord, PodState, Reason, Stop
 from phalanx.model.shapes import PodShape
 from phalanx.model.timers import Work
 
@@ -31,6 +31,8 @@ def _close_claim(job: JobRecord, pod: PodRecord, call: Call, at: Moment) -> bool
         members.arrived(pod, answer.uid)
     elif answer.result is Result.DONE and call.pod.stop is pod.stop:
         members.stop_accepted(job, pod, at)
+    elif answer.result is Result.REFUSED and pod.stop is call.pod.stop is Stop.HALT:
+        pod.stop = Stop.DELETE
     if pod.claims != call.pod.claims:
         return False
     pod.busy_until = at.now + answer.retry_seconds if answer.retry_seconds else None
@@ -103,7 +105,7 @@ def _give_up_room(job: JobRecord, pod: PodRecord, at: Moment, reason: str, messa
 
 
 def _take_back(job: JobRecord, pod: PodRecord, at: Moment, reason: str, message: str) -> None:
-    lifecycle.member_lost(job, pod, at, reason, message)
+    failures.member_lost(job, pod, at, reason, message)
     lifecycle.stop_pod(job, pod, reason, message)
 
 

@@ -14,6 +14,7 @@ from phalanx.cli.jobs import jobs
 from phalanx.cli.logs import logs
 from phalanx.cli.plan import plan
 from phalanx.cli.printing import note
+from phalanx.cli.quarantine import unquarantine
 from phalanx.cli.replay import replay
 from phalanx.cli.sandbox import app as sandbox
 from phalanx.cli.serving import db, run
@@ -33,7 +34,7 @@ for command in (submit, jobs, why, describe, logs, cancel, hold, release):
     app.command()(command)
 # So that a negative priority is not taken for a flag.
 app.command(context_settings={"ignore_unknown_options": True})(reprioritize)
-for overview in (queues, nodes, usage, doctor):
+for overview in (queues, nodes, unquarantine, usage, doctor):
     app.command()(overview)
 app.command()(run)
 app.add_typer(db, name="db")

@@ -8,7 +8,7 @@ from typer import Option
 
 from phalanx.cli.connecting import with_views
 from phalanx.cli.options import ConfigOption
-from phalanx.cli.printing import Output, OutputOption, note, print_records, print_table
+from phalanx.cli.printing import Output, OutputOption, note, print_records, print_table, say
 from phalanx.model.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -75,6 +75,11 @@ def nodes(output: OutputOption = Output.TABLE, config: ConfigOption = None) -> N
                 for node in whole_nodes(rows)
             ),
         )
+        for node in whole_nodes(rows):
+            if until := node.get("quarantined_until"):
+                say(
+                    f"{node['name']} is in quarantine until {until:%Y-%m-%d %H:%M %Z}: {node['quarantine_cause']}"
+                )
     else:
         note("No nodes.")
 

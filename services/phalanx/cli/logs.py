@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _MOST_PODS = 100_000
 _NO_ADDRESS = "no preferred addresses found"
 """What the API server says of a node that has no kubelet to call."""
+_DELETED_FOR = ("Evicted", "Cancelled", "Completed", "RepairTimeout", "Replanned", "ResourceQuota")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
@@ -31,7 +32,8 @@ def logs(
     role: Annotated[str | None, Option(metavar="NAME", help="The pod's role.")] = None,
     index: Annotated[int | None, Option(min=0, max=2**31 - 1, metavar="N", help="Its index, from 0.")] = None,
     container: Annotated[
-        str | None, Option("--container", "-c", metavar="NAME", help="Default: the first.")
+        str | None,
+        Option("--container", "-c", metavar="NAME", help="Default: the one that failed, or else the first."),
     ] = None,
     follow: Annotated[
         bool, Option("--follow", "-f", help="Wait for the pod, and go on until it ends.")
@@ -45,7 +47,7 @@ def logs(
     """Print the output of one of a job's pods.
 
     That is the pod which failed the job, or else its first. It is read with your own kubeconfig.
-    The sandbox runs no containers, so it has no logs.
+    A sandbox has logs only for pods on its real nodes.
     """
     from phalanx.adapters.kubernetes.client import Refused, connect
     from phalanx.adapters.kubernetes.logs import NoLogs, read_logs
@@ -86,7 +88,7 @@ async def _choose_pod(
     while True:
         pods = await views.pods(job["job_id"], _MOST_PODS, role, index)
         live = [pod for pod in pods if pod["state"] == "running"]
-        ran = [pod for pod in pods if pod["state"] in ("running", "succeeded", "failed")]
+        ran = [pod for pod in pods if _may_have_logs(pod)]
         failed = [pod for pod in ran if pod["state"] == "failed" and pod["attempt"] == job["attempt"]]
         if failed and job["state"] == "failed":
             # A pod that was ignored or replaced may have failed before the one that the message names.
@@ -101,6 +103,13 @@ async def _choose_pod(
             raise NoLogs(f"{key_of(job)} has no pod{which} with logs; its state is {job['state']}")
         await asyncio.sleep(0.5)
         job = await find_job(views, job["name"], job["namespace"], job["run_id"])
+
+
+def _may_have_logs(pod: "Row") -> bool:
+    """One that Phalanx stopped for a failure is kept, and one that starts may have an init container's."""
+    if pod["state"] == "cancelled":
+        return pod["reason"] not in _DELETED_FOR
+    return pod["state"] in ("running", "succeeded", "failed") or pod.get("reason") == "CrashLoopBackOff"
 
 
 async def _copy(chunks: AsyncIterator[bytes]) -> None:

@@ -54,6 +54,9 @@ def submit(
     prefer: Annotated[
         list[str] | None, Option(metavar="LABEL", help="Use few of its values. Repeatable, narrowest first.")
     ] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="NODE,...", help="Never use these nodes. Repeatable.")
+    ] = None,
     depends_on: Annotated[
         list[str] | None, Option(metavar="NAME", help="Wait until this job has succeeded. Repeatable.")
     ] = None,
@@ -105,6 +108,7 @@ def submit(
         "retries": retries,
         "framework": framework,
         "topology": _given({"required": within, "preferred": prefer}),
+        "excludeNodes": [node for listed in exclude or () for node in listed.replace(",", " ").split()],
         "dependsOn": depends_on,
         "hold": hold or None,
         "labels": dict(labels_of(label)),

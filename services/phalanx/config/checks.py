@@ -47,6 +47,8 @@ _RANGES: Mapping[str, tuple[float, float]] = {
     "limits.roles": (1, 10_000),
     "limits.replicas": (1, _MOST),
     "limits.pendingJobsPerQueue": (1, _MOST),
+    "quarantine.failures": (1, 32),
+    "quarantine.maxFraction": (0, 1),
     "health.port": (0, 65_535),
     "web.port": (0, 65_535),
 }

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from phalanx.model.policy import Policy
+from phalanx.model.quarantine import QuarantinePolicy
 from phalanx.model.queues import DEFAULT_POOL, QueueTree
 
 
@@ -113,6 +114,10 @@ class JobSettings:
     """Before a job runs again. It doubles each time, up to `max_backoff_seconds`."""
     max_backoff_seconds: float = 300
     headless_service: bool = True
+    blame_seconds: float = 60
+    """How long a failed pod's peers have to show that their nodes are alive."""
+    max_restarts: int = 5
+    """A job fails when its nodes crash under it more often than this in a row."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +162,7 @@ class Settings:
     queue_rules: Mapping[str, QueueRules] = field(default_factory=dict)
     """By queue, for each one that the file lists. Read from the same entries as `queues`."""
     jobs: JobSettings = JobSettings()
+    quarantine: QuarantinePolicy = field(default_factory=QuarantinePolicy)
     limits: Limits = Limits()
     retention: Retention = Retention()
     adoption: Adoption = Adoption()

@@ -70,6 +70,7 @@ class SubmitFields(KeyFields):
     depends_on: list[str] = msgspec.field(default_factory=list)
     hold: bool = False
     preemption_policy: str = ""
+    exclude_nodes: list[str] = msgspec.field(default_factory=list)
 
 
 class CancelFields(KeyFields):

@@ -1,5 +1,7 @@
 """Turns a role, in full or in the short form, into its `Role` and its pod template."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from hashlib import sha256
 from typing import NamedTuple
@@ -24,6 +26,8 @@ SHORT_FORM = dict(_SPELLINGS[_SPELLINGS.index(("image", "image")) :])
 """The fields of the short form, each with its name in JSON."""
 _ON_FAILURE = {choice.value: choice for choice in OnFailure}
 _DEFAULT_GRACE_SECONDS = 30
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_MAX_EXCLUSIONS = 1024
 _REMEMBERED_BYTES = 16 * 1024
 _encode = msgspec.json.Encoder(order="sorted").encode
 _decode = msgspec.json.Decoder(RoleFields).decode
@@ -45,6 +49,29 @@ def parse_role(fields: RoleFields, field: str, for_cluster: bool) -> ParsedRole:
         return _remembered(encoded, for_cluster)
     except InvalidInput as error:
         raise InvalidInput(f"{field}.{error.field.lstrip('.')}", error.cause, error.reason) from None
+
+
+def excluding(parsed: ParsedRole, nodes: Sequence[str]) -> ParsedRole:
+    """The role with these nodes taken out of each alternative of its node affinity."""
+    spec = parsed.template["spec"]
+    affinity = spec.get("affinity") or {}
+    of_nodes = affinity.get("nodeAffinity") or {}
+    required = of_nodes.get(_REQUIRED)
+    # An empty term matches no node, and must go on doing so.
+    terms = [term for term in required["nodeSelectorTerms"] if any(term.values())] if required else [{}]
+    if len(terms) * len(nodes) > _MAX_EXCLUSIONS:
+        cause = f"times the terms of a role's node affinity may be {_MAX_EXCLUSIONS} at most"
+        raise InvalidInput("excludeNodes", cause, Refusal.LIMIT_EXCEEDED)
+    # Kubernetes allows one value for each requirement on a field.
+    barred = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in nodes]
+    terms = [term | {"matchFields": [*(term.get("matchFields") or ()), *barred]} for term in terms] or [{}]
+    spec = spec | {
+        "affinity": affinity | {"nodeAffinity": of_nodes | {_REQUIRED: {"nodeSelectorTerms": terms}}}
+    }
+    role = replace(parsed.role, shape=pod_shape(spec, "template.spec"))
+    return ParsedRole(
+        role, {**parsed.template, "spec": spec}, sha256(_encode((parsed.digest, nodes))).hexdigest()
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -12,7 +12,7 @@ from phalanx.config.settings import Limits
 from phalanx.contract.fields import KeyFields, Object, SubmitFields, TopologyFields, read_fields, whole_number
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.requests import check_resource_count
-from phalanx.contract.roles import ParsedRole, parse_role
+from phalanx.contract.roles import ParsedRole, excluding, parse_role
 from phalanx.contract.values import plain
 from phalanx.formats import names
 from phalanx.formats.typed import child, one_of
@@ -29,6 +29,7 @@ MAX_TEXT = 253
 _START_TIMEOUT_SECONDS = 900
 _MAX_JOB_AMOUNT = 2**60
 _MAX_DEPENDENCIES = 1000
+_MAX_EXCLUDED = 256
 _MAX_TOPOLOGY_LEVELS = 8
 _encode = msgspec.json.Encoder(order="sorted").encode
 
@@ -84,6 +85,9 @@ def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
     priority = priority_of(fields.priority, "priority")
     names.check_labels(fields.labels, "labels")
     roles = _roles(fields, limits, for_cluster)
+    if fields.exclude_nodes:
+        excluded = _excluded(fields.exclude_nodes)
+        roles = [excluding(role, excluded) for role in roles]
     gang = _gang(
         tuple([each.role for each in roles]),
         whole_number(fields.min_available, "minAvailable"),
@@ -185,6 +189,13 @@ def _topology(fields: TopologyFields) -> Topology | None:
         names.label_key(label, f"topology.preferred[{index}]")
     preferred = tuple(dict.fromkeys(fields.preferred))
     return Topology(fields.required, preferred) if fields.required or preferred else None
+
+
+def _excluded(nodes: Sequence[str]) -> list[str]:
+    if len(nodes) > _MAX_EXCLUDED:
+        cause = f"has {len(nodes)} nodes; the most is {_MAX_EXCLUDED}"
+        raise InvalidInput("excludeNodes", cause, Refusal.LIMIT_EXCEEDED)
+    return sorted({names.dns_name(node, f"excludeNodes[{index}]") for index, node in enumerate(nodes)})
 
 
 def _dependencies(jobs: Sequence[str], own_name: str) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from phalanx.engine.backlog import Bucket, Row, expected_seconds
 from phalanx.engine.constraints import is_constrained
 from phalanx.engine.demand import Ask
 from phalanx.engine.evictions import Evictions
-from phalanx.engine.fit import Unit, everyone, fit, fit_now
+from phalanx.engine.fit import Unit, everyone, fit_avoiding, fit_now
 from phalanx.engine.holds import settle_holds
 from phalanx.engine.order import Precedence, Walk, precedence
 from phalanx.engine.refusals import Refusals
@@ -243,7 +243,7 @@ class Pass:
                 outcome, room, present, victims = None, eviction.room, eviction.present, eviction.victims
                 if heads.surely_refuse(unit, ask, room, victims):
                     continue
-                placed = fit(self._state, unit, ask, room, present, allowed)
+                placed = fit_avoiding(self._state, unit, ask, room, present, allowed)
                 if placed and (admission := heads.admit(unit, ask, placed, room, present, victims)):
                     self._actions.evict(unit, ask, admission, eviction)
                     return True

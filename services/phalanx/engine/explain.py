@@ -21,13 +21,12 @@ from phalanx.engine.fit import (
 from phalanx.engine.nodes import Ints, slots
 from phalanx.engine.packing import capacity, pack
 from phalanx.engine.runs import Run
-from phalanx.engine.sites import is_device
 from phalanx.engine.state import State
 from phalanx.engine.volumes import claim_problem
 from phalanx.model.jobs import Topology
 from phalanx.model.plans import Wait, WaitReason
 from phalanx.model.quantities import format_quantity as _amount
-from phalanx.model.resources import PODS
+from phalanx.model.resources import PODS, is_device
 
 
 class Explainer:
@@ -117,10 +116,26 @@ class Explainer:
     def _shortage(self, unit: Unit, ask: Ask, room: Ints, present: Present) -> Wait:
         ever = present is nobody
         if unit.run or is_constrained(self._state, unit.job, ask):
-            return self._describe(unit, ask, room, present)
+            return self._with_quarantine(ask, self._describe(unit, ask, room, present))
         if (ask, ever) not in self._shortages:
-            self._shortages[ask, ever] = self._describe(unit, ask, room, present)
+            self._shortages[ask, ever] = self._with_quarantine(ask, self._describe(unit, ask, room, present))
         return self._shortages[ask, ever]
+
+    def _with_quarantine(self, ask: Ask, wait: Wait) -> Wait:
+        """Names the nodes in quarantine that one of its pods could use otherwise."""
+        nodes = self._state.nodes
+        names = sorted(
+            name
+            for name in nodes.quarantined
+            if any(self._would_take(kind, nodes.columns[name]) for kind, _ in ask.parts)
+        )
+        if not names:
+            return wait
+        return Wait(wait.reason, f"{wait.message}; {_nodes(len(names))} in quarantine: {_listed(names[:5])}")
+
+    def _would_take(self, kind: Kind, column: int) -> bool:
+        site, room = self._state.site(kind), self._state.nodes.empty[:, [column]]
+        return bool(site.selected[column] and site.tolerated[column] and slots(room, kind.request)[0])
 
     def _describe(self, unit: Unit, ask: Ask, room: Ints, present: Present) -> Wait:
         state, ever = self._state, present is nobody
@@ -213,7 +228,9 @@ class Explainer:
             f"not matching {selector if kind.shape.node_affinity is None else 'its node affinity'}": total
             - selected,
             "with a taint that it does not tolerate": selected - tolerated,
-            "cordoned or not ready": tolerated,
+            "cordoned, in quarantine or not ready"
+            if self._state.nodes.quarantined
+            else "cordoned or not ready": tolerated,
         }
         found = _listed(f"{count} {cause}" for cause, count in causes.items() if count)
         return f"may use none of the pool's {_nodes(total)}" + (f": {found}" if found else "")

@@ -102,7 +102,21 @@ def fit_now(state: State, unit: Unit, ask: Ask) -> list[int] | None:
     for kind, count in ask.parts:
         if (most := ceilings.known(kind)) is not None and most < count:
             return None
-    return fit(state, unit, ask, state.nodes.free())
+    return fit_avoiding(state, unit, ask, state.nodes.free())
+
+
+def fit_avoiding(
+    state: State, unit: Unit, ask: Ask, room: Ints, present: Present = everyone, allowed: Mask | None = None
+) -> list[int] | None:
+    """Away from the nodes where its job failed, or else from the last of them, or else anywhere."""
+    if (run := state.runs.get(unit.job.id)) and run.avoided:
+        for names in dict.fromkeys((run.avoided, run.avoided[-1:])):
+            others = state.nodes.all_but(names)
+            if placed := fit(
+                state, unit, ask, room, present, others if allowed is None else others & allowed
+            ):
+                return placed
+    return fit(state, unit, ask, room, present, allowed)
 
 
 def room_when_alone(state: State, unit: Unit) -> Ints:

@@ -63,6 +63,7 @@ class Nodes:
         self.held_pods = 0
         self.totals: Counter[str] = Counter()
         """What the usable nodes offer together."""
+        self.quarantined: set[str] = set()
         self.changed: list[int] = []
         """The columns whose labels, taints, state or size changed, oldest first."""
         self.touched: set[int] = set()
@@ -131,6 +132,11 @@ class Nodes:
         self.columns[name] = column
         return column
 
+    def all_but(self, names: Iterable[str]) -> Mask:
+        others = np.ones(self.width, np.bool_)
+        others[[self.columns[name] for name in names if name in self.columns]] = False
+        return others
+
     def get(self, name: str) -> Node | None:
         return self.specs[self.columns[name]] if name in self.columns else None
 
@@ -138,8 +144,11 @@ class Nodes:
         column = self.column(name)
         old, self.specs[column] = self.specs[column], node
         for spec, sign in ((old, -1), (node, 1)):
-            if spec and spec.ready and not spec.unschedulable:
+            if spec and spec.is_open:
                 self.totals.update({resource: sign * amount for resource, amount in spec.allocatable})
+        self.quarantined.discard(name)
+        if node and node.quarantined:
+            self.quarantined.add(name)
         offered = self.request(node.allocatable) if node else ()
         foreign = [self.request(pod.requests) for pod in node.foreign_pods] if node else []
         self.physical[:, column] -= self.empty[:, column]
@@ -249,4 +258,11 @@ def _weighed(room: Ints, weights: Floats) -> Floats:
 
 
 def _outline(node: Node | None) -> object:
-    return node and (node.labels, node.taints, node.unschedulable, node.ready, node.allocatable)
+    return node and (
+        node.labels,
+        node.taints,
+        node.unschedulable,
+        node.ready,
+        node.quarantined,
+        node.allocatable,
+    )

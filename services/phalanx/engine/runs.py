@@ -47,6 +47,7 @@ class Run:
         "absent",
         "account",
         "active",
+        "avoided",
         "blocked",
         "broken_since",
         "core",
@@ -76,6 +77,7 @@ class Run:
         self.broken_since: float | None = None
         self.hold_until: float | None = None
         self.blocked = False
+        self.avoided = NOT_STARTED.avoided
         self.snapshot: Progress | None = None
         self.core: tuple[list[Pod], dict[str, int]] | None = None
         """Its `minimum_pods` and their requests, from a search for victims until the run next changes."""
@@ -194,5 +196,6 @@ class Run:
                 self.broken_since,
                 self.hold_until,
                 self.blocked,
+                self.avoided,
             )
         return self.snapshot

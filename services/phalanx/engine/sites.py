@@ -6,6 +6,7 @@ import numpy as np
 
 from phalanx.engine.nodes import Floats, Mask, Nodes
 from phalanx.model.cluster import Node
+from phalanx.model.resources import is_device
 from phalanx.model.shapes import PodShape, Taint
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -62,10 +63,6 @@ def site_key(shape: PodShape) -> str:
     return repr((shape.node_selector, shape.tolerations, shape.node_affinity, shape.preferences, devices))
 
 
-def is_device(resource: str) -> bool:
-    return "/" in resource
-
-
 def _judge(site: Site, shape: PodShape, nodes: Nodes, columns: list[int]) -> None:
     """All nodes are first taken to be plain, and only those that are not are looked at one by one."""
     specs, labels = nodes.specs, nodes.labels
@@ -80,7 +77,7 @@ def _judge(site: Site, shape: PodShape, nodes: Nodes, columns: list[int]) -> Non
     choosy = shape.node_affinity is not None or bool(shape.preferences)
     for column in columns:
         node = specs[column]
-        if node and (choosy or node.taints or node.unschedulable or not node.ready):
+        if node and (choosy or node.taints or not node.is_open):
             _judge_closely(site, shape, column, node, labels[column])
     site.usable[at] &= site.selected[at]
 
@@ -90,7 +87,8 @@ def _judge_closely(site: Site, shape: PodShape, column: int, node: Node, labels:
     soft = repelling.count("PreferNoSchedule")
     site.selected[column] = shape.selects(node.name, labels)
     site.tolerated[column] = tolerated = soft == len(repelling)
-    site.usable[column] = tolerated and node.ready and (not node.unschedulable or _tolerates(shape, _CORDON))
+    uncordoned = not node.unschedulable or _tolerates(shape, _CORDON)
+    site.usable[column] = tolerated and node.ready and uncordoned and not node.quarantined
     liked = sum(wish.weight for wish in shape.preferences if wish.term.matches(node.name, labels))
     site.cost[column] += soft * _SOFT_TAINT_COST - liked * _PREFERENCE_GAIN
 

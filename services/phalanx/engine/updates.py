@@ -72,7 +72,7 @@ def _replace_pods(state: State, run: Run, job: Job, pods: Sequence[PlacedPod]) -
 def _replace_progress(state: State, run: Run, progress: Progress) -> None:
     state.stirred |= not progress.done <= run.done
     run.done, run.absent, run.blocked = progress.done, progress.absent, progress.blocked
-    run.hold_until = progress.hold_until
+    run.hold_until, run.avoided = progress.hold_until, progress.avoided
     if progress.broken_since is not None:
         run.broken_since = progress.broken_since
     run.started_at = progress.started_at

@@ -2,74 +2,128 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from phalanx.model.members import Phase, Sighting
 from phalanx.model.records import storable
+from phalanx.model.sightings import Phase, Sighting
 
 Object = Mapping[str, Any]
 
-_NOT_THE_PODS_FAULT = (
-    "OutOf",
-    "UnexpectedAdmissionError",
-    "NodeAffinity",
-    "NodePorts",
-    "NodeName",
-    "TaintToleration",
-    "NodeShutdown",
-    "NodeLost",
-    "Terminated",
-    "Preempting",
-)
+WAITS_ITS_TURN = ("", "PodInitializing", "ContainerCreating")
+"""The reasons of a container with which nothing is known to be wrong."""
+_PLACEHOLDER = "ContainerStatusUnknown"
+"""Stands, with exit code 137, for a container that the kubelet never started or cannot find."""
 _PHASES = {phase.value: phase for phase in Phase}
+_CRASHES_IN_A_LOOP = 2
+_LAST_WORDS = 1000
+
+
+class _Trouble(NamedTuple):
+    reason: str = ""
+    message: str = ""
+    exit_code: int | None = None
 
 
 def sighting_of(pod: Object) -> Sighting:
     metadata, status = pod["metadata"], pod.get("status") or {}
     phase = _PHASES.get(status.get("phase", ""), Phase.PENDING)
-    init, main = status.get("initContainerStatuses") or (), status.get("containerStatuses") or ()
-    # A sidecar is killed when its pod is done, so the pod's own containers speak first.
-    states = [container.get("state") or {} for container in (*main, *init)]
-    ends = [state["terminated"] for state in states if "terminated" in state]
-    starts = [(state.get("running") or state.get("terminated") or {}).get("startedAt") for state in states]
-    finished_at = max((time for end in ends if (time := seconds_of(end.get("finishedAt")))), default=None)
-    reason, message, exit_code = status.get("reason", ""), status.get("message", ""), None
-    if phase is Phase.SUCCEEDED:
-        exit_code = 0
-    elif phase is Phase.FAILED:
-        failures = sorted(
-            (end for end in ends if end.get("exitCode")), key=lambda end: end.get("finishedAt") or "~"
-        )
-        if failures:
-            exit_code, reason = failures[0]["exitCode"], reason or failures[0].get("reason", "")
-    elif waiting := _waiting(states):
-        reason, message = waiting.get("reason", ""), waiting.get("message", "")
+    containers = _containers(status)
+    states = [_state(each, "running") or _state(each, "terminated") for each in containers]
+    starts = [time for state in states if (time := seconds_of(state.get("startedAt")))]
+    finished_at = max(
+        (time for state in states if (time := seconds_of(state.get("finishedAt")))), default=None
+    )
+    failed = failed_container(pod) if phase is Phase.FAILED else None
+    if phase is Phase.FAILED:
+        trouble = _failure(failed) if failed else _Trouble()
+    elif phase is Phase.SUCCEEDED:
+        trouble = _Trouble(exit_code=0)
+    else:
+        trouble = _crash_loop(containers) or _waiting(containers)
+    deleting = _deleted_while_alive(metadata, phase, finished_at)
     return Sighting(
         metadata["uid"],
         pod["spec"].get("nodeName") or None,
         phase,
-        storable(reason, 200),
-        storable(message),
-        exit_code,
-        None
-        if phase is Phase.PENDING
-        else min((time for start in starts if (time := seconds_of(start))), default=None),
+        storable(status.get("reason") or trouble.reason, 200),
+        storable(status.get("message") or trouble.message),
+        trouble.exit_code,
+        None if phase is Phase.PENDING else min(starts, default=None),
         finished_at,
-        deleting=_deleted_while_alive(metadata, phase, finished_at),
-        disrupted=phase is Phase.FAILED and _disrupted(status),
+        deleting,
+        # Evicting a pod that has ended marks it too.
+        _disruption(status) if deleting or "deletionTimestamp" not in metadata else "",
+        _image(pod["spec"], failed) if phase in (Phase.SUCCEEDED, Phase.FAILED) else "",
     )
+
+
+def failed_container(pod: Object) -> Object | None:
+    """The status of the container that failed first. A sidecar is killed when its pod is done, so later."""
+    containers = _containers(pod.get("status") or {})
+    failed = [each for each in containers if _state(each, "terminated").get("exitCode")]
+    first = min(failed, key=lambda each: _state(each, "terminated").get("finishedAt") or "~", default=None)
+    return first or next(filter(_is_looping, containers), None)
 
 
 def seconds_of(timestamp: str | None) -> float | None:
-    return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
+    """A runtime gives the start of 1970 for a container that it could not start."""
+    return (datetime.fromisoformat(timestamp).timestamp() or None) if timestamp else None
 
 
-def _waiting(states: list[Object]) -> Object | None:
-    """The container that holds the pod up, rather than one that only waits its turn."""
-    waiting = [state["waiting"] for state in states if "waiting" in state]
-    return min(
-        waiting, key=lambda each: each.get("reason") in ("PodInitializing", "ContainerCreating"), default=None
+def _containers(status: Object) -> list[Object]:
+    return [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
+
+
+def _state(container: Object, name: str, when: str = "state") -> Object:
+    return (container.get(when) or {}).get(name) or {}
+
+
+def _about(container: Object, words: str) -> str:
+    """The end of a program's last words says the most."""
+    return ": ".join(filter(None, (f"container {container.get('name', '')}", words.strip()[-_LAST_WORDS:])))
+
+
+def _failure(container: Object) -> _Trouble:
+    end = _state(container, "terminated") or _state(container, "terminated", "lastState")
+    exit_code = None if end.get("reason") == _PLACEHOLDER else end["exitCode"]
+    return _Trouble(end.get("reason", ""), _about(container, end.get("message", "")), exit_code)
+
+
+def _is_looping(container: Object) -> bool:
+    """Also between two crashes, so that what is shown does not come and go."""
+    has_crashed = _state(container, "terminated", "lastState").get("exitCode")
+    is_done = _state(container, "terminated").get("exitCode") == 0
+    backs_off = _state(container, "waiting").get("reason") == "CrashLoopBackOff"
+    return (
+        bool(has_crashed)
+        and not is_done
+        and (backs_off or container.get("restartCount", 0) >= _CRASHES_IN_A_LOOP)
     )
+
+
+def _crash_loop(containers: list[Object]) -> _Trouble | None:
+    if (container := next(filter(_is_looping, containers), None)) is None:
+        return None
+    last = _state(container, "terminated", "lastState")
+    words = f"has crashed repeatedly, last with exit code {last['exitCode']} ({last.get('reason', '')})"
+    last_words = last.get("message", "").strip()[-_LAST_WORDS // 2 :]
+    return _Trouble("CrashLoopBackOff", _about(container, ": ".join(filter(None, (words, last_words)))))
+
+
+def _waiting(containers: list[Object]) -> _Trouble:
+    """The container that holds the pod up, rather than one that only waits its turn."""
+    waiting = [(each, state) for each in containers if (state := _state(each, "waiting"))]
+    if not waiting:
+        return _Trouble()
+    container, state = min(waiting, key=lambda each: each[1].get("reason", "") in WAITS_ITS_TURN)
+    return _Trouble(state.get("reason", ""), state.get("message", "") and _about(container, state["message"]))
+
+
+def _image(spec: Object, failed: Object | None) -> str:
+    """As the spec has it: runtimes each spell the name in a status in their own way."""
+    containers = [*spec.get("containers", ()), *spec.get("initContainers", ())]
+    named = [each for each in containers if not failed or each["name"] == failed.get("name")]
+    return str(named[0].get("image", "")) if named else ""
 
 
 def _deleted_while_alive(metadata: Object, phase: Phase, finished_at: float | None) -> bool:
@@ -80,13 +134,8 @@ def _deleted_while_alive(metadata: Object, phase: Phase, finished_at: float | No
     return phase in (Phase.PENDING, Phase.RUNNING) or finished_at is None or finished_at >= asked_at
 
 
-def _disrupted(status: Object) -> bool:
-    if status.get("reason", "").startswith(_NOT_THE_PODS_FAULT):
-        return True
-    # A node under pressure refuses a pod with the reason "Evicted", before any container exists.
-    if status.get("reason") == "Evicted" and not status.get("containerStatuses"):
-        return True
-    return any(
-        condition["type"] == "DisruptionTarget" and condition["status"] == "True"
-        for condition in status.get("conditions") or ()
-    )
+def _disruption(status: Object) -> str:
+    for condition in status.get("conditions") or ():
+        if condition["type"] == "DisruptionTarget" and condition["status"] == "True":
+            return str(condition.get("reason") or "Disrupted")
+    return ""

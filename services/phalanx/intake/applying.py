@@ -13,7 +13,7 @@ from phalanx.config.settings import IntakeTopic, Settings
 from phalanx.contract.guards import check_priority, check_submit, check_topic
 from phalanx.contract.rejections import Refusal
 from phalanx.intake.dependencies import cycle_through
-from phalanx.model import lifecycle
+from phalanx.model import lifecycle, settling
 from phalanx.model.commands import Action, Cancel, Command, Hold, JobKey, Reprioritize, Submit, Unhold
 from phalanx.model.errors import InvalidInput
 from phalanx.model.queues import QueueTree
@@ -139,6 +139,7 @@ class Applier:
             retries=submit.retries,
             held=submit.held,
             waiting_for=submit.depends_on,
+            restarts_whole=bool(submit.framework) and submit.gang.min_available == submit.gang.replicas,
         )
         lifecycle.accept(job, self._edit.at, request_id)
         self._edit.add(job, submit)
@@ -185,9 +186,9 @@ class Applier:
                 job.priority = action.priority
             case Hold() | Unhold():
                 # A job from this same batch has not settled, and would keep the reason that it came with.
-                lifecycle.settle(job, at)
+                settling.settle(job, at)
                 job.held = isinstance(action, Hold)
-                lifecycle.settle(job, at)
+                settling.settle(job, at)
                 lifecycle.announce(job, at, "accepted", request_id, "put on hold" if job.held else "released")
 
     def _pending_limit(self, queue: str) -> int:

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 
-from phalanx.model import lifecycle, members
+from phalanx.model import lifecycle, members, settling
 from phalanx.model.jobs import Gang
-from phalanx.model.members import Phase, Sighting
 from phalanx.model.native import GroupKey, Member, Members, NativeReason, Obstacle, Terms
 from phalanx.model.native_roles import Roles, has_slot, task_of
 from phalanx.model.plans import WaitReason
 from phalanx.model.records import JobRecord, Moment, PodRecord, PodState
+from phalanx.model.sightings import Phase, Sighting
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ def adopt(
     lifecycle.accept(job, at)
     follow(job, pods, terms, at, around)
     job.started_at = min((pod.placed_at for pod in job.members if pod.placed_at), default=None)
-    lifecycle.settle(job, at)
+    settling.settle(job, at)
     return job
 
 

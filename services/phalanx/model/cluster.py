@@ -30,6 +30,12 @@ class Node:
     unschedulable: bool = False
     ready: bool = True
     foreign_pods: tuple[ForeignPod, ...] = ()
+    quarantined: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        """Nothing but a taint keeps a pod off it."""
+        return self.ready and not self.unschedulable and not self.quarantined
 
 
 @dataclass(frozen=True, slots=True)

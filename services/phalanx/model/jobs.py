@@ -121,6 +121,8 @@ class Progress(Struct, frozen=True, gc=False):
     hold_until: float | None = None
     blocked: bool = False
     """It waits for something other than room: it keeps its position, asks for nothing and is no head."""
+    avoided: tuple[str, ...] = ()
+    """The nodes that it takes only if it fits nowhere else. The one to avoid most is last."""
 
     def after_leaving(self, slots: Set[Slot]) -> "Progress":
         """The leaving pods of these slots are gone, and may start again."""

@@ -4,45 +4,17 @@ A pod's state only moves forward, so a repeated or late report changes nothing.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from enum import StrEnum
 
-from phalanx.model import lifecycle
+from phalanx.model import failures, lifecycle, restarts
+from phalanx.model.blame import blame_for, was_deleted
 from phalanx.model.plans import Placement, Victim
-from phalanx.model.records import JobRecord, Moment, PodRecord, PodState, Reason, Stop
+from phalanx.model.records import Blame, JobRecord, Moment, Outcome, PodRecord, PodState, Reason, Stop
+from phalanx.model.resources import is_device
+from phalanx.model.sightings import Phase, Sighting
 
 _PROTECTED_SECONDS = 300
 _CLOCK_SLACK_SECONDS = 2
-
-
-class Phase(StrEnum):
-    PENDING = "Pending"
-    RUNNING = "Running"
-    SUCCEEDED = "Succeeded"
-    FAILED = "Failed"
-
-
-@dataclass(frozen=True, slots=True)
-class Sighting:
-    """A pod as the API server shows it."""
-
-    uid: str
-    node: str | None
-    phase: Phase
-    reason: str = ""
-    message: str = ""
-    exit_code: int | None = None
-    started_at: float | None = None
-    finished_at: float | None = None
-    deleting: bool = False
-    """Its deletion began before it ended."""
-    disrupted: bool = False
-    """It failed through the cluster's doing, as when a kubelet refuses it."""
-    gone: bool = False
-
-    @property
-    def ended(self) -> bool:
-        return self.gone or self.phase in (Phase.SUCCEEDED, Phase.FAILED)
+_HALTED = "DeadlineExceeded"
 
 
 def place(
@@ -56,11 +28,12 @@ def place(
     reusable = (PodState.WAITING, PodState.HELD) if job.gang.native else (PodState.HELD,)
     unplaced = {pod.slot: pod for pod in job.pods if pod.state in reusable}
     requests = {role.name: role.shape.requests for role in job.gang.roles}
+    kept = job.is_paused and state is PodState.PLACED
     for placement in placements:
         if (pod := unplaced.get((placement.role, placement.index))) is None:
             pod = PodRecord(0, job.id, job.attempt, placement.role, placement.index, state, ())
             job.pods.append(pod)
-        pod.state, pod.attempt, pod.placed_at = state, job.attempt, at.now
+        pod.state, pod.attempt, pod.placed_at, pod.kept = state, job.attempt, at.now, kept
         pod.node, pod.node_type, pod.requests = placement.node, node_types[placement.node], requests[pod.role]
 
 
@@ -71,7 +44,7 @@ def drop_hold(job: JobRecord) -> None:
 
 def evict(job: JobRecord, victims: Iterable[Victim], asker: JobRecord, at: Moment, until: float) -> None:
     """Mark the victims. They stay in their gang until Kubernetes accepts their eviction."""
-    members = {pod.slot: pod for pod in job.members}
+    members = {pod.slot: pod for pod in job.present}
     for victim in victims:
         pod = members[victim.role, victim.index]
         message = f"evicted for {asker.namespace}/{asker.name} on the ground {victim.ground}"
@@ -90,6 +63,8 @@ def stop_accepted(job: JobRecord, pod: PodRecord, at: Moment) -> None:
         if not job.finished and pod.attempt == job.attempt:
             job.reason, job.message = pod.reason, pod.message
             lifecycle.announce(job, at, "evicted", message=f"pod {pod.name} was {pod.message}")
+    elif pod.stop is Stop.HALT and not pod.stop_sent:
+        pod.evict_until = lifecycle.stopped_by(job, at)
     pod.stop_sent = True
 
 
@@ -101,15 +76,30 @@ def spare(pod: PodRecord, at: Moment, *, protected: bool) -> None:
         pod.protected_until = at.now + _PROTECTED_SECONDS
 
 
-def lose(job: JobRecord, pod: PodRecord, at: Moment, cause: str, how: Stop = Stop.DELETE) -> None:
+def lose(job: JobRecord, pod: PodRecord, at: Moment, cause: str, blame: Blame = Blame.TAKEN) -> None:
     """The pod is no use any more, through no fault of its own. It spends no retry."""
     if pod.is_present:
-        message = f"pod {pod.name} was lost: {cause}"
-        lifecycle.member_lost(job, pod, at, Reason.POD_LOST, message)
-        lifecycle.stop_pod(job, pod, Reason.POD_LOST, message, how)
+        message = _loss_text(pod, cause)
+        failures.member_lost(job, pod, at, Reason.POD_LOST, message)
+        lifecycle.stop_pod(job, pod, Reason.POD_LOST, message)
         pod.lost = pod.is_leaving
-    elif how is Stop.FORCE and pod.is_leaving and pod.stop is not Stop.FORCE:
-        pod.stop, pod.stop_sent = how, False
+        _note(job, pod, blame, detail=cause)
+        failures.machine_failed(job, pod, at, blame, message)
+
+
+def strand(job: JobRecord, pod: PodRecord, at: Moment, cause: str, *, node_exists: bool) -> None:
+    """No kubelet will end the pod, which would keep its host name and its queue's room for ever.
+
+    A native pod may still run behind a broken link, and its controller may rely on never having two. So it
+    is left to terminate, and only no longer counted.
+    """
+    lose(job, pod, at, cause, Blame.CRASHED)
+    if not pod.is_leaving or pod.stop is Stop.FORCE:
+        return
+    if not (job.gang.native and node_exists):
+        pod.stop, pod.stop_sent = Stop.FORCE, False
+    elif pod.stop_sent:
+        pod.state, pod.finished_at = PodState.FAILED if pod.lost else PodState.CANCELLED, at.now
 
 
 def refused(pod: PodRecord, at: Moment, message: str) -> None:
@@ -138,43 +128,71 @@ def observe(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> None:
     arrived(pod, seen.uid)
     if pod.started_at is None and seen.started_at is not None:
         pod.started_at = by_our_clock(seen.started_at, at, pod.placed_at)
-    if seen.deleting or (seen.gone and seen.phase in (Phase.PENDING, Phase.RUNNING)):
-        if pod.stop is None:
-            lose(job, pod, at, "someone else deleted it")
-        if pod.stop is not Stop.FORCE:
-            stop_accepted(job, pod, at)
-        if seen.ended:
-            _close(pod, PodState.FAILED if pod.lost else PodState.CANCELLED, seen, at)
+    if was_deleted(seen):
+        _follow_deletion(job, pod, seen, at)
     elif seen.ended:
         _end(job, pod, seen, at)
-    elif seen.phase is Phase.RUNNING:
+    elif seen.phase is Phase.RUNNING and pod.state is not PodState.RUNNING:
         pod.state, pod.started_at = PodState.RUNNING, pod.started_at or at.now
+        if job.avoided:
+            _note(job, pod, None)
     if pod.is_member:
         pod.reason, pod.message = seen.reason, seen.message
 
 
+def _follow_deletion(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> None:
+    if pod.stop is None:
+        lose(job, pod, at, "someone else deleted it", blame_for(job, pod, seen, at))
+    if pod.stop is not Stop.FORCE:
+        stop_accepted(job, pod, at)
+    if seen.ended:
+        _close(pod, PodState.FAILED if pod.lost else PodState.CANCELLED, seen, at)
+        if pod.kept:
+            restarts.keep_room_of(job, pod, at)
+
+
 def _end(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> None:
-    """The pod ended by itself. That counts for its job unless the job had already let it go."""
-    counts = pod.is_present
-    succeeded = seen.phase is Phase.SUCCEEDED
-    # A pod may well fail when its peers are evicted, and its own eviction was only a moment away.
-    counts &= succeeded or not (pod.may_stay and job.reason == Reason.EVICTED)
-    _close(pod, PodState.SUCCEEDED if succeeded else PodState.FAILED, seen, at)
-    pod.reason, pod.message = seen.reason, seen.message
-    detail = ": ".join(filter(None, (seen.reason, seen.message)))
-    if not counts:
-        return
-    if succeeded:
-        lifecycle.pod_ran(job, at, pod.slot)
-    elif seen.disrupted:
-        lifecycle.member_lost(job, pod, at, Reason.POD_LOST, f"pod {pod.name} was lost: {detail}")
+    """The pod ended without being deleted. That counts for its job unless the job had already let it go."""
+    blame, counts = blame_for(job, pod, seen, at), pod.is_present
+    if blame is Blame.PEER and pod.may_stay:
+        counts = False
+    if pod.stop is not None and seen.reason == _HALTED:
+        _close(pod, PodState.CANCELLED, seen, at)
     else:
-        lifecycle.pod_failed(job, pod, at, failure_text(pod, detail))
+        _close(pod, PodState.SUCCEEDED if blame is Blame.NOBODY else PodState.FAILED, seen, at)
+        pod.reason, pod.message = seen.reason, seen.message
+    if pod.kept and blame in (Blame.NOBODY, Blame.JOB, Blame.PEER):
+        restarts.keep_room_of(job, pod, at)
+    elif counts:
+        pod.kept = False
+        _note(job, pod, blame, seen.image, seen.detail)
+        _follow_blame(job, pod, blame, seen.detail, at)
+
+
+def _follow_blame(job: JobRecord, pod: PodRecord, blame: Blame, detail: str, at: Moment) -> None:
+    if blame is Blame.NOBODY:
+        lifecycle.pod_ran(job, at, pod.slot)
+    elif blame in (Blame.JOB, Blame.PEER):
+        failures.pod_failed(job, pod, at, failure_text(pod, detail), blame)
+    else:
+        message = _loss_text(pod, detail)
+        failures.member_lost(job, pod, at, Reason.POD_LOST, message)
+        failures.machine_failed(job, pod, at, blame, message)
+
+
+def _note(job: JobRecord, pod: PodRecord, blame: Blame | None, image: str = "", detail: str = "") -> None:
+    if pod.node is not None:
+        uses_devices = any(is_device(name) for name, _ in pod.requests)
+        job.outcomes.append(Outcome(pod.node, pod.slot, blame, uses_devices, image, detail))
 
 
 def failure_text(pod: PodRecord, detail: str) -> str:
     code = "" if pod.exit_code is None else f" with exit code {pod.exit_code}"
-    return f"pod {pod.name} failed{code}" + (f" ({detail})" if detail else "")
+    return f"pod {pod.name} failed{code} on node {pod.node}" + (f" ({detail})" if detail else "")
+
+
+def _loss_text(pod: PodRecord, cause: str) -> str:
+    return f"pod {pod.name} was lost" + (f" on node {pod.node}" if pod.node else "") + f": {cause}"
 
 
 def _close(pod: PodRecord, state: PodState, seen: Sighting, at: Moment) -> None:

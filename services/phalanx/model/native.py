@@ -6,9 +6,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from phalanx.model.jobs import Role
-from phalanx.model.members import Sighting
 from phalanx.model.resources import Amounts
 from phalanx.model.selectors import Labels
+from phalanx.model.sightings import Sighting
 
 LONE = "pod/"
 

@@ -47,7 +47,11 @@ def ending_of(job: JobRecord, earlier: Sequence[PodRecord], *, grouped: bool, co
     elif last.reason in (Reason.EVICTED, NativeReason.DISOWNED) and last.state is PodState.CANCELLED:
         verdict = JobState.CANCELLED, last.reason, f"pod {last.name}: {last.message}"
     elif failed is not None:
-        verdict = JobState.FAILED, Reason.POD_FAILED, members.failure_text(failed, failed.reason)
+        verdict = (
+            JobState.FAILED,
+            Reason.POD_FAILED,
+            members.failure_text(failed, ": ".join(filter(None, (failed.reason, failed.message)))),
+        )
     elif last.reason == Reason.REPAIR_TIMEOUT:
         verdict = JobState.FAILED, last.reason, last.message
     else:

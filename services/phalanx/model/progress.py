@@ -19,7 +19,7 @@ def engine_view(job: JobRecord) -> EngineView:
         job.time_limit_seconds,
         job.owner,
     )
-    if not (job.pods or job.done or job.blocked or job.started_at or job.gang.native):
+    if not (job.pods or job.done or job.blocked or job.started_at or job.avoided or job.gang.native):
         return spec, NOT_STARTED
     pods = tuple(
         PlacedPod(
@@ -29,16 +29,17 @@ def engine_view(job: JobRecord) -> EngineView:
         if pod.node is not None and (pod.state in ON_A_NODE or pod.state is PodState.HELD)
     )
     # While all its pods are being evicted, a gang must not start anew beside them.
-    blocked = job.blocked or (any(pod.may_stay for pod in job.pods) and not job.members)
+    being_evicted = any(pod.may_stay for pod in job.pods) and not job.members
+    blocked = job.blocked or being_evicted or job.suspect_until is not None
     return spec, Progress(
-        pods, job.done, _absent(job), job.started_at, job.broken_since, job.hold_until, blocked
+        pods, job.done, _absent(job), job.started_at, job.broken_since, job.hold_until, blocked, job.avoided
     )
 
 
 def _presence(pod: PodRecord) -> Presence:
     if pod.state is PodState.HELD:
         return Presence.HELD
-    return Presence.ACTIVE if pod.stop is None else Presence.LEAVING
+    return Presence.ACTIVE if pod.stop is None or pod.kept else Presence.LEAVING
 
 
 def _absent(job: JobRecord) -> frozenset[Slot]:

@@ -41,9 +41,29 @@ ON_A_NODE = frozenset({PodState.PLACED, PodState.STARTING, PodState.RUNNING})
 
 class Stop(StrEnum):
     EVICT = "evict"
+    HALT = "halt"
+    """End its containers and leave the pod, with its logs."""
     DELETE = "delete"
     FORCE = "force"
-    """Its node is gone, so no kubelet will ever confirm the deletion."""
+    """Its node is gone or unreachable, so no kubelet will confirm the deletion."""
+
+
+class Blame(StrEnum):
+    """Whose fault it is that a pod ended."""
+
+    NOBODY = "nobody"
+    """It succeeded."""
+    JOB = "job"
+    PEER = "peer"
+    """It failed because it had lost a peer."""
+    OVERTAKEN = "overtaken"
+    """Its kubelet refused it because the node had changed since we planned."""
+    REFUSED = "refused"
+    """Its kubelet refused it for any other reason."""
+    TAKEN = "taken"
+    """Someone meant to end it: a shutdown, a drain, a deletion."""
+    CRASHED = "crashed"
+    """Its node rebooted, went silent or ran out of memory or disk."""
 
 
 class Reason(StrEnum):
@@ -60,6 +80,8 @@ class Reason(StrEnum):
     POD_LOST = "PodLost"
     POD_FAILED = "PodFailed"
     POD_REFUSED = "PodRefused"
+    RESTARTING = "Restarting"
+    RESTART_LIMIT = "RestartLimit"
     REPAIRING = "Repairing"
     REPAIR_TIMEOUT = "RepairTimeout"
     START_TIMEOUT = "StartTimeout"
@@ -82,6 +104,18 @@ class Event(Struct, frozen=True, gc=False):
     reason: str = ""
     message: str = ""
     request_id: str = ""
+
+
+class Outcome(Struct, frozen=True, gc=False):
+    """How a pod went, as evidence about its node."""
+
+    node: str
+    slot: Slot
+    blame: Blame | None
+    """None when it has only begun to run."""
+    uses_devices: bool
+    image: str = ""
+    detail: str = ""
 
 
 @dataclass(slots=True, eq=False)
@@ -121,9 +155,11 @@ class PodRecord:
     for_namespace: str | None = None
     for_job: str | None = None
     evict_until: float | None = None
-    """When an eviction that Kubernetes keeps refusing is given up."""
+    """When an eviction that Kubernetes keeps refusing, or a halt with no effect, is given up."""
     evicted_at: float | None = None
     protected_until: float | None = None
+    kept: bool = False
+    """It keeps its slot's room for a restart: an old pod that is stopping, or a new one not yet created."""
 
     @property
     def slot(self) -> Slot:
@@ -145,7 +181,7 @@ class PodRecord:
     @property
     def is_present(self) -> bool:
         """It counts toward its gang's minimum."""
-        return self.is_member or self.may_stay
+        return self.is_member or self.may_stay or self.kept
 
     @property
     def is_unplaced(self) -> bool:
@@ -207,12 +243,26 @@ class JobRecord:
     due_at: float | None = None
     """When a timer runs out, or work for a binder is overdue."""
     cleanup_at: float | None = None
+    restarts_whole: bool = False
+    """A fixed gang of a framework, whose pods cannot take in a lone replacement."""
+    suspect_until: float | None = None
+    """A pod has failed, and until then that may turn out to be the doing of a peer's node."""
+    suspicion: str = ""
+    """What to say of that pod if it does not."""
+    lost_at: float | None = None
+    """When it last lost a pod that its peers may have been talking to."""
+    crashes: int = 0
+    """How often in a row a node's crash has broken its gang."""
+    avoided: tuple[str, ...] = ()
+    """The nodes where its pods failed first, or were refused. The latest is last."""
     stored_gang: int = 0
     """The id under which its gang was read."""
     pods: list[PodRecord] = field(default_factory=list)
     """Those that were unfinished when the job was read, and any added since."""
     events: list[Event] = field(default_factory=list)
     """Those added since the job was read."""
+    outcomes: list[Outcome] = field(default_factory=list)
+    """Likewise. They are not stored."""
 
     @property
     def key(self) -> JobKey:
@@ -226,6 +276,15 @@ class JobRecord:
     def members(self) -> list[PodRecord]:
         return [pod for pod in self.pods if pod.is_member]
 
+    @property
+    def present(self) -> list[PodRecord]:
+        return [pod for pod in self.pods if pod.is_present]
+
+    @property
+    def is_paused(self) -> bool:
+        """It keeps its room while none of its pods may run."""
+        return any(pod.kept for pod in self.pods)
+
 
 @dataclass(frozen=True, slots=True)
 class Moment:
@@ -237,6 +296,8 @@ class Moment:
     repair_seconds: float = 60
     pod_seconds: float = 3600
     failed_pod_seconds: float = 86400
+    blame_seconds: float = 60
+    max_restarts: int = 5
 
 
 def storable(text: str, most: int = 2000) -> str:

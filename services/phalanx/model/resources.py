@@ -20,3 +20,7 @@ def in_units(resource: str, amount: float) -> float:
 
 MAX_AMOUNT = 2**50
 """The most of a resource that one node is taken to have, so that sums over nodes stay within 64 bits."""
+
+
+def is_device(resource: str) -> bool:
+    return "/" in resource

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from phalanx.model.members import Phase
 from phalanx.model.native import GroupKey, Members, Obstacle
 from phalanx.model.plans import WaitReason
 from phalanx.model.quantities import format_quantity
 from phalanx.model.queues import QueueTree
 from phalanx.model.resources import Amounts
+from phalanx.model.sightings import Phase
 
 
 class Stage(Enum):

@@ -14,15 +14,18 @@ class Work(StrEnum):
     LOOK = "look"
     """It is no longer wanted, and a create or bind had no answer: find out whether it exists."""
     EVICT = "evict"
+    HALT = "halt"
     DELETE = "delete"
 
 
 def owed(pod: PodRecord) -> Work | None:
+    if pod.state is PodState.PLACED and pod.stop is not None:
+        return Work.LOOK
     if pod.state is PodState.PLACED:
-        return Work.START if pod.stop is None else Work.LOOK
+        return None if pod.kept else Work.START
     if pod.stop is None or pod.stop_sent or pod.state not in ON_A_NODE:
         return None
-    return Work.EVICT if pod.stop is Stop.EVICT else Work.DELETE
+    return {Stop.EVICT: Work.EVICT, Stop.HALT: Work.HALT}.get(pod.stop, Work.DELETE)
 
 
 def claimable_at(pod: PodRecord, work: Work) -> float:
@@ -44,7 +47,7 @@ def backoff_seconds(setbacks: int, at: Moment) -> float:
 
 
 def next_due(job: JobRecord, at: Moment) -> float | None:
-    times = [job.not_before, job.draining_until]
+    times = [job.not_before, job.draining_until, job.suspect_until]
     if not job.finished and job.started_at is not None and job.time_limit_seconds is not None:
         times.append(job.started_at + job.time_limit_seconds)
     if needs_vetting(job):
@@ -53,7 +56,9 @@ def next_due(job: JobRecord, at: Moment) -> float | None:
         if (work := owed(pod)) is not None:
             ready_at = claimable_at(pod, work)
             times.append(ready_at if ready_at > at.now else at.now + OVERDUE_SECONDS)
-        if pod.is_member:
+        elif pod.stop is Stop.HALT and pod.is_leaving:
+            times.append(pod.evict_until)
+        if pod.is_member and not pod.kept:
             times.append(pod.protected_until)
             if pod.state is not PodState.RUNNING and pod.placed_at and job.start_timeout_seconds is not None:
                 times.append(pod.placed_at + job.start_timeout_seconds)

@@ -3,17 +3,20 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Object
 from phalanx.adapters.kubernetes.watching import Changed, Interrupted, Listed, watch
-from phalanx.formats.nodes import node_of
-from phalanx.formats.sightings import seconds_of
+from phalanx.formats.sightings import WAITS_ITS_TURN
 from phalanx.model.cluster import ForeignPod, Node
+from phalanx.model.quarantine import Quarantine, Strikes
+from phalanx.model.records import JobRecord
+from phalanx.model.sightings import Phase, Sighting
 from phalanx.observer.native.roster import Roster
+from phalanx.observer.nodes import SeenNode, seen_node
 from phalanx.observer.pods import SeenPod, seen_pod
 from phalanx.runtime import metrics
 from phalanx.runtime.service import Service
@@ -28,6 +31,12 @@ class Cluster:
     def __init__(self, service: Service, client: Kubernetes, instance: str) -> None:
         self.nodes: dict[str, Node] = {}
         self.not_ready_since: dict[str, float] = {}
+        self.lift_marks: dict[str, str] = {}
+        """By node: the annotation whose change lifts its quarantine."""
+        self.quarantines: dict[str, Quarantine] = {}
+        self.strikes = Strikes()
+        self.warnings: dict[str, tuple[str, str]] = {}
+        """By UID: the reason and message of the Event that says why a pod's containers are not created."""
         self.pods: dict[str, SeenPod] = {}
         """By UID."""
         self.foreign: defaultdict[str, dict[str, ForeignPod]] = defaultdict(dict)
@@ -45,6 +54,7 @@ class Cluster:
         """On the monotonic clock."""
         self.has_been_recorded = False
         """Whether Postgres has had every pod of the first list."""
+        self.pods_listed = asyncio.Event()
         self.sighted = asyncio.Event()
         self.recorded = asyncio.Event()
         self.inventory_changed = asyncio.Event()
@@ -57,7 +67,7 @@ class Cluster:
     def watches(self) -> list[Watch]:
         read_pod = partial(seen_pod, instance=self._instance, settings=self._service.settings)
         return [
-            self.follow("/api/v1/nodes", _node, self._take_nodes),
+            self.follow("/api/v1/nodes", seen_node, self._take_nodes),
             self.follow("/api/v1/pods", read_pod, self._take_pods),
         ]
 
@@ -94,17 +104,35 @@ class Cluster:
             self.foreign[node][uid] = footprint
         elif self.foreign[node].pop(uid) and not self.foreign[node]:
             del self.foreign[node]
-        self.changed_nodes.add(node)
+        self.node_changed(node)
+
+    def node_changed(self, name: str) -> None:
+        self.changed_nodes.add(name)
         self.inventory_changed.set()
 
-    def _take_nodes(self, update: Listed[tuple[Node, float]] | Changed[tuple[Node, float]]) -> None:
+    def take_outcomes(self, jobs: Iterable[JobRecord]) -> None:
+        """Of jobs whose changes have been committed."""
+        now = time.time()
+        for job in jobs:
+            self.strikes.take(job, now)
+
+    def warn_of(self, uid: str, reason: str, message: str) -> None:
+        """A kubelet repeats its Event, so one that comes before its pod can be dropped."""
+        if (pod := self.pods.get(uid)) and (uid in self.warnings or _is_being_created(pod.sighting)):
+            self.warnings[uid] = reason, message
+            self._take_pod(replace(pod, sighting=replace(pod.sighting, reason="")))
+
+    def _take_nodes(self, update: Listed[SeenNode] | Changed[SeenNode]) -> None:
         if isinstance(update, Listed):
-            listed = {node.name for node, _ in update.items}
-            changes = [((node, 0.0), True) for name, node in self.nodes.items() if name not in listed]
+            listed = {node.name for node, _, _ in update.items}
+            changes = [(SeenNode(node), True) for name, node in self.nodes.items() if name not in listed]
             changes += [(item, False) for item in update.items]
         else:
             changes = update.items
-        for (node, since), deleted in changes:
+        for (node, since, lift_mark), deleted in changes:
+            self.lift_marks.pop(node.name, None)
+            if lift_mark and not deleted:
+                self.lift_marks[node.name] = lift_mark
             if deleted or node.ready:
                 self.not_ready_since.pop(node.name, None)
             else:
@@ -115,8 +143,7 @@ class Cluster:
                 continue
             else:
                 self.nodes[node.name] = node
-            self.changed_nodes.add(node.name)
-            self.inventory_changed.set()
+            self.node_changed(node.name)
 
     def _take_pods(self, update: Listed[SeenPod] | Changed[SeenPod]) -> None:
         if isinstance(update, Listed):
@@ -127,6 +154,7 @@ class Cluster:
                 (pod, False) for pod in sorted(update.items, key=lambda pod: pod.sighting.finished_at or 0)
             ]
             self.needs_reconciling.set()
+            self.pods_listed.set()
         else:
             changes = update.items
         metrics.POD_EVENTS.inc(len(changes))
@@ -135,6 +163,9 @@ class Cluster:
 
     def _take_pod(self, pod: SeenPod) -> None:
         seen = pod.sighting
+        if (warning := self.warnings.pop(seen.uid, None)) and _is_being_created(seen):
+            self.warnings[seen.uid] = warning
+            pod = replace(pod, sighting=(seen := replace(seen, reason=warning[0], message=warning[1])))
         known = self.pods.get(seen.uid)
         if known is not None and known.placed is not None and pod.placed is None:
             # Someone has taken our label off it, and it is ours all the same.
@@ -153,8 +184,5 @@ class Cluster:
             self.sighted.set()
 
 
-def _node(raw: Object) -> tuple[Node, float]:
-    """The node, and since when it has been as ready as it is."""
-    conditions = (raw.get("status") or {}).get("conditions") or ()
-    changed = next((each.get("lastTransitionTime") for each in conditions if each["type"] == "Ready"), None)
-    return node_of(raw), seconds_of(changed) or time.time()
+def _is_being_created(seen: Sighting) -> bool:
+    return seen.phase is Phase.PENDING and seen.reason in WAITS_ITS_TURN and not seen.gone

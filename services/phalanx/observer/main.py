@@ -17,8 +17,11 @@ from phalanx.observer.native.definitions import Definitions
 from phalanx.observer.native.reporting import Reporter
 from phalanx.observer.outcomes import Outcomes
 from phalanx.observer.publishing import Publisher
+from phalanx.observer.quarantining import Warden
 from phalanx.observer.reconciling import Reconciler
+from phalanx.observer.stranding import Stranding
 from phalanx.observer.surroundings import SurroundingsWatch
+from phalanx.observer.warnings import warning_watches
 from phalanx.runtime.service import Service, run_beside
 
 _SCOPE_SECONDS = 0.25
@@ -53,6 +56,8 @@ class Observer:
         service, store, client = self._service, self._store, self._client
         scope = _scope(service.settings)
         cluster = Cluster(service, client, store.instance)
+        warden = Warden(service, cluster)
+        await warden.recall(store.database)
         surroundings = SurroundingsWatch(cluster)
         definitions = Definitions(service, cluster)
         outcomes = Outcomes(store, epoch, cluster)
@@ -66,9 +71,16 @@ class Observer:
             reporter.run,
             reconciler.run,
             reconciler.remove_orphans,
+            Stranding(service, store, epoch, cluster).run,
+            warden.run,
             publisher.run,
         ]
-        watches = [*cluster.watches(), *surroundings.watches(), *definitions.watches(client)]
+        watches = [
+            *cluster.watches(),
+            *surroundings.watches(),
+            *definitions.watches(client),
+            *warning_watches(client, cluster),
+        ]
 
         async def while_in_scope() -> None:
             while await service.pause(_SCOPE_SECONDS) and _scope(service.settings) == scope:

@@ -7,7 +7,7 @@ from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.observing import quietly_starting, recorded_uids
 from phalanx.adapters.postgres.store import Store
 from phalanx.model import members
-from phalanx.model.members import Phase, Sighting
+from phalanx.model.sightings import Phase, Sighting
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.pods import SeenPod
 
@@ -79,6 +79,7 @@ class Outcomes:
             kept = await recorded_uids(
                 edit.transaction, [pod.placed.pod_id for pod in unmatched if pod.placed]
             )
+        self._cluster.take_outcomes(jobs)
         for pod in unmatched:
             uid = pod.sighting.uid
             if (latest := self._cluster.pods.get(uid)) and not (uid in kept and latest.sighting.ended):

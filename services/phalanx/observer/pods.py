@@ -15,9 +15,9 @@ from phalanx.formats.sightings import sighting_of
 from phalanx.model.cluster import ForeignPod
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs import JOB_ID_LABEL
-from phalanx.model.members import Sighting
 from phalanx.model.native import GroupKey, NativePod
 from phalanx.model.resources import PODS, Amounts
+from phalanx.model.sightings import Sighting
 
 log = structlog.get_logger(__name__)
 

@@ -10,12 +10,14 @@ from phalanx.adapters.postgres.observing import NodeRow, node_row, write_nodes
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.redis.inventory import Changes, Cursor, Inventory, NodeEntry
 from phalanx.config.settings import PoolSettings
+from phalanx.model.quarantine import Quarantine
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.surroundings import SurroundingsWatch
 from phalanx.runtime import metrics
 from phalanx.runtime.backoff import wait_for
 from phalanx.runtime.service import Service
 
+_NEVER = Quarantine()
 _CONFIRM_SECONDS = 1
 _LINGER_SECONDS = 0.02
 _MOST_REMOVALS = 10_000
@@ -72,7 +74,11 @@ class Publisher:
         self._surroundings.outdated = False
         if whole:
             self._rows, self._removals = {}, 0
-        rows = [node_row(entry.node, entry.pool, entry.node_type) for entry in entries.values() if entry]
+        rows = [
+            node_row(entry.node, entry.pool, entry.node_type, self._quarantine(name))
+            for name, entry in entries.items()
+            if entry
+        ]
         changed = [row for row in rows if self._rows.get(row.name) != row]
         removed = [name for name, entry in entries.items() if entry is None]
         async with self._store.database.transaction() as transaction:
@@ -93,7 +99,11 @@ class Publisher:
         pool = self._service.settings.pool_of_node(labels)
         foreign = tuple(self._cluster.foreign.get(name, {}).values())
         node_type = labels.get(self._service.settings.kubernetes.node_type_label, "")
-        return NodeEntry(replace(node, foreign_pods=foreign), pool, node_type)
+        quarantined = bool(self._quarantine(name).cause)
+        return NodeEntry(replace(node, foreign_pods=foreign, quarantined=quarantined), pool, node_type)
+
+    def _quarantine(self, name: str) -> Quarantine:
+        return self._cluster.quarantines.get(name, _NEVER)
 
     def _remember(self, changed: list[NodeRow], removed: list[str], pools: tuple[PoolSettings, ...]) -> None:
         self._rows |= {row.name: row for row in changed}
@@ -102,5 +112,7 @@ class Publisher:
         self._removals += len(removed)
         if changed or removed:
             counts = Counter(row.pool for row in self._rows.values())
+            confined = Counter(row.pool for row in self._rows.values() if row.quarantine.cause)
             for pool in pools:
+                metrics.QUARANTINED.labels(pool.name).set(confined[pool.name])
                 metrics.NODES.labels(pool.name).set(counts[pool.name])

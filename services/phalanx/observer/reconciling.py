@@ -1,4 +1,4 @@
-"""Finds what no watch event tells: pods that vanished unseen, pods on lost nodes, and orphans."""
+"""Finds what no watch event tells: pods that vanished unseen, pods whose node is gone, and orphans."""
 
 import asyncio
 import time
@@ -11,10 +11,10 @@ from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.observing import OpenPod, open_pods
 from phalanx.adapters.postgres.store import Store
 from phalanx.model import members
-from phalanx.model.members import Phase, Sighting
-from phalanx.model.records import Stop
+from phalanx.model.sightings import Phase, Sighting
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.pods import footprint_of
+from phalanx.observer.stranding import Stranding
 from phalanx.runtime.backoff import wait_for
 from phalanx.runtime.service import Service
 
@@ -34,22 +34,18 @@ class Reconciler:
         self._client = client
         self._epoch = epoch
         self._cluster = cluster
+        self._stranding = Stranding(service, store, epoch, cluster)
 
     async def run(self) -> None:
         cluster = self._cluster
-        reconciled_at = 0.0
+        reconciled_at = -float("inf")
         while True:
             await asyncio.sleep(_GAP_SECONDS)
-            now, patience = time.time(), self._service.settings.kubernetes.node_lost_seconds
-            lost_at = [since + patience for since in cluster.not_ready_since.values()]
-            is_due = now - reconciled_at > _EVERY_SECONDS or any(reconciled_at < at <= now for at in lost_at)
-            if (
-                (is_due or cluster.needs_reconciling.is_set())
-                and cluster.has_been_recorded
-                and not cluster.behind
-            ):
+            now = time.monotonic()
+            is_due = now - reconciled_at > _EVERY_SECONDS or cluster.needs_reconciling.is_set()
+            if is_due and cluster.has_been_recorded and not cluster.behind:
                 cluster.needs_reconciling.clear()
-                await self._reconcile(now - patience)
+                await self._reconcile()
                 reconciled_at = now
 
     async def remove_orphans(self) -> None:
@@ -74,7 +70,7 @@ class Reconciler:
                     except Refused as refusal:
                         log.warning("cannot remove an orphan pod", name=pod.name, cause=str(refusal))
 
-    async def _reconcile(self, lost_before: float) -> None:
+    async def _reconcile(self) -> None:
         cluster = self._cluster
         rows = await open_pods(self._store.database)
         expected = {pod.sighting.uid for pod in cluster.unrecorded}
@@ -87,37 +83,20 @@ class Reconciler:
             await asyncio.sleep(_GAP_SECONDS)
             expected = cluster.pods.keys() | {pod.sighting.uid for pod in cluster.unrecorded}
             vanished = [row for row in vanished if row.uid not in expected]
-        stranded = [
-            row
-            for row in rows
-            if row.node is not None
-            and not self._service.settings.adoption.shadow
-            and (
-                row.node not in cluster.nodes
-                or cluster.not_ready_since.get(row.node, float("inf")) <= lost_before
-            )
-        ]
-        for first in range(0, max(len(vanished), len(stranded)), _BATCH):
-            await self._record(vanished[first : first + _BATCH], stranded[first : first + _BATCH])
+        await self._stranding.give_up([row for row in rows if row.node and row.node not in cluster.nodes])
+        for first in range(0, len(vanished), _BATCH):
+            await self._record(vanished[first : first + _BATCH])
 
     async def _is_gone(self, row: OpenPod) -> bool:
         found = await self._client.find(pods_path(row.namespace, row.name))
         return found is None or found["metadata"]["uid"] != row.uid
 
-    async def _record(self, vanished: list[OpenPod], stranded: list[OpenPod]) -> None:
+    async def _record(self, vanished: list[OpenPod]) -> None:
         async with self._store.editing(self._epoch) as edit:
-            jobs = await edit.lock({row.job_id for row in vanished + stranded})
+            jobs = await edit.lock({row.job_id for row in vanished})
             pods = {pod.id: pod for job in jobs for pod in job.pods}
             for row in vanished:
                 if row.id in pods and row.uid is not None:
                     gone = Sighting(row.uid, row.node, Phase.PENDING, gone=True)
                     members.observe(edit.jobs[row.job_id], pods[row.id], gone, edit.at)
-            for row in stranded:
-                if (pod := pods.get(row.id)) is None or pod.node != row.node:
-                    continue
-                if row.node in self._cluster.nodes:
-                    members.lose(edit.jobs[row.job_id], pod, edit.at, f"its node {row.node} is not ready")
-                else:
-                    members.lose(
-                        edit.jobs[row.job_id], pod, edit.at, f"its node {row.node} is gone", Stop.FORCE
-                    )
+        self._cluster.take_outcomes(jobs)

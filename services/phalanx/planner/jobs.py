@@ -10,7 +10,7 @@ from phalanx.config.queue_sources import pool_of
 from phalanx.contract.rendering import INSTANCE_ANNOTATION, PLACEMENT_ANNOTATION
 from phalanx.formats.native import native_pod
 from phalanx.formats.sightings import sighting_of
-from phalanx.model import adoption, lifecycle
+from phalanx.model import adoption, settling
 from phalanx.model.commands import Submit
 from phalanx.model.jobs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
 from phalanx.model.native import GroupKey, Member, Members, NativePod, PodGroup, Terms
@@ -90,7 +90,7 @@ class Jobs:
             if others := [name for name in job.waiting_for if name not in awaited]:
                 self._snapshot.note(f"{job.key} is planned as if {', '.join(others)} had succeeded")
             job.waiting_for = awaited
-            lifecycle.settle(job, self._at)
+            settling.settle(job, self._at)
 
     def _grouped(self, pods: list[Object]) -> Mapping[GroupKey, Members]:
         grouped: defaultdict[GroupKey, dict[str, Member]] = defaultdict(dict)
@@ -124,7 +124,7 @@ class Jobs:
             terms = terms_of(key, self.groups.get(key), live, self._rules)
         if (job := self._native.get(key)) and not job.finished:
             adoption.follow(job, members, terms, self._at)
-            lifecycle.settle(job, self._at)
+            settling.settle(job, self._at)
             return job
         job = adoption.adopt(next(self._ids), key, members, terms, self._at)
         if terms.provisional and job.members and not self._snapshot.is_live:

@@ -39,3 +39,4 @@ ACTIVE = Gauge(
 API_CALLS = Counter("phalanx_binder_calls_total", "Pod operations toward Kubernetes", ["action", "result"])
 POD_EVENTS = Counter("phalanx_observed_pod_events_total", "Pod changes seen by the observer")
 NODES = Gauge("phalanx_nodes", "Nodes in the inventory", ["pool"])
+QUARANTINED = Gauge("phalanx_quarantined_nodes", "Nodes in quarantine", ["pool"])

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19phalanx/v1/commands.proto\x12\nphalanx.v1\x1a\x1cgoogle/protobuf/struct.proto\"\xef\x01\n\x07\x43ommand\x12$\n\x06submit\x18\x01 \x01(\x0b\x32\x12.phalanx.v1.SubmitH\x00\x12$\n\x06\x63\x61ncel\x18\x02 \x01(\x0b\x32\x12.phalanx.v1.CancelH\x00\x12\x30\n\x0creprioritize\x18\x03 \x01(\x0b\x32\x18.phalanx.v1.ReprioritizeH\x00\x12 \n\x04hold\x18\x04 \x01(\x0b\x32\x10.phalanx.v1.HoldH\x00\x12&\n\x07release\x18\x05 \x01(\x0b\x32\x13.phalanx.v1.ReleaseH\x00\x12\x12\n\nrequest_id\x18\x06 \x01(\tB\x08\n\x06\x61\x63tion\"\xed\x03\n\x06Submit\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\r\n\x05queue\x18\x04 \x01(\t\x12\x10\n\x08priority\x18\x05 \x01(\x05\x12\x15\n\rmin_available\x18\x06 \x01(\x05\x12\x1a\n\x12time_limit_seconds\x18\x07 \x01(\x05\x12\x18\n\x0bpreemptible\x18\x08 \x01(\x08H\x00\x88\x01\x01\x12\x1f\n\x05roles\x18\t \x03(\x0b\x32\x10.phalanx.v1.Role\x12\x0c\n\x04user\x18\n \x01(\t\x12.\n\x06labels\x18\x0b \x03(\x0b\x32\x1e.phalanx.v1.Submit.LabelsEntry\x12\x0f\n\x07retries\x18\x0c \x01(\x05\x12\x1d\n\x15start_timeout_seconds\x18\r \x01(\x05\x12\x11\n\tframework\x18\x0e \x01(\t\x12&\n\x08topology\x18\x0f \x01(\x0b\x32\x14.phalanx.v1.Topology\x12\x12\n\ndepends_on\x18\x10 \x03(\t\x12\x0c\n\x04hold\x18\x11 \x01(\x08\x12\x19\n\x11preemption_policy\x18\x12 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0e\n\x0c_preemptible\"\x84\x05\n\x04Role\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\x08replicas\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\rmin_available\x18\x03 \x01(\x05\x12\x11\n\tauxiliary\x18\x04 \x01(\x08\x12\x12\n\non_failure\x18\x05 \x01(\t\x12)\n\x08template\x18\x06 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\r\n\x05image\x18\x07 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x08 \x03(\t\x12\x30\n\x08requests\x18\t \x03(\x0b\x32\x1e.phalanx.v1.Role.RequestsEntry\x12\x39\n\rnode_selector\x18\n \x03(\x0b\x32\".phalanx.v1.Role.NodeSelectorEntry\x12,\n\x0btolerations\x18\x0b \x03(\x0b\x32\x17.google.protobuf.Struct\x12#\n\x03\x65nv\x18\x0c \x01(\x0b\x32\x16.google.protobuf.Value\x12)\n\x08\x65nv_from\x18\r \x03(\x0b\x32\x17.google.protobuf.Struct\x12(\n\x07volumes\x18\x0e \x03(\x0b\x32\x17.google.protobuf.Struct\x12.\n\rvolume_mounts\x18\x0f \x03(\x0b\x32\x17.google.protobuf.Struct\x1aG\n\rRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.google.protobuf.Value:\x02\x38\x01\x1a\x33\n\x11NodeSelectorEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_replicas\"/\n\x08Topology\x12\x10\n\x08required\x18\x01 \x01(\t\x12\x11\n\tpreferred\x18\x02 \x03(\t\"\x98\x01\n\x06\x43\x61ncel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12.\n\x06labels\x18\x04 \x03(\x0b\x32\x1e.phalanx.v1.Cancel.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"Q\n\x0cReprioritize\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x10\n\x08priority\x18\x04 \x01(\x05\"7\n\x04Hold\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\":\n\x07Release\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\tb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19phalanx/v1/commands.proto\x12\nphalanx.v1\x1a\x1cgoogle/protobuf/struct.proto\"\xef\x01\n\x07\x43ommand\x12$\n\x06submit\x18\x01 \x01(\x0b\x32\x12.phalanx.v1.SubmitH\x00\x12$\n\x06\x63\x61ncel\x18\x02 \x01(\x0b\x32\x12.phalanx.v1.CancelH\x00\x12\x30\n\x0creprioritize\x18\x03 \x01(\x0b\x32\x18.phalanx.v1.ReprioritizeH\x00\x12 \n\x04hold\x18\x04 \x01(\x0b\x32\x10.phalanx.v1.HoldH\x00\x12&\n\x07release\x18\x05 \x01(\x0b\x32\x13.phalanx.v1.ReleaseH\x00\x12\x12\n\nrequest_id\x18\x06 \x01(\tB\x08\n\x06\x61\x63tion\"\x84\x04\n\x06Submit\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\r\n\x05queue\x18\x04 \x01(\t\x12\x10\n\x08priority\x18\x05 \x01(\x05\x12\x15\n\rmin_available\x18\x06 \x01(\x05\x12\x1a\n\x12time_limit_seconds\x18\x07 \x01(\x05\x12\x18\n\x0bpreemptible\x18\x08 \x01(\x08H\x00\x88\x01\x01\x12\x1f\n\x05roles\x18\t \x03(\x0b\x32\x10.phalanx.v1.Role\x12\x0c\n\x04user\x18\n \x01(\t\x12.\n\x06labels\x18\x0b \x03(\x0b\x32\x1e.phalanx.v1.Submit.LabelsEntry\x12\x0f\n\x07retries\x18\x0c \x01(\x05\x12\x1d\n\x15start_timeout_seconds\x18\r \x01(\x05\x12\x11\n\tframework\x18\x0e \x01(\t\x12&\n\x08topology\x18\x0f \x01(\x0b\x32\x14.phalanx.v1.Topology\x12\x12\n\ndepends_on\x18\x10 \x03(\t\x12\x0c\n\x04hold\x18\x11 \x01(\x08\x12\x19\n\x11preemption_policy\x18\x12 \x01(\t\x12\x15\n\rexclude_nodes\x18\x13 \x03(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0e\n\x0c_preemptible\"\x84\x05\n\x04Role\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\x08replicas\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x15\n\rmin_available\x18\x03 \x01(\x05\x12\x11\n\tauxiliary\x18\x04 \x01(\x08\x12\x12\n\non_failure\x18\x05 \x01(\t\x12)\n\x08template\x18\x06 \x01(\x0b\x32\x17.google.protobuf.Struct\x12\r\n\x05image\x18\x07 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x08 \x03(\t\x12\x30\n\x08requests\x18\t \x03(\x0b\x32\x1e.phalanx.v1.Role.RequestsEntry\x12\x39\n\rnode_selector\x18\n \x03(\x0b\x32\".phalanx.v1.Role.NodeSelectorEntry\x12,\n\x0btolerations\x18\x0b \x03(\x0b\x32\x17.google.protobuf.Struct\x12#\n\x03\x65nv\x18\x0c \x01(\x0b\x32\x16.google.protobuf.Value\x12)\n\x08\x65nv_from\x18\r \x03(\x0b\x32\x17.google.protobuf.Struct\x12(\n\x07volumes\x18\x0e \x03(\x0b\x32\x17.google.protobuf.Struct\x12.\n\rvolume_mounts\x18\x0f \x03(\x0b\x32\x17.google.protobuf.Struct\x1aG\n\rRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05value\x18\x02 \x01(\x0b\x32\x16.google.protobuf.Value:\x02\x38\x01\x1a\x33\n\x11NodeSelectorEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0b\n\t_replicas\"/\n\x08Topology\x12\x10\n\x08required\x18\x01 \x01(\t\x12\x11\n\tpreferred\x18\x02 \x03(\t\"\x98\x01\n\x06\x43\x61ncel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12.\n\x06labels\x18\x04 \x03(\x0b\x32\x1e.phalanx.v1.Cancel.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"Q\n\x0cReprioritize\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x10\n\x08priority\x18\x04 \x01(\x05\"7\n\x04Hold\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\":\n\x07Release\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,25 +43,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_COMMAND']._serialized_start=72
   _globals['_COMMAND']._serialized_end=311
   _globals['_SUBMIT']._serialized_start=314
-  _globals['_SUBMIT']._serialized_end=807
-  _globals['_SUBMIT_LABELSENTRY']._serialized_start=746
-  _globals['_SUBMIT_LABELSENTRY']._serialized_end=791
-  _globals['_ROLE']._serialized_start=810
-  _globals['_ROLE']._serialized_end=1454
-  _globals['_ROLE_REQUESTSENTRY']._serialized_start=1317
-  _globals['_ROLE_REQUESTSENTRY']._serialized_end=1388
-  _globals['_ROLE_NODESELECTORENTRY']._serialized_start=1390
-  _globals['_ROLE_NODESELECTORENTRY']._serialized_end=1441
-  _globals['_TOPOLOGY']._serialized_start=1456
-  _globals['_TOPOLOGY']._serialized_end=1503
-  _globals['_CANCEL']._serialized_start=1506
-  _globals['_CANCEL']._serialized_end=1658
-  _globals['_CANCEL_LABELSENTRY']._serialized_start=746
-  _globals['_CANCEL_LABELSENTRY']._serialized_end=791
-  _globals['_REPRIORITIZE']._serialized_start=1660
-  _globals['_REPRIORITIZE']._serialized_end=1741
-  _globals['_HOLD']._serialized_start=1743
-  _globals['_HOLD']._serialized_end=1798
-  _globals['_RELEASE']._serialized_start=1800
-  _globals['_RELEASE']._serialized_end=1858
+  _globals['_SUBMIT']._serialized_end=830
+  _globals['_SUBMIT_LABELSENTRY']._serialized_start=769
+  _globals['_SUBMIT_LABELSENTRY']._serialized_end=814
+  _globals['_ROLE']._serialized_start=833
+  _globals['_ROLE']._serialized_end=1477
+  _globals['_ROLE_REQUESTSENTRY']._serialized_start=1340
+  _globals['_ROLE_REQUESTSENTRY']._serialized_end=1411
+  _globals['_ROLE_NODESELECTORENTRY']._serialized_start=1413
+  _globals['_ROLE_NODESELECTORENTRY']._serialized_end=1464
+  _globals['_TOPOLOGY']._serialized_start=1479
+  _globals['_TOPOLOGY']._serialized_end=1526
+  _globals['_CANCEL']._serialized_start=1529
+  _globals['_CANCEL']._serialized_end=1681
+  _globals['_CANCEL_LABELSENTRY']._serialized_start=769
+  _globals['_CANCEL_LABELSENTRY']._serialized_end=814
+  _globals['_REPRIORITIZE']._serialized_start=1683
+  _globals['_REPRIORITIZE']._serialized_end=1764
+  _globals['_HOLD']._serialized_start=1766
+  _globals['_HOLD']._serialized_end=1821
+  _globals['_RELEASE']._serialized_start=1823
+  _globals['_RELEASE']._serialized_end=1881
 # @@protoc_insertion_point(module_scope)

@@ -6,6 +6,7 @@ import aiohttp
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Refused
 from phalanx.adapters.kubernetes.pods import pods_path
+from phalanx.formats.sightings import failed_container
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _CONNECT_SECONDS = 10
@@ -18,7 +19,7 @@ class NoLogs(Exception):
 async def read_logs(
     kubernetes: Kubernetes, namespace: str, pod: str, container: str | None, tail: int | None, follow: bool
 ) -> AsyncIterator[bytes]:
-    """Without `container`, the one that kubectl would choose."""
+    """Without `container`, the one that failed, or else the one that kubectl would choose."""
     path = pods_path(namespace, pod)
     try:
         found = await kubernetes.request("GET", path)
@@ -27,7 +28,10 @@ async def read_logs(
             raise
         raise NoLogs(f"Kubernetes has no pod {namespace}/{pod}; its logs were deleted with it") from None
     default = found["metadata"].get("annotations", {}).get(_DEFAULT_CONTAINER)
-    params = {"container": container or default or found["spec"]["containers"][0]["name"]}
+    failed = failed_container(found) or {}
+    params = {
+        "container": container or failed.get("name") or default or found["spec"]["containers"][0]["name"]
+    }
     params |= {"follow": "true"} if follow else {}
     params |= {} if tail is None else {"tailLines": str(tail)}
     timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=None if follow else 60)

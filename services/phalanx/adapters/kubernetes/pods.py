@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused
+from phalanx.adapters.kubernetes.client import MERGE_PATCH, Kubernetes, Object, Refused
 
 GONE = (404, 409)
 """The pod is not there, or the one of that name has another UID."""
@@ -44,6 +44,12 @@ async def evict_pod(client: Kubernetes, pod: Object) -> None:
         "deleteOptions": {"preconditions": {key: metadata[key] for key in ("uid", "resourceVersion")}},
     }
     await client.request("POST", f"{pods_path(namespace, name)}/eviction", body)
+
+
+async def halt_pod(client: Kubernetes, namespace: str, name: str, uid: str) -> None:
+    """With a deadline that has passed, its kubelet stops it as for a deletion, and keeps its logs."""
+    patch = {"metadata": {"uid": uid}, "spec": {"activeDeadlineSeconds": 1}}
+    await client.request("PATCH", pods_path(namespace, name), patch, content_type=MERGE_PATCH)
 
 
 async def delete_pod(client: Kubernetes, namespace: str, name: str, uid: str, *, force: bool = False) -> None:

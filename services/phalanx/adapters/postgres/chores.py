@@ -47,7 +47,8 @@ async def claim_leftovers(database: Database, most: int) -> list[Leftovers]:
                RETURNING id, namespace, name, has_service)
            SELECT claimed.*, coalesce(names, '{}'), coalesce(uids, '{}') FROM claimed, LATERAL (
                SELECT array_agg(name) AS names, array_agg(uid) AS uids FROM pods
-               WHERE job_id = claimed.id AND uid IS NOT NULL AND state <> 'cancelled') AS kept""",
+               WHERE job_id = claimed.id AND uid IS NOT NULL AND (state <> 'cancelled' OR stop = 'halt')
+           ) AS kept""",
         most,
     )
     return [Leftovers(*row) for row in rows]

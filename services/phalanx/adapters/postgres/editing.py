@@ -12,7 +12,7 @@ from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import BY_ID, GANG_PLACE, JOBS, PODS, read_jobs
 from phalanx.adapters.postgres.submissions import store_submits
 from phalanx.contract.rendering import pod_name
-from phalanx.model import lifecycle
+from phalanx.model import settling
 from phalanx.model.commands import Submit
 from phalanx.model.jobs import Gang
 from phalanx.model.progress import EngineView, engine_view
@@ -90,7 +90,7 @@ class Edit:
         changed: defaultdict[str, dict[int, int]] = defaultdict(dict)
         to_bind: list[int] = []
         for job in self.jobs.values():
-            lifecycle.settle(job, self.at)
+            settling.settle(job, self.at)
             before = self._as_read.get(job.id)
             is_news = before is None or before.pool != job.pool or before.view != engine_view(job)
             if is_news:

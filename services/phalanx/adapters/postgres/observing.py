@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+import msgspec
+
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Database, Transaction
 from phalanx.adapters.postgres.mapping import Columns
 from phalanx.model.cluster import Node
+from phalanx.model.quarantine import Quarantine
 from phalanx.model.resources import Amounts, amounts
 
 _NODES = Columns(tables.nodes, tables.nodes.c.keys())
@@ -21,6 +24,7 @@ class NodeRow(NamedTuple):
     unschedulable: bool
     allocatable: Amounts
     foreign_used: Amounts
+    quarantine: Quarantine
 
 
 class OpenPod(NamedTuple):
@@ -31,14 +35,23 @@ class OpenPod(NamedTuple):
     uid: str | None
     node: str | None
     native: bool
+    kept: bool
+    forced: bool
 
 
-def node_row(node: Node, pool: str | None, node_type: str) -> NodeRow:
+def node_row(node: Node, pool: str | None, node_type: str, quarantine: Quarantine) -> NodeRow:
     used: Counter[str] = Counter()
     for pod in node.foreign_pods:
         used.update(dict(pod.requests))
     return NodeRow(
-        node.name, pool, node_type, node.ready, node.unschedulable, node.allocatable, amounts(used)
+        node.name,
+        pool,
+        node_type,
+        node.ready,
+        node.unschedulable,
+        node.allocatable,
+        amounts(used),
+        quarantine,
     )
 
 
@@ -57,12 +70,22 @@ async def write_nodes(
     await _NODES.upsert(transaction, list(changed))
 
 
-async def open_pods(database: Database) -> list[OpenPod]:
-    rows = await database.rows(
-        """SELECT p.id, p.job_id, j.namespace, p.name, p.uid, p.node, j.origin <> ''
-           FROM pods p JOIN jobs j ON j.id = p.job_id WHERE p.finished_at IS NULL"""
+async def read_quarantines(database: Database) -> dict[str, Quarantine]:
+    rows = await database.rows("SELECT name, quarantine::text FROM nodes WHERE quarantine->'count' > '0'")
+    return {name: msgspec.json.decode(stored, type=Quarantine) for name, stored in rows}
+
+
+async def open_pods(database: Database, nodes: list[str] | None = None) -> list[OpenPod]:
+    """On these nodes, or else anywhere."""
+    statement = """SELECT p.id, p.job_id, j.namespace, p.name, p.uid, p.node, j.origin <> '', p.kept,
+                          p.stop IS NOT DISTINCT FROM 'force'
+                   FROM pods p JOIN jobs j ON j.id = p.job_id WHERE p.finished_at IS NULL"""
+    found = (
+        database.rows(statement)
+        if nodes is None
+        else database.rows(f"{statement} AND p.node = ANY($1)", nodes)
     )
-    return [OpenPod(*row) for row in rows]
+    return [OpenPod(*row) for row in await found]
 
 
 async def quietly_starting(database: Database, pod_ids: Mapping[str, int]) -> set[str]:

@@ -47,6 +47,8 @@ class Store:
                 settings.scheduling.repair_seconds,
                 settings.retention.pod_seconds,
                 settings.retention.failed_pod_seconds,
+                settings.jobs.blame_seconds,
+                settings.jobs.max_restarts,
             )
             edit = Edit(transaction, self.gangs, at)
             yield edit

@@ -34,6 +34,11 @@ def _optional(kind: Any, *names: str) -> list[Column[Any]]:
     return [Column(name, kind) for name in names]
 
 
+def _added(kind: Any, default: str, *names: str) -> list[Column[Any]]:
+    """The default is what rows that are older than the column hold."""
+    return [Column(name, kind, nullable=False, server_default=text(default)) for name in names]
+
+
 def _key(kind: Any, *names: str) -> list[Column[Any]]:
     return [Column(name, kind, primary_key=True, autoincrement=False) for name in names]
 
@@ -60,7 +65,11 @@ jobs = Table(
     *_required(Boolean, "held", "blocked", "vetted", "has_service", "live"),
     *_required(Time, "submitted_at"),
     *_optional(Time, "started_at", "finished_at", "not_before", "draining_until", "broken_since"),
-    *_optional(Time, "hold_until", "due_at", "cleanup_at"),
+    *_optional(Time, "hold_until", "due_at", "cleanup_at", "suspect_until", "lost_at"),
+    *_added(Boolean, "false", "restarts_whole"),
+    *_added(Text, "''", "suspicion"),
+    *_added(Integer, "0", "crashes"),
+    *_added(JSONB, "'[]'", "avoided"),
     Index("jobs_identity", "name", "namespace", "run_id", "origin", unique=True),
     Index("jobs_by_queue", "queue", "id"),
     Index("jobs_by_state", "state", "id", postgresql_where=text("state <> 'pending'")),
@@ -94,6 +103,7 @@ pods = Table(
     *_optional(BigInteger, "for_job_id"),
     *_optional(Time, "placed_at", "started_at", "finished_at", "busy_until", "doubt_until"),
     *_optional(Time, "evict_until", "evicted_at", "protected_until"),
+    *_added(Boolean, "false", "kept"),
     Index("pods_by_job", "job_id", "finished_at"),
     Index("pods_open", "node", postgresql_where=text("finished_at IS NULL")),
     Index("pods_finished", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
@@ -158,6 +168,7 @@ nodes = Table(
     *_required(Text, "node_type"),
     *_required(Boolean, "ready", "unschedulable"),
     *_required(JSONB, "allocatable", "foreign_used"),
+    *_added(JSONB, "'{}'", "quarantine"),
 )
 
 events = Table(

@@ -51,11 +51,15 @@ def queue_tree(rows: Sequence[Row]) -> list[Row]:
 
 def whole_nodes(rows: Sequence[Row]) -> list[Row]:
     """Each node with its `status`, and its rows as `resources`."""
-    return [
-        node
-        | {"status": "NotReady" if not node["ready"] else "Cordoned" if node["unschedulable"] else "Ready"}
-        for node in _gathered(rows)
-    ]
+    return [node | {"status": _status(node)} for node in _gathered(rows)]
+
+
+def _status(node: Row) -> str:
+    if not node["ready"]:
+        return "NotReady"
+    if node.get("quarantined_until"):
+        return "Quarantined"
+    return "Cordoned" if node["unschedulable"] else "Ready"
 
 
 def telling_resources(rows: Sequence[Row], columns: Sequence[str]) -> list[str]:

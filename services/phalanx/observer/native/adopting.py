@@ -118,6 +118,7 @@ class Adopter:
         if any(key in self._adopted or _has_live(pods) for key, pods in batch.groups.items()):
             async with self._store.editing(self._epoch) as edit:
                 await self._edit(edit, batch)
+            self._cluster.take_outcomes(edit.jobs.values())
         for key, pods in batch.groups.items():
             self._remember(key, batch.jobs.get(key), pods)
             roster.recorded(key, pods)

@@ -20,6 +20,8 @@ from phalanx.sandbox.kubelets.lives import Life, Runtime
 from phalanx.sandbox.kubelets.pods import Pod, read_pod
 
 DEFAULT_POD_SLOTS = 110
+KUBELET_ANNOTATION = "sandbox.phalanx/kubelet"
+"""A node that has it gets no simulated kubelet."""
 
 
 class Fleet:
@@ -78,7 +80,7 @@ class Fleet:
             life.task = None
         if pod.node not in self._allocatable:
             return
-        if pod.termination_seconds is not None:
+        if pod.deleted_at is not None:
             life.task = self._tasks.create_task(self._runtime.terminate(life))
         elif not pod.finished:
             if not life.charged and not life.refusal:
@@ -99,7 +101,7 @@ def _admitted(pod: Pod) -> bool:
 
 def _orders(pod: Pod) -> tuple[object, ...]:
     """What a pod's task depends on. A terminating pod's own last status does not interrupt its deletion."""
-    if pod.termination_seconds is not None:
+    if pod.deleted_at is not None:
         return (pod.termination_seconds,)
     return (pod.finished, pod.containers, pod.deadline_seconds)
 
@@ -143,6 +145,8 @@ async def _follow_nodes(client: Kubernetes, fleet: Fleet, listed: asyncio.Event)
 
 def _read_node(raw: Object) -> Node:
     """Keeps the resources that the node lists as 0, which are not the same as those that it lacks."""
+    if KUBELET_ANNOTATION in raw["metadata"].get("annotations", ()):
+        return Node(raw["metadata"]["name"], (), ready=False)
     try:
         node = node_of(raw)
     except InvalidInput:

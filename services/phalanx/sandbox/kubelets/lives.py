@@ -55,7 +55,8 @@ class Runtime:
             ends.append((since + pod.ending.after_seconds, pod.ending.exit_code, {}))
         if pod.deadline_seconds:
             deadline = (since or pod.admitted_at or time.time()) + pod.deadline_seconds
-            ends.append((deadline, statuses.SIGTERM_EXIT, _PAST_DEADLINE))
+            stopped_at = max(deadline, time.time()) + pod.termination_seconds
+            ends.append((stopped_at, statuses.SIGTERM_EXIT, _PAST_DEADLINE))
         if ends:
             at, exit_code, cause = min(ends, key=lambda end: end[0])
             await asyncio.sleep(at - time.time())
@@ -67,7 +68,7 @@ class Runtime:
         if not pod.finished:
             since = life.running_since or pod.running_since
             # The API rounds the time of the deletion down to the second.
-            at = min(time.time(), pod.deleted_at + 1) + (pod.termination_seconds or 0)
+            at = min(time.time(), (pod.deleted_at or 0) + 1) + pod.termination_seconds
             exit_code = statuses.SIGTERM_EXIT
             if since and pod.ending and since + pod.ending.after_seconds < at:
                 at, exit_code = since + pod.ending.after_seconds, pod.ending.exit_code

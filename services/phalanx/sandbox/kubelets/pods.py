@@ -48,9 +48,9 @@ class Pod:
     admitted_at: float | None
     running_since: float | None
     deadline_seconds: float | None
-    termination_seconds: float | None
-    """How long it takes to stop. None until it is being deleted."""
-    deleted_at: float
+    termination_seconds: float
+    """How long it takes to stop."""
+    deleted_at: float | None
 
     @property
     def finished(self) -> bool:
@@ -62,7 +62,7 @@ def read_pod(raw: Object) -> Pod:
     first = spec["containers"][0]
     state = (status.get("containerStatuses") or [{}])[0].get("state", {})
     deadline = seconds_of(metadata.get("deletionTimestamp"))
-    grace = metadata.get("deletionGracePeriodSeconds", 0)
+    grace = metadata.get("deletionGracePeriodSeconds", spec.get("terminationGracePeriodSeconds", 0))
     slow = metadata.get("annotations", {}).get(TERMINATION_ANNOTATION, "")
     stopping = min(float(slow), grace) if re.fullmatch(_SECONDS, slow) else 0
     return Pod(
@@ -82,8 +82,8 @@ def read_pod(raw: Object) -> Pod:
         admitted_at=seconds_of(status.get("startTime")),
         running_since=seconds_of(state.get("running", {}).get("startedAt")),
         deadline_seconds=spec.get("activeDeadlineSeconds"),
-        termination_seconds=None if deadline is None else stopping,
-        deleted_at=0 if deadline is None else deadline - grace,
+        termination_seconds=stopping,
+        deleted_at=None if deadline is None else deadline - grace,
     )
 
 

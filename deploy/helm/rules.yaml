@@ -26,6 +26,10 @@ cluster:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [patch]
+  # An Event about a node or another object without a namespace goes to `default`.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
 
 # Only in the namespaces that jobs may use.
 jobNamespaces:

@@ -47,6 +47,8 @@ services:
 exposeDashboard: false
 
 # For Phalanx's own pods.
+# The user and group id. Set it to null where the cluster assigns one, as OpenShift does.
+runAsUser: 10001
 nodeSelector: {}
 tolerations: []
 priorityClassName: ""

@@ -11,13 +11,14 @@ from phalanx.config.settings import KubernetesSettings
 
 
 @contextlib.asynccontextmanager
-async def answered_by(handler, folder):
+async def answered_by(handler, folder, user=None):
     application = web.Application()
     application.router.add_get("/{path:.*}", handler)
     async with TestServer(application, host="127.0.0.1") as server:
         kubeconfig = {
             "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{server.port}"}}],
-            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+            "users": [{"name": "u", "user": user or {}}],
             "current-context": "c",
         }
         (folder / "kubeconfig").write_text(json.dumps(kubeconfig))

@@ -1,5 +1,6 @@
 """Credentials that are broken, or lack a right, give an error that says so."""
 
+import contextlib
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,7 @@ from phalanx.adapters.postgres.database import Database
 from phalanx.config.settings import KubernetesSettings
 from phalanx.model.errors import InvalidInput, Unavailable
 from tests.adapters.stand_in import answered_by
+from tests.rig.waiting import until
 
 WITH_CA = b"""
 clusters: [{name: c, cluster: {server: "https://127.0.0.1:1", certificate-authority-data: "%s"}}]
@@ -53,3 +55,30 @@ async def test_a_login_without_a_right_to_a_table_is_told_which(phalanx):
             await database.rows("SELECT FROM jobs")
     finally:
         await database.close()
+
+
+async def test_a_token_is_refreshed_although_its_plugin_failed_once(tmp_path):
+    plugin = f"""cd {tmp_path}; echo >>runs; runs=$(wc -l <runs); [ $runs != 2 ] || exit 1
+    echo '{{"apiVersion": "v1", "kind": "ExecCredential", "status": {{"token": "t'$runs'"}}}}'"""
+
+    async def take_only_the_third(request):
+        return web.json_response({}, status=200 if request.headers["Authorization"] == "Bearer t3" else 401)
+
+    async def is_let_in():
+        with contextlib.suppress(Unavailable):
+            return await client.request("GET", "/version") == {}
+
+    user = {"exec": {"apiVersion": "v1", "command": "sh", "args": ["-c", plugin]}}
+    async with answered_by(take_only_the_third, tmp_path, user) as client:
+        await until(is_let_in)
+
+
+@pytest.mark.parametrize(("no_proxy", "direct"), [("a.example, 127.0.0.0/8", True), ("10.0.0.0/8", False)])
+async def test_a_range_in_no_proxy_is_reached_directly(tmp_path, monkeypatch, no_proxy, direct):
+    (tmp_path / "kubeconfig").write_bytes(WITH_CA.replace(b', certificate-authority-data: "%s"', b""))
+    monkeypatch.setenv("https_proxy", "http://127.0.0.1:2")
+    monkeypatch.setenv("no_proxy", no_proxy)
+
+    async with connect(KubernetesSettings(kubeconfig=str(tmp_path / "kubeconfig"))) as client:
+        with pytest.raises(Unavailable, match=f"127.0.0.1:{1 if direct else 2}"):
+            await client.ping()

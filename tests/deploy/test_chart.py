@@ -1,4 +1,4 @@
-"""The Helm chart, installed by Helm on the real API server. Its containers do not run."""
+"""The Helm chart, installed by Helm on the real API server. `make chart` also runs its containers."""
 
 import json
 import os
@@ -100,8 +100,11 @@ def test_each_service_has_its_replicas_and_probes_and_only_two_have_a_token(rele
     for deployment in release.get("deployments")["items"]:
         pod = deployment["spec"]["template"]["spec"]
         (container,) = pod["containers"]
-        probes = [container[probe]["httpGet"]["path"] for probe in ("livenessProbe", "readinessProbe")]
-        assert probes == ["/healthz", "/readyz"]
+        probes = [
+            container[probe]["httpGet"]["path"]
+            for probe in ("startupProbe", "livenessProbe", "readinessProbe")
+        ]
+        assert probes == ["/healthz", "/healthz", "/readyz"]
         has_token = pod.get("automountServiceAccountToken", True)
         found[" ".join(container["args"])] = (deployment["spec"]["replicas"], has_token)
     assert found == {
@@ -190,3 +193,9 @@ def test_the_chart_carries_every_crd():
         return sorted(file.name for file in folder.glob("*.yaml"))
 
     assert names(CHART / "crds") == names(ROOT / "deploy" / "crds"), "link deploy/helm/crds to ../crds"
+
+
+def test_the_user_id_can_be_left_to_the_cluster():
+    assert "runAsUser: 10001" in render().stdout
+    unset = render("runAsUser=null").stdout
+    assert ("runAsNonRoot: true" in unset, "runAsUser" in unset, "fsGroup" in unset) == (True, False, False)

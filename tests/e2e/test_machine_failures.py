@@ -2,6 +2,7 @@
 
 import pytest
 
+from phalanx.sandbox.kubelets.nodes import KUBELET_LABEL
 from phalanx.sandbox.kubelets.pods import TERMINATION_ANNOTATION
 from tests.rig import endings
 from tests.rig.installation import role
@@ -181,10 +182,8 @@ async def test_a_quarantine_outlasts_the_observer_and_ends_when_lifted_or_over(l
 
 
 async def test_a_failed_mounts_cause_reaches_the_jobs_message(lab):
-    await lab.cluster.add_node(
-        "deaf", cpu=64, labels={"deaf": "yes"}, annotations={"sandbox.phalanx/kubelet": "none"}
-    )
-    await lab.submit("job", role(nodeSelector={"deaf": "yes"}))
+    await lab.cluster.add_node("deaf", cpu=64, labels={KUBELET_LABEL: "none"})
+    await lab.submit("job", role(nodeSelector={KUBELET_LABEL: "none"}))
     (pod,) = await lab.pods("job", 1)
     cause = 'MountVolume.SetUp failed for volume "data" : configmap "data" not found'
 

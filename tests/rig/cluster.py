@@ -8,6 +8,7 @@ import pytest
 
 from phalanx.adapters.kubernetes.client import MERGE_PATCH, Refused
 from phalanx.adapters.kubernetes.pods import bind_pod
+from phalanx.sandbox.kubelets.nodes import well_known_labels
 from tests.rig.waiting import until
 
 GPU = "nvidia.com/gpu"
@@ -44,14 +45,13 @@ class Cluster:
         self.namespaces.append(name)
         return name
 
-    async def add_node(self, name, *, labels=None, annotations=None, spec=None, gpus=0, **allocatable):
+    async def add_node(self, name, *, labels=None, spec=None, gpus=0, **allocatable):
         room = {"pods": "110"} | {key: str(value) for key, value in allocatable.items()}
         room |= {GPU: str(gpus)} if gpus else {}
         node = {
             "metadata": {
                 "name": name,
-                "labels": {"kubernetes.io/hostname": name} | (labels or {}),
-                "annotations": annotations,
+                "labels": well_known_labels(name) | (labels or {}),
             },
             "spec": spec or {},
             "status": {

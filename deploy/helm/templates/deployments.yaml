@@ -43,6 +43,11 @@ spec:
             {{- if eq $service "web" }}
             - {name: web, containerPort: 8080}
             {{- end }}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
           livenessProbe:
             httpGet: {path: /healthz, port: health}
             timeoutSeconds: 5

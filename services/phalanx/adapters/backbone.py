@@ -23,7 +23,7 @@ async def run_on_backbone(service: Service, main: Callable[[Store], Awaitable[No
     producer = Producer(service.settings.kafka)
     backbone = _Backbone(service, database, producer)
     try:
-        await service.persist(backbone.open)
+        await service.unless_stopped(service.persist(backbone.open))
         if backbone.store is not None and not service.stopping.is_set():
             await backbone.carry(backbone.store, main)
     finally:

@@ -36,23 +36,29 @@ def without_environment(message: str, template: Template | None) -> str:
     return storable(message)
 
 
-def changed_shape(planned: PodShape, admitted_pod: Object) -> PodShape | None:
-    """The shape to plan with from now on, if the pod grew or gained a node selector."""
+def changed_shape(planned: PodShape, admitted_pod: Object, template: Template) -> PodShape | None:
+    """The shape to plan with from now on, if the pod grew or became pickier about its node."""
     spec = admitted_pod["spec"]
     if (
         pod_requests(spec) == planned.requests
         and labels(spec.get("nodeSelector") or {}) == planned.node_selector
+        and "nodeAffinity" not in spec.get("affinity", ())
     ):
         return None
-    found = pod_shape(spec, pod_name=admitted_pod["metadata"]["name"])
+    # Read as a template, in which only the user's own `nodeName` is a constraint.
+    found = pod_shape(spec | {"nodeName": template["spec"].get("nodeName")})
     requests = dict(planned.requests)
     for resource, amount in found.requests:
         requests[resource] = max(amount, requests.get(resource, 0))
-    if amounts(requests) == planned.requests and found.node_selector == planned.node_selector:
-        return None
-    return replace(
-        planned, requests=amounts(requests), node_selector=found.node_selector, tolerations=found.tolerations
+    changed = replace(
+        planned,
+        requests=amounts(requests),
+        node_selector=found.node_selector,
+        node_affinity=found.node_affinity or planned.node_affinity,
     )
+    if changed == planned:
+        return None
+    return replace(changed, tolerations=tuple(dict.fromkeys([*planned.tolerations, *found.tolerations])))
 
 
 def _environment_values(template: Template) -> Iterator[str]:

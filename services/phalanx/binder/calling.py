@@ -10,6 +10,7 @@ from phalanx.binder.orders import DONE, NOT_SENT, Answer, Call, Order, Result
 from phalanx.binder.preparing import Preparer
 from phalanx.binder.sending import RETRY_SECONDS, Sender
 from phalanx.binder.volumes import volumes_are_ready
+from phalanx.config.settings import KubernetesSettings
 from phalanx.contract.rendering import INSTANCE_ANNOTATION
 from phalanx.formats.sightings import sighting_of
 from phalanx.model.records import PodRecord, Stop, storable
@@ -20,18 +21,22 @@ _STOPS_THE_GANG = (Result.REFUSED, Result.OVER_QUOTA)
 
 
 class Caller:
-    def __init__(self, client: Kubernetes, concurrency: int, instance: str) -> None:
-        self._client = client
+    def __init__(self, client: Kubernetes, settings: KubernetesSettings, instance: str) -> None:
         self._instance = instance
-        self._sender = Sender(client, concurrency)
+        self._sender = Sender(client, settings)
+        self._client, self._volumes_client = self._sender.client, client
         self._preparer = Preparer(self._sender)
+
+    @property
+    def timeout_seconds(self) -> float:
+        return self._sender.timeout_seconds
 
     async def carry_out(self, order: Order) -> None:
         if order.vetting:
             await self._preparer.vet(order)
         starts = [call for call in order.calls if call.work is Work.START]
         may_start = not starts or order.job.gang.native or await self._preparer.prepare(order, starts)
-        may_start = may_start and await volumes_are_ready(self._client, order.job, starts)
+        may_start = may_start and await volumes_are_ready(self._volumes_client, order.job, starts)
         async with asyncio.TaskGroup() as group:
             for call in order.calls:
                 if may_start or call.work is not Work.START:
@@ -72,13 +77,15 @@ class Caller:
                     return Answer(Result.ABSENT, message="a pod that is not ours has its name")
                 raise
             created = found
-        admitted = changed_shape(order.job.gang.role(pod.role).shape, created)
+        admitted = changed_shape(order.job.gang.role(pod.role).shape, created, order.template(pod))
         return Answer(Result.DONE, created["metadata"]["uid"], admitted=admitted)
 
     async def _bind(self, order: Order, pod: PodRecord) -> Answer:
         assert pod.uid is not None and pod.node is not None
         try:
-            await pods.bind_pod(self._client, order.job.namespace, pod.name, pod.uid, pod.node)
+            await pods.bind_pod(
+                self._client, order.job.namespace, pod.name, pod.uid, pod.node, order.annotations
+            )
         except Refused as refusal:
             if refusal.status not in pods.GONE:
                 raise

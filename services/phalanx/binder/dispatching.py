@@ -12,7 +12,7 @@ from phalanx.adapters.postgres.reading import read_templates
 from phalanx.adapters.postgres.store import Store
 from phalanx.binder.calling import Caller
 from phalanx.binder.claiming import CLAIM_SECONDS, claim, review_evictions, to_vet
-from phalanx.binder.orders import Order
+from phalanx.binder.orders import DO_NOT_DISRUPT, Order
 from phalanx.binder.recording import record
 from phalanx.contract.rendering import Launch
 from phalanx.model import settling
@@ -32,7 +32,7 @@ class Dispatcher:
         self.has_room.set()
         self._service = service
         self._store = store
-        self._caller = Caller(client, service.settings.kubernetes.concurrency, store.instance)
+        self._caller = Caller(client, service.settings.kubernetes, store.instance)
         self._most_calls = _CALLS_PER_SLOT * service.settings.kubernetes.concurrency
         self._backlog: dict[int, None] = {}
         self._answered: list[Order] = []
@@ -111,7 +111,7 @@ class Dispatcher:
         self, edit: Edit, room: int, deadline: float, vetted: set[int]
     ) -> tuple[list[Order], list[int]]:
         """Also returns the jobs whose calls did not all find room."""
-        settings, at = self._service.settings, edit.at
+        settings, at, timeout = self._service.settings, edit.at, self._caller.timeout_seconds
         asking = {
             pod.for_job_id
             for job in edit.jobs.values()
@@ -124,10 +124,12 @@ class Dispatcher:
         for job in edit.jobs.values():
             review_evictions(job, askers, at)
             settling.settle(job, at)
-            calls = claim(job, askers, at, settings.kubernetes.request_timeout_seconds, room)
+            calls = claim(job, askers, at, timeout, room)
             room -= len(calls)
             may_vet = room > 0 and job.id not in self._vetting and job.id not in vetted
-            order = Order(job, deadline, calls, to_vet(job) if may_vet else [])
+            order = Order(job, deadline, calls, timeout, to_vet(job) if may_vet else [])
+            if settings.autoscaling.protect_gangs and (job.gang.min_available > 1 or not job.gang.native):
+                order.annotations = DO_NOT_DISRUPT
             if order.size:
                 orders.append(order)
                 job.has_service |= (

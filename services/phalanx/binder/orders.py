@@ -11,6 +11,12 @@ from phalanx.model.records import JobRecord, PodRecord, Reason
 from phalanx.model.shapes import PodShape
 from phalanx.model.timers import Work
 
+DO_NOT_DISRUPT = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+"""An autoscaler that moves one pod to empty a node does not know that it stops a gang."""
+
 
 class Result(StrEnum):
     DONE = "done"
@@ -56,11 +62,17 @@ class Order:
     deadline: float
     """On the monotonic clock. Nothing is sent after it."""
     calls: list[Call]
+    timeout_seconds: float = 10
+    """For each call. The claims allow for it."""
     vetting: list[PodRecord] = field(default_factory=list)
     """A pod of each role that room is held for, to be tried in a dry run before anything is evicted."""
     verdicts: list[tuple[PodRecord, Answer]] = field(default_factory=list)
     was_refused: bool = False
     """Once one of its pods is, no further one is created."""
+    annotations: Mapping[str, str] = field(default_factory=dict)
+    """For its pods, unless their template says otherwise."""
+    owner: Object | None = None
+    """The reference that its pods carry."""
     launch: Launch | None = None
     """With `templates`, set when there are pods to create or vet."""
     templates: Mapping[str, Template] = field(default_factory=dict)
@@ -70,7 +82,11 @@ class Order:
 
     def rendered(self, pod: PodRecord) -> Object:
         assert self.launch is not None and pod.node is not None
-        return render_pod(self.launch, pod.role, pod.index, pod.id, pod.node, self.template(pod))
+        rendered = render_pod(self.launch, pod.role, pod.index, pod.id, pod.node, self.template(pod))
+        metadata = rendered["metadata"]
+        metadata["annotations"] = {**self.annotations, **metadata["annotations"]}
+        metadata["ownerReferences"] = [self.owner] if self.owner else []
+        return rendered
 
     @property
     def size(self) -> int:

@@ -28,12 +28,14 @@ class Preparer:
         self._sender = sender
         self._admitted: dict[tuple[str, bytes], Object] = {}
         self._unlimited: set[str] = set()
+        self._owners: dict[str, Object] = {}
         self._forget_at = 0.0
 
     def doubt(self, order: Order, pod: PodRecord) -> None:
         """Kubernetes has refused this pod, so what was remembered of its kind is out of date."""
         self._admitted.pop(_kind(order, pod), None)
         self._unlimited.discard(order.job.namespace)
+        self._owners.pop(order.job.namespace, None)
 
     async def vet(self, order: Order) -> None:
         """Ask afresh whether all the pods that room is held for would be accepted."""
@@ -56,8 +58,10 @@ class Preparer:
         samples = list({call.pod.role: call.pod for call in starts}.values()) if may_try else []
         is_alone = is_first and len(starts) >= sum(pod.claims > 0 for pod in placed)
         needed = max(1, job.gang.min_available - len(job.done)) if is_alone else 0
-        answers, service = await asyncio.gather(
-            self._try(order, samples, placed, needed), self._create_service(order, wanted=is_first)
+        answers, service, _ = await asyncio.gather(
+            self._try(order, samples, placed, needed),
+            self._create_service(order, wanted=is_first),
+            self._find_owner(order),
         )
         problems = {role: answer for role, answer in answers.items() if answer != DONE}
         if not problems and service != DONE:
@@ -75,7 +79,7 @@ class Preparer:
     ) -> dict[str, Answer]:
         """By role: the dry run of its sample, and whether the quotas hold `needed` of the pods together."""
         if time.monotonic() > self._forget_at:
-            self._admitted, self._unlimited = {}, set()
+            self._admitted, self._unlimited, self._owners = {}, set(), {}
             self._forget_at = time.monotonic() + _MEMORY_SECONDS
         admitted: dict[str, Object] = {}
         tried = await asyncio.gather(*(self._dry_run(order, pod, admitted) for pod in samples))
@@ -92,8 +96,14 @@ class Preparer:
             if (found := self._admitted.get(key)) is None:
                 found = await pods.create_pod(self._sender.client, order.rendered(pod), dry_run=True)
                 self._admitted[key] = found
+                # After a slow answer the order is out of time, and the next one must not ask again.
+                if time.monotonic() > order.deadline:
+                    self._forget_at = time.monotonic() + _MEMORY_SECONDS
             admitted[pod.role] = found
-            return Answer(Result.DONE, admitted=changed_shape(order.job.gang.role(pod.role).shape, found))
+            return Answer(
+                Result.DONE,
+                admitted=changed_shape(order.job.gang.role(pod.role).shape, found, order.template(pod)),
+            )
 
         return await self._sender.send(order, ask, order.template(pod))
 
@@ -137,6 +147,27 @@ class Preparer:
             return DONE
 
         return DONE if namespace in self._unlimited else await self._sender.send(order, ask)
+
+    async def _find_owner(self, order: Order) -> None:
+        """`kubectl drain` refuses pods without a controller. Their namespace is one that outlives them."""
+        namespace = order.job.namespace
+
+        async def ask() -> Answer:
+            uid = (await self._sender.client.request("GET", f"/api/v1/namespaces/{namespace}"))["metadata"][
+                "uid"
+            ]
+            self._owners[namespace] = {
+                "apiVersion": "v1",
+                "kind": "Namespace",
+                "name": namespace,
+                "uid": uid,
+                "controller": True,
+            }
+            return DONE
+
+        if namespace not in self._owners:
+            await self._sender.send(order, ask)
+        order.owner = self._owners.get(namespace)
 
     async def _create_service(self, order: Order, *, wanted: bool) -> Answer:
         assert order.launch is not None

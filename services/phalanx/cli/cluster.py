@@ -77,9 +77,8 @@ def nodes(output: OutputOption = Output.TABLE, config: ConfigOption = None) -> N
         )
         for node in whole_nodes(rows):
             if until := node.get("quarantined_until"):
-                say(
-                    f"{node['name']} is in quarantine until {until:%Y-%m-%d %H:%M %Z}: {node['quarantine_cause']}"
-                )
+                when = f"{until:%Y-%m-%d %H:%M %Z}"
+                say(f"{node['name']} is in quarantine until {when}: {node['quarantine_cause']}")
     else:
         note("No nodes.")
 

@@ -20,8 +20,11 @@ from phalanx.bundled import bundled
 from phalanx.sandbox.errors import SandboxError
 from phalanx.sandbox.finding import addresses_of
 from phalanx.sandbox.folder import Addresses, Folder
+from phalanx.sandbox.real.layout import MOST_NODES
 
-app = typer.Typer(no_args_is_help=True, help="Run Phalanx on this machine: real servers, simulated nodes.")
+app = typer.Typer(
+    no_args_is_help=True, help="Run Phalanx on this machine: real servers, and simulated or real nodes."
+)
 
 DirOption = Annotated[
     Path | None,
@@ -64,21 +67,33 @@ def up(
     detach: Annotated[bool, typer.Option("--detach", "-d", help="Return when all is ready.")] = False,
     no_services: Annotated[bool, typer.Option("--no-services", help="Leave out Phalanx's services.")] = False,
     no_kubelets: Annotated[bool, typer.Option("--no-kubelets", help="Leave bound pods Pending.")] = False,
+    real_nodes: Annotated[
+        int,
+        typer.Option(min=0, max=MOST_NODES, metavar="N", help="Add nodes that run containers. Needs root."),
+    ] = 0,
 ) -> None:
     """Start the sandbox. Without --detach it runs until Ctrl-C."""
     with using_sandbox():
         from phalanx.sandbox import processes, sandbox
 
         folder = Folder(directory)
-        if cluster is None and not (folder.memory.exists() and folder.recall().seeded is not None):
+        if (
+            cluster is None
+            and not real_nodes
+            and not (folder.memory.exists() and folder.recall().seeded is not None)
+        ):
             cluster = bundled("examples") / "demo-cluster.yaml"
         print(f"Starting the sandbox in {folder.path}", file=sys.stderr)
         services, kubelets = not no_services, not no_kubelets
         if detach:
-            started = sandbox.up(directory, cluster=cluster, services=services, kubelets=kubelets)
+            started = sandbox.up(
+                directory, cluster=cluster, services=services, kubelets=kubelets, real_nodes=real_nodes
+            )
             _announce(started.env, directory, f"`{_command('down', directory)}`")
             return
-        with sandbox.running(directory, cluster=cluster, services=services, kubelets=kubelets) as started:
+        with sandbox.running(
+            directory, cluster=cluster, services=services, kubelets=kubelets, real_nodes=real_nodes
+        ) as started:
             _announce(started.env, directory, "Ctrl-C")
             parts = set(processes.running(folder))
             try:
@@ -114,6 +129,20 @@ def env(
         if value:
             print(f"export {name}={shlex.quote(value)}")
     print(f'export PATH={shlex.quote(found.bin)}{os.pathsep}"$PATH"')
+
+
+@app.command()
+def load(
+    image: Annotated[str, typer.Argument(help="The name that jobs will use, such as team/trainer:1.")],
+    layout: Annotated[Path, typer.Argument(help="A folder as `buildah push IMAGE oci:FOLDER` writes it.")],
+    directory: DirOption = None,
+) -> None:
+    """Give the real nodes an image to pull."""
+    with using_sandbox():
+        from phalanx.sandbox.real.images import publish_layout
+
+        addresses_of(folder := Folder(directory))
+        publish_layout(folder, image, layout)
 
 
 @app.command()

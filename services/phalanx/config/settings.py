@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from phalanx.model.admission import tolerating_its_devices
+from phalanx.model.jobs import Gang
 from phalanx.model.policy import Policy
 from phalanx.model.quarantine import QuarantinePolicy
 from phalanx.model.queues import DEFAULT_POOL, QueueTree
@@ -114,10 +116,15 @@ class JobSettings:
     """Before a job runs again. It doubles each time, up to `max_backoff_seconds`."""
     max_backoff_seconds: float = 300
     headless_service: bool = True
+    tolerate_devices: bool = True
+    """Plan as if the admission plugin ExtendedResourceToleration were on."""
     blame_seconds: float = 60
     """How long a failed pod's peers have to show that their nodes are alive."""
     max_restarts: int = 5
     """A job fails when its nodes crash under it more often than this in a row."""
+
+    def as_admitted(self, gang: Gang) -> Gang:
+        return tolerating_its_devices(gang) if self.tolerate_devices else gang
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +148,8 @@ class AutoscalingSettings:
     namespace: str | None = None
     """Where the placeholder pods of waiting jobs go. None makes none."""
     max_pods: int = 500
+    protect_gangs: bool = True
+    """Annotate pods so that autoscalers do not evict them to empty a node."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ from phalanx.contract.requests import check_resource_count
 from phalanx.contract.roles import ParsedRole, excluding, parse_role
 from phalanx.contract.values import plain
 from phalanx.formats import names
+from phalanx.formats.kubectl import as_kubectl_reads
 from phalanx.formats.typed import child, one_of
 from phalanx.model.commands import JobKey, Submit
 from phalanx.model.errors import InvalidInput
@@ -76,7 +77,12 @@ def priority_of(value: int, field: str) -> int:
 
 def _from_file(document: Mapping[str, Any], limits: Limits, field: str) -> SubmitFields:
     # In a message, the command around the job takes one level of nesting.
-    return read_fields(plain(document, limits.nesting - 1, field), SubmitFields, field, from_file=True)
+    fields = read_fields(plain(document, limits.nesting - 1, field), SubmitFields, field, from_file=True)
+    for role in fields.roles:
+        for part in ("template", "tolerations", "env_from", "volumes", "volume_mounts"):
+            setattr(role, part, as_kubectl_reads(getattr(role, part)))
+        role.env = as_kubectl_reads(role.env) if isinstance(role.env, list) else role.env
+    return fields
 
 
 def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:

@@ -1,7 +1,7 @@
 """The PodGroups, Queues and ElasticQuotas of kube-batch, Volcano and scheduler-plugins."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -158,6 +158,13 @@ def read_definition(kind: Kind, raw: Object) -> Definition:
         problem,
         tuple(ignored),
         status,
+    )
+
+
+def unreadable_definition(kind: Kind, raw: Object, problem: str) -> Definition:
+    bare = read_definition(kind, {"metadata": raw["metadata"]})
+    return replace(
+        bare, group=bare.group and PodGroup(bare.group.key, problem=problem), queue=None, problem=problem
     )
 
 

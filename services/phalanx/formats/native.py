@@ -1,16 +1,18 @@
 """What a pod says about the job that it belongs to, from its Kubernetes JSON."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from phalanx.formats.pods import pod_shape
+from phalanx.formats.pods import pod_requests, pod_shape
 from phalanx.formats.sightings import seconds_of
+from phalanx.formats.storing import require_storable
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs import Role
 from phalanx.model.native import LONE, GroupKey, NativePod
 from phalanx.model.records import storable
-from phalanx.model.resources import PODS
+from phalanx.model.resources import PODS, Amounts
 from phalanx.model.selectors import Labels
 from phalanx.model.shapes import PodShape, PodTerm, Spread
 
@@ -43,6 +45,7 @@ _PER_POD_LABELS = frozenset(
     }
 )
 _GRACE_SECONDS = 30
+_LONGEST_GRACE_SECONDS = 2**31
 
 
 def group_key(metadata: Object) -> GroupKey | None:
@@ -52,17 +55,21 @@ def group_key(metadata: Object) -> GroupKey | None:
     return None
 
 
-def native_pod(pod: Object) -> NativePod:
-    """`pod` is as the API server shows it: with a UID, and its priority filled in from its class."""
+def native_pod(pod: Object, problem: str = "") -> NativePod:
+    """`pod` is as the API server shows it: with a UID, and its priority filled in from its class.
+
+    With a `problem`, which an earlier call raised, its constraints are not read and it is never placed.
+    """
     metadata, spec = pod["metadata"], pod["spec"]
-    name, shape = metadata["name"], _shape(pod)
+    name = metadata["name"]
+    shape = PodShape(requests_or_a_slot(pod), unsupported=problem) if problem else _shape(pod)
     grace = spec.get("terminationGracePeriodSeconds")
     role = Role(
         task_name(_first(metadata, _TASKS) or "main"),
         1,
         shape,
         labels=_shared_labels(metadata.get("labels") or {}, shape),
-        grace_seconds=_GRACE_SECONDS if grace is None else grace,
+        grace_seconds=_GRACE_SECONDS if grace is None else min(grace, _LONGEST_GRACE_SECONDS),
     )
     owners = metadata.get("ownerReferences") or ()
     return NativePod(
@@ -95,10 +102,17 @@ def _first(metadata: Object, places: tuple[tuple[str, str], ...]) -> str:
 
 
 def _shape(pod: Object) -> PodShape:
-    try:
-        return pod_shape(pod["spec"], status=pod.get("status"), pod_name=pod["metadata"]["name"])
-    except InvalidInput as error:
-        return PodShape(((PODS, 1),), unsupported=storable(f"{error.field} ({error.cause})"))
+    return require_storable(
+        pod_shape(pod["spec"], status=pod.get("status"), pod_name=pod["metadata"]["name"]), pod
+    )
+
+
+def requests_or_a_slot(pod: Object) -> Amounts:
+    """What a pod that cannot be read whole takes on its node, as far as that can be told."""
+    for status in (pod.get("status"), None):
+        with suppress(InvalidInput):
+            return require_storable(pod_requests(pod["spec"], status=status), pod)
+    return ((PODS, 1),)
 
 
 def _shared_labels(found: Mapping[str, str], shape: PodShape) -> Labels:

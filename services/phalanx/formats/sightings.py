@@ -66,8 +66,12 @@ def failed_container(pod: Object) -> Object | None:
 
 
 def seconds_of(timestamp: str | None) -> float | None:
-    """A runtime gives the start of 1970 for a container that it could not start."""
-    return (datetime.fromisoformat(timestamp).timestamp() or None) if timestamp else None
+    """None for a time that cannot be meant: a runtime gives 1970 for a container that it could not start."""
+    try:
+        seconds = datetime.fromisoformat(timestamp).timestamp() if timestamp else 0
+    except ValueError:
+        return None
+    return seconds if seconds > 0 else None
 
 
 def _containers(status: Object) -> list[Object]:
@@ -128,8 +132,9 @@ def _image(spec: Object, failed: Object | None) -> str:
 
 def _deleted_while_alive(metadata: Object, phase: Phase, finished_at: float | None) -> bool:
     """The deletion timestamp lies one grace period after the request."""
-    if (due := seconds_of(metadata.get("deletionTimestamp"))) is None:
+    if not metadata.get("deletionTimestamp"):
         return False
+    due = seconds_of(metadata["deletionTimestamp"]) or 0
     asked_at = due - (metadata.get("deletionGracePeriodSeconds") or 0)
     return phase in (Phase.PENDING, Phase.RUNNING) or finished_at is None or finished_at >= asked_at
 

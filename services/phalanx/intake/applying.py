@@ -129,7 +129,7 @@ class Applier:
             submit.queue,
             submit.priority,
             self._edit.at.now,
-            submit.gang,
+            self._settings.jobs.as_admitted(submit.gang),
             key.run_id,
             fingerprint=submit.fingerprint,
             owner=submit.owner,

@@ -5,7 +5,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Object
@@ -18,6 +17,7 @@ from phalanx.model.sightings import Phase, Sighting
 from phalanx.observer.native.roster import Roster
 from phalanx.observer.nodes import SeenNode, seen_node
 from phalanx.observer.pods import SeenPod, seen_pod
+from phalanx.observer.setting_aside import Aside
 from phalanx.runtime import metrics
 from phalanx.runtime.service import Service
 
@@ -48,6 +48,7 @@ class Cluster:
         self.unrecorded: list[SeenPod] = []
         """Sightings of our pods, in order, that Postgres does not have yet."""
         self.changed_nodes: set[str] = set()
+        self.aside = Aside()
         self.roster = Roster()
         self.has_been_adopted = False
         self.first_published_at = float("inf")
@@ -65,10 +66,16 @@ class Cluster:
         self._instance = instance
 
     def watches(self) -> list[Watch]:
-        read_pod = partial(seen_pod, instance=self._instance, settings=self._service.settings)
+        settings = self._service.settings
+
+        def read_pod(raw: Object, problem: str = "") -> SeenPod:
+            return seen_pod(raw, self._instance, settings, problem)
+
         return [
-            self.follow("/api/v1/nodes", seen_node, self._take_nodes),
-            self.follow("/api/v1/pods", read_pod, self._take_pods),
+            self.follow(
+                "/api/v1/nodes", self.aside.guard(("v1", "Node"), seen_node, seen_node), self._take_nodes
+            ),
+            self.follow("/api/v1/pods", self.aside.guard(("v1", "Pod"), read_pod, read_pod), self._take_pods),
         ]
 
     def follow(

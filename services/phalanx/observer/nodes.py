@@ -6,9 +6,11 @@ from typing import NamedTuple
 from phalanx.adapters.kubernetes.client import Object
 from phalanx.formats.nodes import node_of
 from phalanx.formats.sightings import seconds_of
+from phalanx.formats.storing import require_storable
 from phalanx.model.cluster import Node
 from phalanx.model.quarantine import LIFT_ANNOTATION
 from phalanx.model.records import storable
+from phalanx.model.selectors import labels
 
 
 class SeenNode(NamedTuple):
@@ -18,8 +20,16 @@ class SeenNode(NamedTuple):
     lift_mark: str = ""
 
 
-def seen_node(raw: Object) -> SeenNode:
+def seen_node(raw: Object, problem: str = "") -> SeenNode:
+    """With a `problem`, which an earlier call raised, it is closed and offers nothing. Its pods run on."""
     conditions = (raw.get("status") or {}).get("conditions") or ()
-    changed = next((each.get("lastTransitionTime") for each in conditions if each["type"] == "Ready"), None)
+    ready: Object = next((each for each in conditions if each["type"] == "Ready"), {})
     lift_mark = (raw["metadata"].get("annotations") or {}).get(LIFT_ANNOTATION, "")
-    return SeenNode(node_of(raw), seconds_of(changed) or time.time(), storable(lift_mark, 100))
+    if problem:
+        name, found = raw["metadata"]["name"], labels(raw["metadata"].get("labels") or {})
+        node = Node(name, (), found, unschedulable=True, ready=ready.get("status", "True") == "True")
+    else:
+        node = require_storable(node_of(raw), raw)
+    return SeenNode(
+        node, seconds_of(ready.get("lastTransitionTime")) or time.time(), storable(lift_mark, 100)
+    )

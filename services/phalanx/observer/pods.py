@@ -3,25 +3,18 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import structlog
-
 from phalanx.adapters.kubernetes.client import Object
 from phalanx.config.native_terms import is_adopted
 from phalanx.config.settings import Settings
 from phalanx.contract.rendering import INSTANCE_ANNOTATION, PLACEMENT_ANNOTATION
-from phalanx.formats.native import group_key, native_pod
+from phalanx.formats.native import group_key, native_pod, requests_or_a_slot
 from phalanx.formats.pods import foreign_pod
 from phalanx.formats.sightings import sighting_of
+from phalanx.formats.storing import require_storable
 from phalanx.model.cluster import ForeignPod
-from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs import JOB_ID_LABEL
 from phalanx.model.native import GroupKey, NativePod
-from phalanx.model.resources import PODS, Amounts
 from phalanx.model.sightings import Sighting
-
-log = structlog.get_logger(__name__)
-
-_ONE_SLOT: Amounts = ((PODS, 1),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +48,8 @@ class SeenPod:
     """The group of a foreign pod."""
 
 
-def seen_pod(pod: Object, instance: str, settings: Settings) -> SeenPod:
+def seen_pod(pod: Object, instance: str, settings: Settings, problem: str = "") -> SeenPod:
+    """With a `problem`, which an earlier call raised, only the room that it takes is read of its spec."""
     metadata, sighting = pod["metadata"], sighting_of(pod)
     namespace, name = metadata["namespace"], metadata["name"]
     if placed := _placed(metadata, instance):
@@ -66,8 +60,10 @@ def seen_pod(pod: Object, instance: str, settings: Settings) -> SeenPod:
         and (metadata.get("annotations") or {}).get(INSTANCE_ANNOTATION, instance) == instance
     ):
         unscheduled = None if sighting.node else _unscheduled(pod)
-        return SeenPod(namespace, name, sighting, native=native_pod(pod), unscheduled=unscheduled)
-    footprint = footprint_of(pod) if sighting.node is not None and not sighting.ended else None
+        return SeenPod(namespace, name, sighting, native=native_pod(pod, problem), unscheduled=unscheduled)
+    footprint = None
+    if sighting.node is not None and not sighting.ended:
+        footprint = bare_footprint(pod) if problem else require_storable(foreign_pod(pod), pod)
     return SeenPod(namespace, name, sighting, footprint=footprint, others_group=group_key(metadata))
 
 
@@ -77,15 +73,8 @@ def _unscheduled(pod: Object) -> Unscheduled:
     return Unscheduled(pod["metadata"]["resourceVersion"], found.get("reason", ""), found.get("message", ""))
 
 
-def footprint_of(pod: Object) -> ForeignPod:
-    try:
-        return foreign_pod(pod)
-    except InvalidInput as error:
-        metadata = pod["metadata"]
-        log.warning(
-            "cannot read a pod", namespace=metadata["namespace"], name=metadata["name"], cause=str(error)
-        )
-        return ForeignPod(_ONE_SLOT, metadata["namespace"])
+def bare_footprint(pod: Object) -> ForeignPod:
+    return ForeignPod(requests_or_a_slot(pod), pod["metadata"]["namespace"])
 
 
 def _placed(metadata: Object, instance: str) -> Placed | None:

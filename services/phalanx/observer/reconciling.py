@@ -13,7 +13,7 @@ from phalanx.adapters.postgres.store import Store
 from phalanx.model import members
 from phalanx.model.sightings import Phase, Sighting
 from phalanx.observer.cluster import Cluster
-from phalanx.observer.pods import footprint_of
+from phalanx.observer.pods import bare_footprint
 from phalanx.observer.stranding import Stranding
 from phalanx.runtime.backoff import wait_for
 from phalanx.runtime.service import Service
@@ -59,7 +59,7 @@ class Reconciler:
                 if found is None or found["metadata"]["uid"] != uid or uid not in cluster.pods:
                     continue
                 if pod.sighting.node is not None and not cluster.pods[uid].sighting.ended:
-                    cluster.count_as_foreign(pod.sighting.node, uid, footprint_of(found))
+                    cluster.count_as_foreign(pod.sighting.node, uid, bare_footprint(found))
                 if (
                     "deletionTimestamp" not in found["metadata"]
                     and not self._service.settings.adoption.shadow

@@ -3,18 +3,14 @@
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
-import structlog
-
 from phalanx.adapters.kubernetes.client import Object
 from phalanx.adapters.kubernetes.watching import Changed, Listed
 from phalanx.formats import volumes
 from phalanx.formats.surroundings import BUDGETS_PATH, NAMESPACES_PATH, budget_of, namespace_of
 from phalanx.model.cluster import Surroundings
-from phalanx.model.errors import InvalidInput
 from phalanx.model.storage import Storage
 from phalanx.observer.cluster import Cluster, Watch
-
-log = structlog.get_logger(__name__)
+from phalanx.observer.setting_aside import whole
 
 T = TypeVar("T")
 
@@ -23,20 +19,20 @@ class Known(Generic[T]):
     """All objects of one kind, by namespace and name. `parse` gives None for one that does not matter."""
 
     def __init__(
-        self, cluster: Cluster, path: str, parse: Callable[[Object], T | None], changed: Callable[[], None]
+        self,
+        cluster: Cluster,
+        kind: tuple[str, str],
+        path: str,
+        parse: Callable[[Object], T | None],
+        changed: Callable[[], None],
     ) -> None:
         self.items: dict[Hashable, T] = {}
-        self._parse = parse
+        self._parse = cluster.aside.guard(kind, whole(parse), lambda *_: None)
         self._changed = changed
         self.watch: Watch = cluster.follow(path, self._keyed, self._take)
 
     def _keyed(self, raw: Object) -> tuple[Hashable, T | None]:
-        key = raw["metadata"].get("namespace", ""), raw["metadata"]["name"]
-        try:
-            return key, self._parse(raw)
-        except InvalidInput as error:
-            log.warning("cannot read an object", namespace=key[0], name=key[1], cause=str(error))
-            return key, None
+        return (raw["metadata"].get("namespace", ""), raw["metadata"]["name"]), self._parse(raw)
 
     def _take(self, update: Listed[tuple[Hashable, T | None]] | Changed[tuple[Hashable, T | None]]) -> None:
         if isinstance(update, Listed):
@@ -56,11 +52,23 @@ class SurroundingsWatch:
     def __init__(self, cluster: Cluster) -> None:
         self.outdated = True
         self._cluster = cluster
-        self._budgets = Known(cluster, BUDGETS_PATH, budget_of, self._changed)
-        self._namespaces = Known(cluster, NAMESPACES_PATH, namespace_of, self._changed)
-        self._claims = Known(cluster, volumes.CLAIMS_PATH, volumes.request_of, self._changed)
-        self._volumes = Known(cluster, volumes.VOLUMES_PATH, volumes.volume_of, self._changed)
-        self._classes = Known(cluster, volumes.CLASSES_PATH, volumes.class_of, self._changed)
+        self._budgets = Known(
+            cluster, ("policy/v1", "PodDisruptionBudget"), BUDGETS_PATH, budget_of, self._changed
+        )
+        self._namespaces = Known(cluster, ("v1", "Namespace"), NAMESPACES_PATH, namespace_of, self._changed)
+        self._claims = Known(
+            cluster, ("v1", "PersistentVolumeClaim"), volumes.CLAIMS_PATH, volumes.request_of, self._changed
+        )
+        self._volumes = Known(
+            cluster, ("v1", "PersistentVolume"), volumes.VOLUMES_PATH, volumes.volume_of, self._changed
+        )
+        self._classes = Known(
+            cluster,
+            ("storage.k8s.io/v1", "StorageClass"),
+            volumes.CLASSES_PATH,
+            volumes.class_of,
+            self._changed,
+        )
 
     def watches(self) -> list[Watch]:
         kinds = self._budgets, self._namespaces, self._claims, self._volumes, self._classes

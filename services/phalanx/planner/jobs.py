@@ -12,6 +12,7 @@ from phalanx.formats.native import native_pod
 from phalanx.formats.sightings import sighting_of
 from phalanx.model import adoption, settling
 from phalanx.model.commands import Submit
+from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
 from phalanx.model.native import GroupKey, Member, Members, NativePod, PodGroup, Terms
 from phalanx.model.queues import DEFAULT_QUEUE
@@ -72,7 +73,7 @@ class Jobs:
             submit.queue,
             submit.priority,
             self._at.now,
-            submit.gang,
+            self._rules.settings.jobs.as_admitted(submit.gang),
         )
         job.run_id, job.fingerprint = key.run_id, submit.fingerprint
         job.time_limit_seconds, job.owner = submit.time_limit_seconds, submit.owner
@@ -109,7 +110,11 @@ class Jobs:
                 if job and instance == stored.instance:
                     self.by_pod[pod["metadata"]["uid"]] = job
             elif not self.why_not_ours(pod):
-                yield pod, Member(native_pod(pod), sighting_of(pod))
+                try:
+                    found = native_pod(pod)
+                except InvalidInput as error:
+                    found = native_pod(pod, str(error))
+                yield pod, Member(found, sighting_of(pod))
 
     def _job_of(self, key: GroupKey, members: Members) -> JobRecord:
         live = [member.pod for member in members.values() if member.is_live]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from phalanx.formats.documents import WrittenNumber, parse_documents, read_documents
+from phalanx.formats.kubectl import as_kubectl_reads
 from phalanx.formats.typed import Part, typed
 from phalanx.model.errors import InvalidInput
 
@@ -120,7 +121,7 @@ def _manifest(raw: Object, source: str, place: str, namespace: str, number: int)
         if not raw.keys() & {"apiVersion", "kind"} and raw.keys() & {"submit", "roles", "name"}:
             job = {"namespace": namespace} | typed(raw.get("submit", raw), Object, "submit")
             return Manifest(JOB_FILE, str(job["namespace"]), str(job.get("name", "")), job, source)
-        found = typed(raw, _Object, "")
+        found = typed(raw := as_kubectl_reads(raw), _Object, "")
         if not (found.metadata.name or found.metadata.generate_name):
             raise InvalidInput("metadata.name", "is required")
     except InvalidInput as error:

@@ -78,6 +78,13 @@ class Service:
             if not await self.pause(backoff.delay()):
                 return
 
+    async def unless_stopped(self, work: Coroutine[Any, Any, None]) -> None:
+        """For work that leaves nothing to drain, such as connecting to a server that does not answer."""
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(work), group.create_task(self.stopping.wait())]
+            for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[1]:
+                task.cancel()
+
     async def every(self, seconds: float, step: Loop) -> None:
         """Run `step` now and then at intervals, through outages, until the service stops."""
 

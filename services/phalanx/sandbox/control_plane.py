@@ -1,5 +1,6 @@
 """Starts etcd, kube-apiserver and kube-controller-manager."""
 
+import json
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -7,6 +8,7 @@ from phalanx.sandbox import downloads, probes
 from phalanx.sandbox.folder import Folder, Memory
 from phalanx.sandbox.ports import HOST, block
 from phalanx.sandbox.processes import Launch, serve
+from phalanx.sandbox.real.layout import EGRESS_SOCKET
 
 # Without the two protection controllers, no claim or volume could ever be deleted.
 _CONTROLLERS = (
@@ -21,6 +23,26 @@ _CONTROLLERS = (
     "persistentvolume-protection",
     "persistentvolumeclaim-protection",
 )
+_FOR_REAL_NODES = (
+    "root-ca-certificate-publisher",
+    "endpointslice",
+    "node-lifecycle",
+    "taint-eviction",
+    "pod-garbage-collector",
+    "deployment",
+    "replicaset",
+)
+_SILENT_NODE_SECONDS = 20
+_TO_THE_KUBELETS = {
+    "apiVersion": "apiserver.k8s.io/v1beta1",
+    "kind": "EgressSelectorConfiguration",
+    "egressSelections": [
+        {
+            "name": "cluster",
+            "connection": {"proxyProtocol": "HTTPConnect", "transport": {"uds": {"udsName": EGRESS_SOCKET}}},
+        }
+    ],
+}
 
 
 def _launch(program: str, flags: Mapping[str, object]) -> Launch:
@@ -67,17 +89,26 @@ async def start_apiserver(folder: Folder, memory: Memory) -> None:
         "shutdown-watch-termination-grace-period": "1s",
         "shutdown-send-retry-after": "true",
     }
+    if memory.real_nodes:
+        (folder.data / "egress.json").write_text(json.dumps(_TO_THE_KUBELETS))
+        flags |= {
+            "egress-selector-config-file": "egress.json",
+            "kubelet-preferred-address-types": "InternalIP",
+        }
     tls = ssl.create_default_context(cafile=folder.keys / "ca.crt")
     launch = _launch("kube-apiserver", flags)
     await serve(folder, "apiserver", launch, lambda: probes.http_ok(ports["apiserver"], "/readyz", tls))
 
 
-async def start_controllers(folder: Folder, is_ready: Callable[[], Awaitable[bool]]) -> None:
+async def start_controllers(folder: Folder, memory: Memory, is_ready: Callable[[], Awaitable[bool]]) -> None:
+    controllers = _CONTROLLERS + (_FOR_REAL_NODES if memory.real_nodes else ())
     flags = {
         "kubeconfig": folder.kubeconfig,
         "secure-port": 0,
         "leader-elect": "false",
-        "controllers": ",".join(f"{name}-controller" for name in _CONTROLLERS),
+        "controllers": ",".join(f"{name}-controller" for name in controllers),
+        "node-monitor-grace-period": f"{_SILENT_NODE_SECONDS}s",
+        "node-monitor-period": "2s",
         "kube-api-qps": 5000,
         "kube-api-burst": 5000,
         "pvclaimbinder-sync-period": "2s",

@@ -1,4 +1,4 @@
-"""Writes the API server's certificate and tokens, and a kubeconfig for each of its two users."""
+"""Writes the API server's certificate and tokens, and a kubeconfig for each of its users."""
 
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
@@ -13,6 +13,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from phalanx.sandbox.folder import Folder, Memory, write_private
 from phalanx.sandbox.ports import HOST, block
+from phalanx.sandbox.real.layout import GATEWAY
 
 # Named as a service account, so that the API server's flow control treats it as in a real cluster.
 SERVICES_USER = "system:serviceaccount:phalanx-system:phalanx"
@@ -22,20 +23,27 @@ def services_kubeconfig(folder: Folder) -> Path:
     return folder.keys / "services.kubeconfig"
 
 
+def nodes_kubeconfig(folder: Folder) -> Path:
+    """For the real nodes and their DNS, which reach the API server through the gateway."""
+    return folder.keys / "nodes.kubeconfig"
+
+
 def write_credentials(folder: Folder, memory: Memory) -> None:
-    if not (folder.keys / "ca.crt").exists():
+    if not _certificate_names_the_gateway(folder.keys):
         _write_certificates(folder.keys)
     write_private(
         folder.keys / "tokens.csv",
         f"{memory.admin_token},admin,admin,system:masters\n"
         f"{memory.services_token},{SERVICES_USER},phalanx,system:serviceaccounts\n",
     )
-    cluster = {
-        "server": f"https://{HOST}:{block(memory.first_port)['apiserver']}",
-        "certificate-authority-data": b64encode((folder.keys / "ca.crt").read_bytes()).decode(),
-    }
-    tokens = {folder.kubeconfig: memory.admin_token, services_kubeconfig(folder): memory.services_token}
-    for path, token in tokens.items():
+    authority = b64encode((folder.keys / "ca.crt").read_bytes()).decode()
+    on_host = f"https://{HOST}:{block(memory.first_port)['apiserver']}"
+    for path, server, token in (
+        (folder.kubeconfig, on_host, memory.admin_token),
+        (services_kubeconfig(folder), on_host, memory.services_token),
+        (nodes_kubeconfig(folder), f"https://{GATEWAY}", memory.admin_token),
+    ):
+        cluster = {"server": server, "certificate-authority-data": authority}
         kubeconfig = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -45,6 +53,16 @@ def write_credentials(folder: Folder, memory: Memory) -> None:
             "current-context": "sandbox",
         }
         write_private(path, yaml.safe_dump(kubeconfig))
+
+
+def _certificate_names_the_gateway(keys: Path) -> bool:
+    if not (keys / "ca.crt").exists():
+        return False
+    extensions = x509.load_pem_x509_certificate((keys / "server.crt").read_bytes()).extensions
+    return (
+        x509.IPAddress(ip_address(GATEWAY))
+        in extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    )
 
 
 def _write_certificates(keys: Path) -> None:
@@ -72,14 +90,20 @@ def _write_certificates(keys: Path) -> None:
             builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints))
         return builder.sign(authority, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
 
-    for file, key in (("server.key", server), ("accounts.key", accounts)):
+    # The accounts' tokens outlast a new certificate.
+    new_keys = {"server.key": server} | (
+        {} if (keys / "accounts.key").exists() else {"accounts.key": accounts}
+    )
+    for file, key in new_keys.items():
         text = key.private_bytes(
             serialization.Encoding.PEM,
             serialization.PrivateFormat.TraditionalOpenSSL,
             serialization.NoEncryption(),
         )
         write_private(keys / file, text.decode())
-    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address(HOST)), x509.DNSName("localhost")])
+    names = x509.SubjectAlternativeName(
+        [x509.IPAddress(ip_address(HOST)), x509.IPAddress(ip_address(GATEWAY)), x509.DNSName("localhost")]
+    )
     serves = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
     write_private(keys / "server.crt", certificate("apiserver", server, names, serves))
     signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)

@@ -28,6 +28,8 @@ class Memory:
     services_token: str = field(default_factory=_secret)
     seeded: dict[str, str] | None = None
     """The API path and a digest of each object made from the last scenario. None before the first."""
+    real_nodes: int = 0
+    """How many the latest start asked for."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +64,7 @@ class Folder:
     def recall(self) -> Memory:
         try:
             stored = json.loads(self.memory.read_text())
-            found = stored.pop("format")
+            found, stored = stored["format"], {"real_nodes": 0} | stored
             if found == FORMAT:
                 return Memory(**{each.name: stored[each.name] for each in fields(Memory)})
         except FileNotFoundError:

@@ -27,6 +27,7 @@ _USES = (
     "observer",
     "web",
     "dashboard",
+    "kafka-for-pods",
 )
 _BLOCKS = range(20000, 30000, 20)
 

@@ -84,6 +84,18 @@ async def serve(folder: Folder, name: str, launch: Launch, is_ready: Callable[[]
         await asyncio.sleep(2 * _POLL_SECONDS)
 
 
+async def serve_until_sign(folder: Folder, name: str, command: Sequence[str | Path]) -> None:
+    """For a server that takes, as its last argument, a file to create once it is ready."""
+    sign = folder.run / f"{name}.ready"
+    if find(folder, name) is None:
+        sign.unlink(missing_ok=True)
+
+    async def is_ready() -> bool:
+        return sign.exists()
+
+    await serve(folder, name, Launch([*command, sign]), is_ready)
+
+
 async def complete(folder: Folder, name: str, launch: Launch) -> None:
     """Runs a step to its end."""
     child = spawn(folder, name, launch)

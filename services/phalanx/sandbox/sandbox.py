@@ -15,6 +15,9 @@ from phalanx.sandbox.credentials import write_credentials
 from phalanx.sandbox.errors import SandboxError
 from phalanx.sandbox.finding import addresses_of
 from phalanx.sandbox.folder import Folder, write_private
+from phalanx.sandbox.real import cgroups, machines
+from phalanx.sandbox.real.layout import RealNode
+from phalanx.sandbox.real.programs import why_impossible
 from phalanx.sandbox.scenario import read_scenario
 from phalanx.sandbox.starting import RESTARTABLE, download_all, start_all
 from phalanx.sandbox.waiting import finish, locked
@@ -44,6 +47,14 @@ class Sandbox:
         """On the same port and data. Returns when it is ready."""
         finish(RESTARTABLE[_restartable(name)](self.folder, self.folder.recall()))
 
+    def cut_power(self, number: int) -> None:
+        """Of the real node with this number."""
+        machines.cut_power(self.folder, RealNode(number))
+
+    def boot(self, number: int) -> None:
+        """After a power cut, with its disk as it was. Returns when it is Ready."""
+        finish(machines.boot(self.folder, RealNode(number)))
+
     def pid(self, name: str) -> int | None:
         process = processes.find(self.folder, name)
         return process.pid if process else None
@@ -62,10 +73,11 @@ def up(
     cluster: Path | None = None,
     services: bool = True,
     kubelets: bool = True,
+    real_nodes: int = 0,
 ) -> Sandbox:
     """Starts a sandbox that outlives this process. Without `cluster`, it keeps the nodes that it had."""
     with ExitStack() as stack:
-        return _start(stack, Folder(path), cluster, services, kubelets)
+        return _start(stack, Folder(path), cluster, services, kubelets, real_nodes)
 
 
 @contextmanager
@@ -75,10 +87,11 @@ def running(
     cluster: Path | None = None,
     services: bool = True,
     kubelets: bool = True,
+    real_nodes: int = 0,
 ) -> Iterator[Sandbox]:
     """A sandbox that stops at the end of the block, or when this process dies."""
     with ExitStack() as stack:
-        sandbox = _start(stack, Folder(path), cluster, services, kubelets)
+        sandbox = _start(stack, Folder(path), cluster, services, kubelets, real_nodes)
         try:
             yield sandbox
         finally:
@@ -86,9 +99,11 @@ def running(
 
 
 def _start(
-    stack: ExitStack, folder: Folder, scenario: Path | None, services: bool, kubelets: bool
+    stack: ExitStack, folder: Folder, scenario: Path | None, services: bool, kubelets: bool, real_nodes: int
 ) -> Sandbox:
     """Leaves a guard on `stack`. A start that fails or is interrupted leaves no process behind."""
+    if real_nodes and (cause := why_impossible()):
+        raise SandboxError(f"cannot run real nodes: {cause}")
     cluster = read_scenario(scenario) if scenario else None
     try:
         folder.path.mkdir(parents=True, exist_ok=True)
@@ -102,7 +117,9 @@ def _start(
                 f"a sandbox already runs in {folder.path}; stop it with `phalanx sandbox down`"
             )
         folder.addresses.unlink(missing_ok=True)
-        download_all()
+        download_all(real_nodes)
+        cgroups.remove(folder)
+        memory.real_nodes = real_nodes
         stack.enter_context(stopping.guarding(folder))
         try:
             with ports.claim_block(memory.first_port) as memory.first_port:

@@ -8,10 +8,12 @@ from phalanx.adapters.kubernetes.client import Object
 from phalanx.contract.requests import needs_limit
 from phalanx.contract.values import plain
 from phalanx.formats.documents import MAX_DEPTH, read_document
+from phalanx.formats.kubectl import as_kubectl_reads
 from phalanx.formats.records import inside
 from phalanx.model.cluster import Node
 from phalanx.model.quantities import format_quantity
 from phalanx.model.resources import PODS
+from phalanx.sandbox.kubelets.nodes import well_known_labels
 from phalanx.simulator.cluster import parse_cluster
 
 FOREIGN_NAMESPACE = "foreign"
@@ -40,7 +42,7 @@ def _node(node: Node) -> Object:
     room = {PODS: "0"} | {name: format_quantity(name, amount) for name, amount in node.allocatable}
     return {
         "kind": "Node",
-        "metadata": {"name": node.name, "labels": dict(node.labels)},
+        "metadata": {"name": node.name, "labels": well_known_labels(node.name) | dict(node.labels)},
         "spec": {
             "taints": [{"key": each.key, "value": each.value, "effect": each.effect} for each in node.taints],
             "unschedulable": node.unschedulable,
@@ -60,7 +62,7 @@ def _foreign_pod(name: str, entry: Object) -> Object:
         "metadata": {"namespace": FOREIGN_NAMESPACE},
         "spec": {"containers": [{"resources": {"requests": asked}}]},
     }
-    template: Object = entry.get("template") or short_form
+    template: Object = as_kubectl_reads(entry.get("template")) or short_form
     spec: Object = (template.get("spec") or {}) | {"nodeName": str(entry["node"])}
     for key, prefix in (("containers", "main"), ("initContainers", "init")):
         spec[key] = [_container(f"{prefix}-{i}", each) for i, each in enumerate(spec.get(key) or ())]

@@ -15,14 +15,17 @@ from phalanx.sandbox import control_plane, downloads, probes, seeding, stores
 from phalanx.sandbox.configuring import TOOLS
 from phalanx.sandbox.folder import Folder, Memory
 from phalanx.sandbox.ports import block
-from phalanx.sandbox.processes import Launch, find, serve
+from phalanx.sandbox.processes import Launch, serve, serve_until_sign
+from phalanx.sandbox.real import machines
 
 SERVICES = ("intake", "scheduler", "binder", "observer", "web")
 
 _PYTHON = (sys.executable, "-P", "-m")
 
 
-def download_all() -> None:
+def download_all(real_nodes: int) -> None:
+    if real_nodes:
+        machines.download()
     for name in (*TOOLS, "etcd", "postgres"):
         downloads.program(name)
     downloads.kafka_jars()
@@ -50,7 +53,10 @@ async def start_all(
             await seeding.grant_rights(client)
             # The controllers look for new kinds only every 30 s, so the CRDs come first.
             await seeding.install_crds(client)
-            await control_plane.start_controllers(folder, partial(seeding.takes_pods, client, "default"))
+            await control_plane.start_controllers(
+                folder, memory, partial(seeding.takes_pods, client, "default")
+            )
+            await machines.remove_other_nodes(client, memory.real_nodes)
             if objects is not None:
                 # Noted first, so that the next scenario clears up after one that fails half way.
                 before = memory.seeded or {}
@@ -60,6 +66,8 @@ async def start_all(
                 folder.remember(memory)
         if kubelets:
             await _start_kubelets(folder, memory)
+        if memory.real_nodes:
+            await machines.start_machines(folder, memory.real_nodes)
 
     async with asyncio.TaskGroup() as servers:
         for part in (kafka(), kubernetes(), postgres(), stores.start_redis(folder, memory)):
@@ -77,16 +85,11 @@ async def _start_service(name: str, folder: Folder, memory: Memory) -> None:
     await serve(folder, name, launch, lambda: probes.http_ok(port, "/readyz"))
 
 
-async def _start_kubelets(folder: Folder, _: Memory) -> None:
-    sign = folder.run / "kubelets.ready"
-    if find(folder, "kubelets") is None:
-        sign.unlink(missing_ok=True)
-
-    async def is_ready() -> bool:
-        return sign.exists()
-
-    launch = Launch([*_PYTHON, "phalanx.sandbox.kubelets", folder.kubeconfig, sign])
-    await serve(folder, "kubelets", launch, is_ready)
+async def _start_kubelets(folder: Folder, memory: Memory) -> None:
+    heartbeats = ["--heartbeats"] if memory.real_nodes else []
+    await serve_until_sign(
+        folder, "kubelets", [*_PYTHON, "phalanx.sandbox.kubelets", *heartbeats, folder.kubeconfig]
+    )
 
 
 RESTARTABLE: dict[str, Callable[[Folder, Memory], Coroutine[Any, Any, None]]] = {

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from phalanx.sandbox import processes
 from phalanx.sandbox.folder import Folder
+from phalanx.sandbox.real import cgroups
 from phalanx.sandbox.waiting import locked
 
 _STORES = ("postgres", "redis", "kafka", "etcd")
@@ -22,10 +23,13 @@ def stop_signal(name: str) -> signal.Signals:
 def stop_all(folder: Folder) -> None:
     """The services drain while their servers still answer. The caller holds the folder's lock."""
     folder.addresses.unlink(missing_ok=True)
+    machines = [name for name in processes.running(folder) if name.startswith("real-")]
+    processes.end(folder, dict.fromkeys(machines, signal.SIGKILL))
     clients = [name for name in processes.running(folder) if name not in _STORES + _STATELESS]
     processes.end(folder, dict.fromkeys(clients, signal.SIGTERM))
     processes.end(folder, dict.fromkeys(_STATELESS, signal.SIGKILL))
     processes.end(folder, {name: stop_signal(name) for name in _STORES})
+    cgroups.remove(folder)
 
 
 def stop(folder: Folder) -> None:

@@ -9,6 +9,7 @@ from phalanx.sandbox import downloads, probes
 from phalanx.sandbox.folder import Folder, Memory, write_private
 from phalanx.sandbox.ports import HOST, block
 from phalanx.sandbox.processes import Launch, complete, find, serve
+from phalanx.sandbox.real.layout import GATEWAY, GATEWAY_PORTS
 
 POSTGRES_USER = "phalanx"
 POSTGRES_DATABASE = "postgres"
@@ -105,10 +106,10 @@ async def start_kafka(folder: Folder, memory: Memory) -> None:
         "process.roles": "broker,controller",
         "node.id": 1,
         "controller.quorum.voters": f"1@{controller}",
-        "listeners": f"PLAINTEXT://{broker},CONTROLLER://{controller}",
-        "advertised.listeners": f"PLAINTEXT://{broker}",
+        "listeners": f"PLAINTEXT://{broker},PODS://{HOST}:{ports['kafka-for-pods']},CONTROLLER://{controller}",
+        "advertised.listeners": f"PLAINTEXT://{broker},PODS://{GATEWAY}:{GATEWAY_PORTS['kafka-for-pods']}",
         "controller.listener.names": "CONTROLLER",
-        "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
+        "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PODS:PLAINTEXT,PLAINTEXT:PLAINTEXT",
         "log.dirs": "log",
         "auto.create.topics.enable": "false",
         "offsets.topic.replication.factor": 1,

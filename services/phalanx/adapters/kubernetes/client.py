@@ -5,25 +5,24 @@ they cost some forty times as much per pod as decoding the JSON does.
 """
 
 import asyncio
-import os
-from collections.abc import AsyncIterator, Mapping
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 
 import aiohttp
 import msgspec
-import yaml
-from kubernetes_asyncio import config
-from kubernetes_asyncio.client import ApiClient, Configuration
 
+from phalanx.adapters.kubernetes.access import Access, load_access
 from phalanx.config.settings import KubernetesSettings
-from phalanx.model.errors import InvalidInput, Unavailable
+from phalanx.model.errors import Unavailable
 
 Object = dict[str, Any]
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
-_WATCH_CONNECTIONS = 32
+_DEEPEST = 10_000
+_decode: Callable[[bytes], Object] = msgspec.json.Decoder().decode
 
 
 class Refused(Exception):
@@ -42,10 +41,14 @@ class Refused(Exception):
 class Kubernetes:
     """Every call raises `Refused`, or `Unavailable` when its result is unknown."""
 
-    def __init__(self, api: ApiClient, timeout_seconds: float) -> None:
-        self._configuration: Any = api.configuration
-        self._rest: Any = api.rest_client
+    def __init__(self, access: Access, timeout_seconds: float) -> None:
+        self._access = access
+        self._configuration: Any = access.api.configuration
+        self._rest: Any = access.api.rest_client
         self._timeout = aiohttp.ClientTimeout(total=timeout_seconds, ceil_threshold=float("inf"))
+
+    def with_timeout(self, seconds: float) -> "Kubernetes":
+        return Kubernetes(self._access, seconds)
 
     async def request(
         self,
@@ -56,8 +59,7 @@ class Kubernetes:
         content_type: str = "application/json",
     ) -> Object:
         async with self.open(method, path, body, params, content_type) as response:
-            answer: Object = msgspec.json.decode(await response.read())
-            return answer
+            return decode(await response.read())
 
     async def find(self, path: str) -> Object | None:
         """The object at `path`, or None when it does not exist."""
@@ -96,6 +98,8 @@ class Kubernetes:
                 proxy=self._rest.proxy,
                 server_hostname=self._rest.server_hostname,
             ) as response:
+                if response.status == 401:
+                    self._access.was_denied.set()
                 if response.status >= 400:
                     raise _failure(response, await response.read())
                 yield response
@@ -105,32 +109,25 @@ class Kubernetes:
 
 @asynccontextmanager
 async def connect(settings: KubernetesSettings) -> AsyncIterator[Kubernetes]:
-    configuration = Configuration()
-    loader = None
-    configuration.connection_pool_maxsize = settings.concurrency + _WATCH_CONNECTIONS
-    # Looking for a proxy on each request doubles the client's CPU, so look only when one is set.
-    configuration.trust_env = any(name.lower() == "https_proxy" for name in os.environ)
-    try:
-        if settings.kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ:
-            config.load_incluster_config(client_configuration=configuration)
-        else:
-            loader = await config.load_kube_config(
-                settings.kubeconfig, settings.context, configuration, persist_config=False
-            )
-        api = ApiClient(configuration)
-    except (config.ConfigException, OSError) as error:
-        raise InvalidInput("kubernetes.kubeconfig", f"cannot be used: {error}") from None
-    # Their texts would quote the file, which holds secrets.
-    except (yaml.YAMLError, AttributeError, TypeError, ValueError):
-        cause = "is not a well-formed kubeconfig; check it with `kubectl config view`"
-        raise InvalidInput("kubernetes.kubeconfig", cause) from None
-    async with api:
-        refreshing = loader and asyncio.create_task(config.refresh_token(loader, configuration))
+    access = await load_access(settings)
+    async with access.api:
+        refreshing = asyncio.create_task(access.keep_fresh())
         try:
-            yield Kubernetes(api, settings.request_timeout_seconds)
+            yield Kubernetes(access, settings.request_timeout_seconds)
         finally:
-            if refreshing:
-                refreshing.cancel()
+            refreshing.cancel()
+
+
+def decode(text: bytes) -> Object:
+    """The API server takes objects that are nested far deeper than Python recurses by default."""
+    try:
+        return _decode(text)
+    except RecursionError:
+        sys.setrecursionlimit(_DEEPEST + (usual := sys.getrecursionlimit()))
+        try:
+            return _decode(text)
+        finally:
+            sys.setrecursionlimit(usual)
 
 
 def _failure(response: aiohttp.ClientResponse, body: bytes) -> Exception:

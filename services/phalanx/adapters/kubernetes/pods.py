@@ -1,5 +1,6 @@
 """The calls that change pods. Each one that names an existing pod carries its UID."""
 
+from collections.abc import Mapping
 from urllib.parse import quote
 
 from phalanx.adapters.kubernetes.client import MERGE_PATCH, Kubernetes, Object, Refused
@@ -22,12 +23,20 @@ async def create_pod(client: Kubernetes, pod: Object, *, dry_run: bool = False) 
 
 
 async def bind_pod(
-    client: Kubernetes, namespace: str, name: str, uid: str, node: str, *, dry_run: bool = False
+    client: Kubernetes,
+    namespace: str,
+    name: str,
+    uid: str,
+    node: str,
+    annotations: Mapping[str, str] | None = None,
+    *,
+    dry_run: bool = False,
 ) -> None:
+    """The API server copies the annotations to the pod."""
     body = {
         "apiVersion": "v1",
         "kind": "Binding",
-        "metadata": {"name": name, "uid": uid},
+        "metadata": {"name": name, "uid": uid, "annotations": annotations},
         "target": {"kind": "Node", "name": node},
     }
     await client.request("POST", f"{pods_path(namespace, name)}/binding", body, _DRY_RUN if dry_run else None)

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import aiohttp
 import msgspec
 
-from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused
+from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused, decode
 from phalanx.model.errors import Unavailable
 from phalanx.runtime.backoff import Backoff
 
@@ -95,8 +95,7 @@ async def list_all(
     async def fetch(token: str = "") -> Object:
         query = {**(params or {}), "limit": str(_PAGE)} | ({"continue": token} if token else {})
         async with client.open("GET", path, params=query, timeout=_LIST_TIMEOUT) as response:
-            page: Object = msgspec.json.decode(await response.read())
-            return page
+            return decode(await response.read())
 
     async def take(page: Object) -> None:
         for count, item in enumerate(page["items"] or ()):
@@ -133,7 +132,7 @@ async def _stream(
             *lines, unfinished = (unfinished + chunk).split(b"\n")
             changes: list[tuple[T, bool]] = []
             for line in lines:
-                event = msgspec.json.decode(line)
+                event = decode(line)
                 found = event["object"]
                 if event["type"] == "ERROR":
                     # Whatever went wrong, a fresh list is the safe way on, and it covers `changes`.

@@ -50,6 +50,9 @@ class Events:
             )
             self._offer(self.rare, subject, "Warning", reason, message, message)
 
+    def set_aside(self, subject: Subject, cause: str) -> None:
+        self._offer(self.rare, subject, "Warning", "SetAside", f"Phalanx cannot use it: {cause}", cause)
+
     def evicted(self, pod: Subject, message: str) -> None:
         self._offer(self.rare, pod, "Warning", "Preempted", message, "")
 

@@ -9,7 +9,7 @@ import structlog
 
 from phalanx.adapters.kubernetes.client import Kubernetes
 from phalanx.adapters.kubernetes.watching import Changed, Interrupted, Listed, watch
-from phalanx.formats.dialects import KINDS, Definition, Kind, read_definition
+from phalanx.formats.dialects import KINDS, Definition, Kind, read_definition, unreadable_definition
 from phalanx.observer.cluster import Cluster, Watch
 
 log = structlog.get_logger(__name__)
@@ -41,7 +41,12 @@ class Kinds:
     async def _follow(self, client: Kubernetes, kind: Kind) -> None:
         path, behind = kind.path(), self._cluster.behind
         failing_since: float | None = None
-        async for update in watch(client, path, partial(read_definition, kind)):
+        read = self._cluster.aside.guard(
+            (kind.api_version, kind.name),
+            partial(read_definition, kind),
+            partial(unreadable_definition, kind),
+        )
+        async for update in watch(client, path, read):
             if not isinstance(update, Interrupted):
                 failing_since = None
                 self._take(kind, update)

@@ -57,6 +57,8 @@ class Reporter:
     async def _keep_reviewing(self) -> None:
         while True:
             began = time.monotonic()
+            while self._cluster.aside.untold:
+                self._events.set_aside(*self._cluster.aside.untold.popleft())
             # Admission goes by the nodes in Postgres.
             if self._cluster.first_published_at < began and not self._cluster.behind:
                 await self._review()

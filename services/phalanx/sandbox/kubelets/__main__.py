@@ -1,4 +1,4 @@
-"""Takes a kubeconfig, and a file to create once the nodes and pods have been listed."""
+"""Takes `--heartbeats` or not, a kubeconfig, and a file to create once it has listed nodes and pods."""
 
 import sys
 from pathlib import Path
@@ -9,4 +9,4 @@ from phalanx.runtime.logs import configure_logs
 from phalanx.sandbox.kubelets.fleet import run_kubelets
 
 configure_logs("info")
-uvloop.run(run_kubelets(sys.argv[1], Path(sys.argv[2]).touch))
+uvloop.run(run_kubelets(sys.argv[-2], Path(sys.argv[-1]).touch, heartbeats="--heartbeats" in sys.argv))

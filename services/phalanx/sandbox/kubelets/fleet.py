@@ -6,7 +6,7 @@ that room free. A node that is NotReady or missing has no kubelet: its pods stay
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Object, connect
 from phalanx.adapters.kubernetes.watching import Changed, Listed, watch
@@ -15,13 +15,11 @@ from phalanx.formats.nodes import node_of
 from phalanx.model.cluster import Node
 from phalanx.model.errors import InvalidInput
 from phalanx.model.resources import PODS
-from phalanx.sandbox.kubelets import statuses
+from phalanx.sandbox.kubelets import nodes, statuses
 from phalanx.sandbox.kubelets.lives import Life, Runtime
 from phalanx.sandbox.kubelets.pods import Pod, read_pod
 
 DEFAULT_POD_SLOTS = 110
-KUBELET_ANNOTATION = "sandbox.phalanx/kubelet"
-"""A node that has it gets no simulated kubelet."""
 
 
 class Fleet:
@@ -33,10 +31,13 @@ class Fleet:
         self._lives: defaultdict[str, dict[str, Life]] = defaultdict(dict)
         self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
-    def replace_nodes(self, nodes: list[Node]) -> None:
-        for name in self._allocatable.keys() - {node.name for node in nodes}:
+    def ready_nodes(self) -> Iterable[str]:
+        return self._allocatable
+
+    def replace_nodes(self, listed: list[Node]) -> None:
+        for name in self._allocatable.keys() - {node.name for node in listed}:
             self.see_node(Node(name, ()), deleted=True)
-        for node in nodes:
+        for node in listed:
             self.see_node(node, deleted=False)
 
     def see_node(self, node: Node, deleted: bool) -> None:
@@ -118,12 +119,14 @@ def _misfit(pod: Pod, used: Counter[str], allocatable: dict[str, int]) -> Object
     return None
 
 
-async def run_kubelets(kubeconfig: str, on_ready: Callable[[], None]) -> None:
+async def run_kubelets(kubeconfig: str, on_ready: Callable[[], None], *, heartbeats: bool) -> None:
     async with connect(KubernetesSettings(kubeconfig)) as client, asyncio.TaskGroup() as tasks:
         fleet = Fleet(Runtime(client), tasks)
         nodes_listed = asyncio.Event()
         tasks.create_task(_follow_nodes(client, fleet, nodes_listed))
         await nodes_listed.wait()
+        if heartbeats:
+            tasks.create_task(nodes.keep_alive(client, fleet.ready_nodes))
         async for update in watch(client, "/api/v1/pods", read_pod, {"fieldSelector": "spec.nodeName!="}):
             if isinstance(update, Listed):
                 fleet.replace_pods(update.items)
@@ -138,18 +141,26 @@ async def _follow_nodes(client: Kubernetes, fleet: Fleet, listed: asyncio.Event)
         if isinstance(update, Listed):
             fleet.replace_nodes(update.items)
             listed.set()
+            await _label(client, update.items)
         elif isinstance(update, Changed):
             for node, deleted in update.items:
                 fleet.see_node(node, deleted)
+            await _label(client, [node for node, deleted in update.items if not deleted])
+
+
+async def _label(client: Kubernetes, found: list[Node]) -> None:
+    for node in found:
+        if node.ready:
+            await nodes.label(client, node)
 
 
 def _read_node(raw: Object) -> Node:
     """Keeps the resources that the node lists as 0, which are not the same as those that it lacks."""
-    if KUBELET_ANNOTATION in raw["metadata"].get("annotations", ()):
-        return Node(raw["metadata"]["name"], (), ready=False)
     try:
         node = node_of(raw)
     except InvalidInput:
         return Node(raw["metadata"]["name"], (), ready=False)
     listed = dict.fromkeys(raw.get("status", {}).get("allocatable", ()), 0)
-    return Node(node.name, tuple((listed | dict(node.allocatable)).items()), ready=node.ready)
+    is_simulated = nodes.KUBELET_LABEL not in dict(node.labels)
+    room = tuple((listed | dict(node.allocatable)).items())
+    return Node(node.name, room, node.labels, ready=node.ready and is_simulated)

@@ -8,7 +8,11 @@ from phalanx.sandbox.kubelets.pods import Container, Pod
 
 SIGTERM_EXIT = 143
 SIGKILL_EXIT = 137
-UNREADABLE = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": "Cannot read its requests"}
+UNREADABLE = {
+    "phase": "Failed",
+    "reason": "UnexpectedAdmissionError",
+    "message": "Pod was rejected: its requests cannot be read",
+}
 
 
 def timestamp(seconds: float) -> str:
@@ -18,6 +22,7 @@ def timestamp(seconds: float) -> str:
 def refused(resource: str, requested: int, used: int, capacity: int) -> Object:
     return {
         "phase": "Failed",
+        "startTime": timestamp(time.time()),
         "reason": f"OutOf{resource}",
         "message": f"Pod was rejected: Node didn't have enough resource: {resource}, "
         f"requested: {requested}, used: {used}, capacity: {capacity}",
@@ -64,7 +69,10 @@ def ended(pod: Pod, since: float | None, now: float, exit_code: int) -> Object:
 
     return {
         "phase": "Failed" if exit_code else "Succeeded",
-        "conditions": _readiness(now, "PodFailed" if exit_code else "PodCompleted"),
+        "conditions": [
+            *_readiness(now, "PodFailed" if exit_code else "PodCompleted"),
+            _sandbox(now, "False"),
+        ],
     } | _containers(pod, state)
 
 
@@ -84,7 +92,8 @@ def _containers(pod: Pod, state_of: Callable[[Container], Object]) -> Object:
                 "image": container.image,
                 "imageID": "",
                 "restartCount": 0,
-                "ready": "running" in state,
+                "ready": "running" in state
+                or (container.init and state.get("terminated", {}).get("exitCode") == 0),
                 "started": "running" in state,
                 "state": state,
             }
@@ -97,9 +106,14 @@ def _condition(kind: str, now: float, failure: str | None) -> Object:
     return {"type": kind, "status": status, "reason": failure, "lastTransitionTime": timestamp(now)}
 
 
+def _sandbox(now: float, status: str) -> Object:
+    return {"type": "PodReadyToStartContainers", "status": status, "lastTransitionTime": timestamp(now)}
+
+
 def _started(now: float, initialized: bool) -> list[Object]:
     return [
         {"type": "PodScheduled", "status": "True"},
+        _sandbox(now, "True"),
         _condition("Initialized", now, None if initialized else "ContainersNotInitialized"),
     ]
 

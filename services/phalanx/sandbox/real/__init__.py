@@ -1,0 +1,1 @@
+"""Nodes with a real kubelet and containerd, in namespaces of their own."""

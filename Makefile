@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lint test faults soak demo bench proto
+.PHONY: install lint test faults soak torchrun chart demo bench proto
 
 install: $(INSTALLED)
 
@@ -22,13 +22,16 @@ lint: $(INSTALLED)
 
 test: lint
 	tests/tools.sh $(BIN)
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile --durations=15
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --durations=15 -rs
 
 faults: $(INSTALLED)
 	$(BIN)/python -m tests.faults --seed $(or $(SEED),1)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.faults.soak
+
+torchrun chart: $(INSTALLED)
+	CI=1 $(BIN)/pytest -rP tests/real/check_$@.py
 
 demo: $(INSTALLED)
 	$(BIN)/phalanx demo

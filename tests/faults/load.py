@@ -38,7 +38,8 @@ class Load:
         self._phalanx.configure(
             pools=[{"name": pool, "nodeSelector": {"pool": pool}} for pool in self.pools],
             queues=[{"name": name, "pool": pool, "min": guarantee} for name, pool in self._queues.items()],
-            jobs={"maxBackoffSeconds": 2},
+            jobs={"maxBackoffSeconds": 2, "maxRestarts": 100},
+            quarantine={"seconds": 2, "maxSeconds": 5},
             scheduling={
                 "checkInvariants": True,
                 "repairSeconds": 5,
@@ -100,7 +101,10 @@ class Load:
 
     async def _endless(self):
         workers = role(replicas=self._random.randint(2, 4), gpus=2)
-        self.endless[await self.submit("endless", [workers], priority=1)] = time.monotonic()
+        framework = self._random.choice(["", "pytorch"])
+        self.endless[await self.submit("endless", [workers], priority=1, framework=framework)] = (
+            time.monotonic()
+        )
 
     async def _filler(self):
         """Takes what room there is, so that most other jobs have to evict."""

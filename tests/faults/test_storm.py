@@ -30,6 +30,10 @@ SLICE = {
     "watches: 429",
     "messages: commands repeated",
     "node: deleted",
+    "node: rebooted",
+    "node: shut down, and its pods exit with 0",
+    "node: refuses its pods",
+    "node: cannot be read",
 }
 
 

@@ -4,13 +4,16 @@ Each fault returns whether it took place.
 """
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 
 from redis.asyncio import Redis
 
+from phalanx.adapters.kubernetes.client import Refused
 from tests.faults.evidence import read_topic
 from tests.faults.outages import briefly, insist
 from tests.faults.proxy import WATCH_FAULTS, WRITE_FAULTS
+from tests.rig import endings
 
 _SERVERS = ("postgres", "kafka", "redis", "apiserver")
 
@@ -113,7 +116,44 @@ def node_faults(trial, random):
             await insist(cluster.delete, f"/api/v1/namespaces/{phalanx.namespace}/pods/{found[0].name}")
         return bool(found)
 
+    async def end(pod, status):
+        with suppress(Refused):
+            await insist(cluster.end_pod, {"namespace": phalanx.namespace, "name": pod.name}, status)
+
+    async def end_members(status, node):
+        for pod in [pod for pod in members() if pod.node == node]:
+            await end(pod, status)
+        return True
+
+    def peers_apart():
+        fixed = [pod for pod in members() if pod.gang.startswith("endless") and pod.phase == "Running"]
+        return [
+            (one, other)
+            for one in fixed
+            for other in fixed
+            if one.gang == other.gang and one.node != other.node
+        ]
+
+    async def lose_and_exit():
+        if pairs := await briefly(peers_apart):
+            lost, peer = random.choice(pairs)
+            await asyncio.gather(remove(lost.node), end(peer, endings.exited(1)))
+        return bool(pairs)
+
+    async def add_odd_node():
+        await insist(cluster.add_node, f"odd-{random.getrandbits(32)}", cpu="1e120", **{"a\0b": 1})
+        return True
+
     return {
+        "node: rebooted": partial(strike, partial(end_members, endings.REBOOTED)),
+        "node: shut down, and its pods exit with 0": partial(
+            strike, partial(end_members, endings.SAVED_AT_SHUTDOWN)
+        ),
+        "node: refuses its pods": partial(
+            strike, partial(end_members, endings.refused("UnexpectedAdmissionError"))
+        ),
+        "node: lost, and a peer exits": lose_and_exit,
+        "node: cannot be read": add_odd_node,
         "node: deleted": partial(strike, remove),
         "node: not ready": partial(strike, silence),
         "node: moved to another pool": partial(strike, swap_pools),

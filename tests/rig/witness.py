@@ -55,7 +55,10 @@ class Pod:
             spec.get("nodeName"),
             status["phase"],
             status.get("reason", ""),
-            "deletionTimestamp" in metadata,
+            # A pod is also told to go by a deadline that has passed, and by its node's shutdown.
+            "deletionTimestamp" in metadata
+            or spec.get("activeDeadlineSeconds") == 1
+            or status.get("reason") == "Terminated",
             spec["schedulerName"] == "default-scheduler",
             sum(asked, Counter(pods=1)),
             next((tags[key] for key in _GANG_KEYS if key in tags), None),

@@ -36,6 +36,7 @@ _PACKAGES: dict[str, tuple[str, ...]] = {
     "kcat": ("kafkacat==1.7.1",),
     "helm": ("kubernetes-helm==3.19.0",),
     "docker-compose": ("docker-compose==5.5.1",),
+    "torchrun": ("pytorch-cpu==2.10.0", "numpy"),
     "buf": ("buf==1.66.0",),
 }
 _SYSTEM_CACHE = Path("/var/cache/phalanx")

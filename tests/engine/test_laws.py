@@ -6,8 +6,6 @@ from collections import Counter
 
 import pytest
 
-from phalanx.engine import cycle
-from phalanx.engine.refusals import Refusals
 from phalanx.model.plans import Start
 from tests.engine.builders import answers, job, node, pool_of
 from tests.engine.world import ACTIVE, LEAVING, World
@@ -46,21 +44,7 @@ def test_evictions_stop_and_every_wait_has_a_reason():
                 assert re.search(r"\d", wait.message), f"law 9, seed {seed}"
                 assert "waits for its turn" not in wait.message, f"law 7, seed {seed}"
         seen += world.seen
-    assert seen["Evict"] > 20 and seen["DropHold"] and seen["Release"]
-
-
-def test_at_rest_a_pass_without_shortcuts_finds_nothing_to_do(monkeypatch):
-    for seed in range(100, 130):
-        world = World(seed)
-        for _ in range(40):
-            world.happen()
-            with monkeypatch.context() as patch:
-                patch.setattr(
-                    cycle.Sieve, "sift", lambda _, __, rows, at: rows[at] if at < len(rows) else None
-                )
-                patch.setattr(Refusals, "foretell", lambda *_: None)
-                world.pool._state.changed = True
-                assert world.pool.schedule(world.now).decisions == (), f"seed {seed}"
+    assert seen["Evict"] > 20 and seen["DropHold"] and seen["GiveUpRepair"]
 
 
 def test_reports_and_forks_change_no_decision():

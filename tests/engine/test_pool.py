@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from phalanx.engine import BrokenInvariant, PoolMemory, estimate_starts
 from phalanx.model.cluster import Budget, Surroundings
 from phalanx.model.jobs import NOT_STARTED, PlacedPod, Presence, Progress, Role
-from phalanx.model.plans import DropHold, Evict, Ground, Placement, Release, Start, WaitReason
+from phalanx.model.plans import DropHold, Evict, GiveUpRepair, Ground, Placement, Start, WaitReason
 from phalanx.model.policy import Backfill, BackfillMode, BackfillOrder, FairShare, Policy
 from phalanx.model.queues import Queue, QueueTree
 from phalanx.model.selectors import Operator, Requirement, Selector
@@ -84,7 +84,7 @@ def test_a_gang_that_stays_broken_is_released_and_waits_for_its_put():
     pool = pool_of(node("n", 1))
     pool.put(job(1, 2), running_on("n", broken_since=5))
     assert pool.schedule(6).wake_at == 65
-    assert pool.schedule(65).decisions == (Release(1),)
+    assert pool.schedule(65).decisions == (GiveUpRepair(1),)
     pool.put_node(node("spare", 2))
     assert pool.schedule(66).decisions == ()
     pool.put(job(1, 2))

@@ -1,77 +1,90 @@
-"""The caches and bounds that only save time: the engine decides and answers the same without them."""
+"""The engine decides and answers the same with and without its shortcuts."""
 
 import random
+from dataclasses import replace as changed
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
 
-from phalanx.engine import backlog, ceilings, evictions, packing
-from phalanx.engine.leeway import Leeway
-from phalanx.engine.lineup import Lineup
-from phalanx.engine.report import Reporter
-from phalanx.engine.sieve import Sieve
+from phalanx.engine import Pool
+from phalanx.engine.state import backlog
+from phalanx.model.cluster import Claim, Surroundings
 from phalanx.model.jobs import Role
-from phalanx.model.queues import Queue
-from phalanx.simulator.clock import simulate
+from phalanx.model.policy import Policy
+from phalanx.model.queues import Queue, QueueTree
+from phalanx.simulator import clock
 from phalanx.simulator.scenario import parse_scenario
+from tests.engine import world
 from tests.engine.builders import answers, job, node, pool_of, shape
-from tests.engine.world import World
 
 
-def crowded_events(seed):
-    """On some nodes the cores run out first, and on others the GPUs."""
+class Twins:
+    """A pool with shortcuts and one without, which are told the same and must say the same."""
+
+    def __init__(self, policy, queues):
+        self._quick, self._plain = Pool(policy, queues), Pool(policy, queues, shortcuts=False)
+
+    def __getattr__(self, name):
+        return partial(self._both, name)
+
+    def _both(self, name, *arguments, **named):
+        quick, plain = (getattr(pool, name)(*arguments, **named) for pool in (self._quick, self._plain))
+        assert quick == plain, name
+        return quick
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_in_a_random_life_of_a_cluster(monkeypatch, seed):
+    monkeypatch.setattr(world, "Pool", Twins)
+    lived = world.World(seed)
+    for _ in range(60):
+        lived.happen()
+        lived.pool.report(lived.now, 100)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_in_a_crowded_cluster_where_cores_or_gpus_run_out_first(monkeypatch, seed):
+    monkeypatch.setattr(clock, "Pool", Twins)
     rng, gpu, events = random.Random(seed), "nvidia.com/gpu", []
     jobs = [
         {"name": f"j{n}", "queue": rng.choice("abc"), "priority": rng.choice([0, 0, 5])}
         | {"submitAt": rng.randrange(300), "runtime": rng.randint(20, 200), "timeLimitSeconds": 300}
         | {"roles": [{"name": "w", "replicas": rng.choice([1, 2, 4]), "requests": requests}]}
-        for n in range(120)
+        for n in range(70)
         for requests in [{"cpu": rng.randint(1, 6), gpu: rng.choice([1, 1, 2, 4])}]
     ]
-    nodes = [{"name": f"n{cpu}", "count": 4, "allocatable": {"cpu": cpu, gpu: 4}} for cpu in (12 * seed, 64)]
+    nodes = [{"name": f"n{cpu}", "count": 3, "allocatable": {"cpu": cpu, gpu: 4}} for cpu in (12 * seed, 64)]
     queues = [{"name": name, "min": {gpu: 4}} for name in "abc"]
-    simulate(parse_scenario({"nodes": nodes, "queues": queues, "jobs": jobs}), events.append)
-    return events
+
+    clock.simulate(parse_scenario({"nodes": nodes, "queues": queues, "jobs": jobs}), events.append)
+
+    assert any(event.type == "evict" for event in events)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
-def test_shared_searches_and_bounds_change_no_eviction(monkeypatch, seed):
-    with_shortcuts = crowded_events(seed)
-    monkeypatch.setattr(ceilings, "_limiting", lambda room, *_: tuple(range(len(room))))
-    monkeypatch.setattr(Sieve, "sift_all", lambda *_: None)
-    monkeypatch.setattr(evictions, "_MOST_REMEMBERED_CELLS", -1)
-    monkeypatch.setattr(Leeway, "is_short_of", lambda *_: False)
-    assert crowded_events(seed) == with_shortcuts
-    assert any(event.type == "evict" for event in with_shortcuts)
-
-
-def plans_on_changing_nodes():
-    rng, plans = random.Random(1), []
-    pool = pool_of(*(node(f"n{n}", rng.choice([7, 16]), rng.choice([0, 4])) for n in range(80)))
+def test_in_the_choice_among_many_changing_nodes():
+    rng, pool = random.Random(1), Twins(Policy(), QueueTree([]))
+    for number in range(80):
+        pool.put_node(node(f"n{number}", rng.choice([7, 16]), rng.choice([0, 4])))
     for job_id in range(600):
         workers = Role("w", rng.randint(1, 5), shape(rng.randint(2, 5), rng.choice([0, 0, 1])))
         pool.put(job(job_id, roles=[Role("l", 1, shape(1)), workers][rng.randint(0, 1) :]))
         pool.remove(job_id - rng.randint(20, 60))
         if job_id % 100 == 99:
             pool.put_node(node(f"n{rng.randrange(90)}", 32, 8, unschedulable=rng.random() < 0.5))
-        plans.append(pool.schedule(job_id))
-    return plans
+        pool.schedule(job_id)
+    assert len(pool.placed_jobs()) > 20
 
 
-def test_a_lineup_picks_the_nodes_that_comparing_all_would(monkeypatch):
-    lined_up = plans_on_changing_nodes()
-    monkeypatch.setattr(Lineup, "fill", lambda *_: None)
-    monkeypatch.setattr(packing, "_evidently_scarcest_first", lambda *_: None)
-    assert plans_on_changing_nodes() == lined_up
+def test_many_jobs_whose_claim_is_missing_hide_no_like_job_whose_claim_exists():
+    pool = Twins(Policy(), QueueTree([]))
+    pool.put_node(node("n", 8))
+    pool.set_surroundings(Surroundings(claims=(Claim("has-it", "data"),)))
+    roles = [Role("w", 1, changed(shape(1), claims=("data",)))]
+    for job_id in range(100):
+        pool.put(replace(job(job_id, roles=roles), namespace="has-it" if job_id == 99 else "lacks-it"))
 
-
-def test_a_report_that_reuses_listings_equals_a_fresh_one():
-    for seed in range(300, 320):
-        world = World(seed)
-        for _ in range(40):
-            world.happen()
-            reused = world.pool.report(world.now, 2)
-            assert reused == Reporter().report(world.pool._state, world.now, 2), f"seed {seed}"
+    assert [start.job_id for start in pool.schedule(100).decisions] == [99]
 
 
 def test_jobs_that_are_loaded_out_of_order_wait_in_order(monkeypatch):

@@ -6,7 +6,7 @@ from math import inf
 
 from phalanx.engine.pool import Pool
 from phalanx.model.jobs import Job, Presence
-from phalanx.model.plans import Decision, Evict, Release, Start
+from phalanx.model.plans import Decision, Evict, GiveUpRepair, Start
 
 
 def time_limit(job: Job) -> float | None:
@@ -64,7 +64,7 @@ class _Forward:
             if decision.job_id not in self._running:
                 self._starts.setdefault(decision.job_id, self._now)
             self._watch(decision.job_id)
-        elif isinstance(decision, Release):
+        elif isinstance(decision, GiveUpRepair):
             self._watch(decision.job_id)
         elif isinstance(decision, Evict):
             for job_id in dict.fromkeys(victim.job_id for victim in decision.victims):

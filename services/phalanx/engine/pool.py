@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from math import inf
 
-from phalanx.engine import invariants, updates
-from phalanx.engine.cycle import run_cycle
-from phalanx.engine.memory import PoolMemory
-from phalanx.engine.report import Reporter, front_rows
-from phalanx.engine.state import State
+from phalanx.engine.cycle.loop import run_cycle
+from phalanx.engine.cycle.shortcuts import NoShortcuts, Shortcuts
+from phalanx.engine.eviction.protection import exposure
+from phalanx.engine.reasons.report import Reporter, front_rows
+from phalanx.engine.state import invariants, updates
+from phalanx.engine.state.memory import PoolMemory
+from phalanx.engine.state.state import State
+from phalanx.engine.state.surroundings import Around
 from phalanx.model.cluster import Node, Surroundings
 from phalanx.model.jobs import NOT_STARTED, Job, Progress
 from phalanx.model.plans import Plan, Report
@@ -19,17 +22,28 @@ from phalanx.model.queues import QueueTree
 class Pool:
     """One pool's jobs and nodes. It does no I/O and reads no clock. One thread may use it at a time."""
 
-    def __init__(self, policy: Policy, queues: QueueTree) -> None:
-        self._load: Callable[[], State] = lambda: State(policy, queues)
+    def __init__(self, policy: Policy, queues: QueueTree, *, shortcuts: bool = True) -> None:
+        """Without `shortcuts` it is slow, and decides and answers the same. Tests hold it to that."""
+        self._load: Callable[[], State] = lambda: State(policy, queues, exposure, shortcuts)
         self._wake_at: float | None = None
-        self._reporter = Reporter()
+        self._rested_at: int | None = None
+        """The state's version when a cycle last found nothing more to do."""
 
     @cached_property
     def _state(self) -> State:
         return self._load()
 
+    @cached_property
+    def _shortcuts(self) -> NoShortcuts:
+        return Shortcuts(self._state) if self._state.shortcuts else NoShortcuts(self._state)
+
+    @cached_property
+    def _reporter(self) -> Reporter:
+        return Reporter(self._state)
+
     def configure(self, policy: Policy, queues: QueueTree) -> None:
-        updates.configure(self._state, policy, queues)
+        if (policy, queues) != (self._state.policy, self._state.accounts.tree):
+            updates.configure(self._state, policy, queues)
 
     def put_node(self, node: Node) -> None:
         updates.put_node(self._state, node.name, node)
@@ -39,7 +53,8 @@ class Pool:
         updates.put_node(self._state, name, None)
 
     def set_surroundings(self, surroundings: Surroundings) -> None:
-        updates.set_surroundings(self._state, surroundings)
+        if surroundings != (around := self._state.around).given:
+            self._state.around, self._rested_at = Around(surroundings, around.disruptions), None
 
     def put(self, job: Job, progress: Progress = NOT_STARTED) -> None:
         """Add the job, or replace all that is known of it but the engine's own memory."""
@@ -62,7 +77,7 @@ class Pool:
 
     def has_waiting_units(self) -> bool:
         state = self._state
-        return bool(state.backlog.fronts or state.holding or state.terminating or state.broken)
+        return bool(state.backlog.fronts or state.runs.holding or state.runs.terminating or state.runs.broken)
 
     def job(self, job_id: int) -> Job | None:
         return self._state.job(job_id)
@@ -70,21 +85,23 @@ class Pool:
     def schedule(self, now: float, max_decisions: int | None = None) -> Plan:
         """Decide, and apply the decisions to the pool.
 
-        A plan ends with its first eviction or release. The slots that those empty stay absent until the
-        next put of their jobs.
+        A plan ends with the first decision that stops pods. Their slots stay absent until the next
+        put of their jobs.
         """
         state = self._state
         timer_ran_out = self._wake_at is not None and now >= self._wake_at
-        if not (state.changed or timer_ran_out or state.policy.fair_share.half_life_seconds):
+        if self._rested_at == state.version and not (
+            timer_ran_out or state.policy.fair_share.half_life_seconds
+        ):
             return Plan((), self._wake_at)
-        plan = run_cycle(state, now, inf if max_decisions is None else max_decisions)
-        self._wake_at = plan.wake_at
+        plan = run_cycle(state, self._shortcuts, now, inf if max_decisions is None else max_decisions)
+        self._wake_at, self._rested_at = plan.wake_at, state.version
         if state.policy.check_invariants:
             invariants.check(state, plan)
         return plan
 
     def report(self, now: float, front: int = 1000) -> Report:
-        return self._reporter.report(self._state, now, front)
+        return self._reporter.report(now, front)
 
     def memory(self) -> PoolMemory:
         return updates.remember(self._state)
@@ -92,6 +109,7 @@ class Pool:
     def recall(self, memory: PoolMemory) -> None:
         """Call it once the jobs are loaded."""
         updates.recall(self._state, memory)
+        self._rested_at = None
 
     def fork(self, front: int) -> "Pool":
         """An independent copy with only the first waiting jobs of each queue.
@@ -102,18 +120,18 @@ class Pool:
         policy, queues, surroundings, memory = (
             state.policy,
             state.accounts.tree,
-            state.surroundings,
+            state.around.given,
             self.memory(),
         )
         nodes = [node for node in state.nodes.specs if node]
-        jobs = [row[5] for row in front_rows(state, front)] + self.placed_jobs()
+        jobs = [row.job for row in front_rows(state, front)] + self.placed_jobs()
         progress = [self.progress(job.id) for job in jobs]
 
         def load() -> State:
-            copy = State(policy, queues)
+            copy = State(policy, queues, exposure, state.shortcuts)
             for node in nodes:
                 updates.put_node(copy, node.name, node)
-            updates.set_surroundings(copy, surroundings)
+            copy.around = Around(surroundings)
             for job, made in zip(jobs, progress, strict=True):
                 updates.put_job(copy, job, made)
             updates.recall(copy, memory)

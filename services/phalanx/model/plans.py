@@ -57,13 +57,13 @@ class DropHold:
 
 
 @dataclass(frozen=True, slots=True)
-class Release:
+class GiveUpRepair:
     """The gang was not repaired in time: stop its other pods and return it to its queue."""
 
     job_id: int
 
 
-Decision = Start | Evict | DropHold | Release
+Decision = Start | Evict | DropHold | GiveUpRepair
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from phalanx.engine import Pool, PoolMemory
 from phalanx.formats.pods import foreign_pod
 from phalanx.model.cluster import ForeignPod, Surroundings
 from phalanx.model.jobs import Progress, Slot
-from phalanx.model.plans import Evict, Release, Victim, Wait
+from phalanx.model.plans import Evict, GiveUpRepair, Victim, Wait
 from phalanx.model.progress import engine_view
 from phalanx.model.queues import QueueTree
 from phalanx.model.records import JobRecord
@@ -75,7 +75,7 @@ def _settle(engine: Pool, now: float, trial: Trial) -> None:
                 for job_id in dict.fromkeys(victim.job_id for victim in decision.victims):
                     slots = {(each.role, each.index) for each in decision.victims if each.job_id == job_id}
                     _let_go(engine, job_id, slots)
-            elif isinstance(decision, Release):
+            elif isinstance(decision, GiveUpRepair):
                 pods = engine.progress(decision.job_id).pods
                 _let_go(engine, decision.job_id, {(pod.role, pod.index) for pod in pods})
 

@@ -7,7 +7,7 @@ from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.placing import hold_nodes
 from phalanx.adapters.postgres.store import Store
 from phalanx.model import lifecycle, members
-from phalanx.model.plans import Decision, DropHold, Evict, Release, Start
+from phalanx.model.plans import Decision, DropHold, Evict, GiveUpRepair, Start
 from phalanx.model.policy import Policy
 from phalanx.model.progress import engine_view
 from phalanx.model.records import JobRecord, JobState, PodState, Reason
@@ -109,7 +109,7 @@ def _apply(decision: Decision, edit: Edit, node_types: Mapping[str, str], policy
                 members.evict(edit.jobs[victim_id], victims, job, at, at.now + policy.preemption.hold_seconds)
         case DropHold():
             members.drop_hold(job)
-        case Release():
+        case GiveUpRepair():
             message = (
                 f"was below its minimum for {policy.repair_seconds:g} s, so its other pods were released"
             )

@@ -1,0 +1,1 @@
+"""Heads, their reservations, and what may run beside them."""

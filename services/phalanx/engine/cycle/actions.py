@@ -1,0 +1,133 @@
+"""Applies decisions to the pool's state, and keeps the record of them."""
+
+from collections.abc import Iterable, Sequence
+
+from phalanx.engine.backfill.heads import Admission
+from phalanx.engine.eviction.search import Eviction
+from phalanx.engine.placement.units import Unit
+from phalanx.engine.state.demand import Ask
+from phalanx.engine.state.runs import ACTIVE, HELD, LEAVING, Pod, Run
+from phalanx.engine.state.state import State
+from phalanx.model.jobs import Presence
+from phalanx.model.plans import Decision, DropHold, Evict, GiveUpRepair, Ground, Placement, Start, Victim
+
+
+class Actions:
+    def __init__(self, state: State, now: float, most: float) -> None:
+        self._most = most
+        self._state = state
+        self._now = now
+        self._log: list[Decision | tuple[int, list[Placement]]] = []
+        self._starting: dict[int, list[Placement]] = {}
+        self.count = 0
+        self.must_stop = most <= 0
+        """The plan is full, or pods were told to go, whose jobs rejoin the order only with the next put."""
+
+    def decisions(self) -> tuple[Decision, ...]:
+        """The units that one job started make one decision."""
+        return tuple(
+            Start(each[0], tuple(each[1])) if isinstance(each, tuple) else each for each in self._log
+        )
+
+    def start(self, unit: Unit, ask: Ask, admission: Admission) -> None:
+        run, pods = self._place(unit, ask, admission, ACTIVE)
+        self._started(run, pods)
+
+    def start_held(self, run: Run, pods: Sequence[Pod]) -> None:
+        for pod in pods:
+            pod.since = self._now
+        self._state.convert(run, pods, ACTIVE)
+        self._started(run, pods)
+
+    def evict(self, unit: Unit, ask: Ask, admission: Admission, eviction: Eviction) -> None:
+        state, now = self._state, self._now
+        losses: dict[Run, list[Pod]] = {}
+        victims = []
+        for take in sorted(eviction.takes, key=lambda take: take.option.rank):
+            losses.setdefault(take.run, []).extend(take.pods)
+            job_id = take.run.job.id
+            victims += [
+                Victim(job_id, *pod.slot, state.nodes.names[pod.node], take.ground) for pod in take.pods
+            ]
+            if take.ground is not Ground.PRIORITY:
+                state.memory.cooling_since.pop(job_id, None)
+                state.memory.cooling_since[job_id] = now
+            for budget, count in take.disruptions.items():
+                state.around.disruptions[budget] = state.around.disruptions.get(budget, 0) + count
+        awaited = set(admission.placed)
+        gone_at = max(
+            [now + pod.role.grace_seconds for pods in losses.values() for pod in pods]
+            + [
+                pod.gone_at or now
+                for run in state.runs.terminating.values()
+                for pod in run.leaving
+                if pod.node in awaited
+            ]
+        )
+        for victim, pods in losses.items():
+            self._stop(victim, pods)
+        run, pods = self._place(unit, ask, admission, HELD)
+        run.hold_until = max(run.hold_until or now, gone_at + state.policy.preemption.hold_seconds)
+        self._record(Evict(run.job.id, tuple(self._placements(pods)), tuple(victims), run.hold_until))
+        state.refile(run)
+
+    def drop_hold(self, run: Run) -> None:
+        self._state.detach(run, list(run.held.values()))
+        run.recount()
+        self._state.refile(run)
+        self._record(DropHold(run.job.id))
+
+    def give_up_repair(self, run: Run) -> None:
+        if run.held:
+            self.drop_hold(run)
+        self._stop(run, list(run.active.values()))
+        self._record(GiveUpRepair(run.job.id))
+
+    def _stop(self, run: Run, pods: Sequence[Pod]) -> None:
+        for pod in pods:
+            pod.gone_at = self._now + pod.role.grace_seconds
+        self._state.convert(run, pods, LEAVING)
+        if not run.active:
+            run.started_at = None
+        run.absent |= {pod.slot for pod in pods}
+        run.recount()
+        self._state.refile(run)
+        self.must_stop = True
+
+    def _place(self, unit: Unit, ask: Ask, admission: Admission, presence: Presence) -> tuple[Run, list[Pod]]:
+        run, nodes, now = self._state.run_of(unit.job), iter(admission.placed), self._now
+        pods = []
+        for role, count in ask.roles:
+            shape = run.spec.shapes[role.name]
+            for slot in run.take_slots(role, count):
+                pods.append(Pod(run, role, shape, slot, next(nodes), now, presence))
+        self._state.attach(run, pods)
+        for head in admission.lenders:
+            self._state.memory.loans.lend(head.unit.job.id, run.job.id, [pod.slot for pod in pods])
+        return run, pods
+
+    def _started(self, run: Run, pods: Sequence[Pod]) -> None:
+        have = run.have
+        for pod in pods:
+            have[pod.slot[0]] = have.get(pod.slot[0], 0) + 1
+        if run.started_at is None:
+            run.started_at = self._now
+        job_id = run.job.id
+        self._state.retire_head(job_id)
+        self._state.refile(run)
+        if job_id not in self._starting:
+            self._starting[job_id] = []
+            self._log.append((job_id, self._starting[job_id]))
+        self._starting[job_id] += self._placements(pods)
+        self.count += 1
+        self.must_stop |= self.count >= self._most
+
+    def _record(self, decision: Decision) -> None:
+        self._starting.pop(decision.job_id, None)
+        self._log.append(decision)
+        self.count += 1
+        self.must_stop |= self.count >= self._most
+
+    def _placements(self, pods: Iterable[Pod]) -> list[Placement]:
+        names = self._state.nodes.names
+        return [Placement(pod.slot[0], pod.slot[1], names[pod.node]) for pod in pods]

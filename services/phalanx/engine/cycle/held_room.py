@@ -1,0 +1,71 @@
+"""Room that is held for a unit while its victims terminate."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from phalanx.engine.cycle.actions import Actions
+from phalanx.engine.placement.constraints import Constraints, Present, is_constrained
+from phalanx.engine.placement.fit import staying
+from phalanx.engine.state.runs import Pod, Run, requests_of
+from phalanx.engine.state.state import State
+from phalanx.model.jobs import Presence
+
+
+def settle_held_room(state: State, actions: Actions, now: float) -> None:
+    """Start what has its room, and give up what has lost it or waited too long."""
+    for run in list(state.runs.holding.values()):
+        if not _is_possible(state, run):
+            actions.drop_hold(run)
+            continue
+        held = list(run.held.values())
+        for unit in [[pod] for pod in held] if run.is_whole else [held]:
+            if _has_room(state, run, unit):
+                actions.start_held(run, unit)
+        if run.held and (run.hold_until is None or now >= run.hold_until):
+            actions.drop_hold(run)
+
+
+def _is_possible(state: State, run: Run) -> bool:
+    pods, nodes = list(run.held.values()), state.nodes
+    have = Counter(run.have) + Counter(pod.role.name for pod in pods)
+    if run.blocked or not run.account.takes_jobs or not run.spec.is_whole(have):
+        return False
+    if any(pod.slot in run.absent or pod.role.name not in run.spec.roles for pod in pods):
+        return False
+    for pod in pods:
+        node = pod.node
+        if not state.node_set(pod.shape).usable[node] or any(
+            nodes.physical[row, node] + nodes.leaving[row, node] < nodes.held[row, node]
+            for row, _ in pod.shape.needs
+        ):
+            return False
+    return not run.account.caps_hit(
+        tuple((resource, 0) for resource in requests_of(pods)), later=True
+    ) and _allows(state, run, pods, staying)
+
+
+def _has_room(state: State, run: Run, pods: Sequence[Pod]) -> bool:
+    wanted: Counter[tuple[int, int]] = Counter()
+    for pod in pods:
+        for row, amount in pod.shape.needs:
+            wanted[row, pod.node] += amount
+    if any(state.nodes.physical[cell] < amount for cell, amount in wanted.items()):
+        return False
+    for resource, amount in requests_of(pods).items():
+        for queue in run.account.capped:
+            taken = queue.used[resource] - queue.held[resource] + queue.leaving[resource]
+            if resource in queue.max and taken + amount > queue.max[resource]:
+                return False
+    return _allows(state, run, pods, lambda pod: pod.presence is not Presence.HELD)
+
+
+def _allows(state: State, run: Run, pods: Sequence[Pod], present: Present) -> bool:
+    """Whether no port, anti-affinity or claim of the pods that are present bars these pods' nodes."""
+    counts = Counter(pod.role.name for pod in pods)
+    ask = run.spec.ask([(run.spec.roles[name], count) for name, count in counts.items()])
+    if not is_constrained(state, run.job, ask):
+        return True
+    own = set(pods)
+    members = Constraints(state, run.job, lambda pod: pod not in own and present(pod)).members(ask)
+    unbarred = {name: member.unbarred() for name, member in zip(counts, members, strict=True)}
+    return all(unbarred[pod.role.name][pod.node] for pod in pods)

@@ -1,0 +1,211 @@
+"""The order in which waiting units get their turn. Within a leaf, it is the order of their rows."""
+
+import heapq
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import NamedTuple
+
+from phalanx.engine.backfill.heads import Heads
+from phalanx.engine.cycle.outcomes import Obstacle, Outcome, Waits
+from phalanx.engine.cycle.shortcuts import NoShortcuts
+from phalanx.engine.placement.units import Unit
+from phalanx.engine.state.accounts import Account
+from phalanx.engine.state.backlog import Bucket, Rank, Row
+from phalanx.engine.state.state import State
+from phalanx.model.policy import BackfillOrder
+
+Precedence = tuple[bool, float, float, int]
+"""The lowest goes first."""
+
+
+def precedence(state: State, account: Account, row: Row) -> Precedence:
+    """Among siblings: a guaranteed next unit first, then the lowest share, then the earlier submit time."""
+    share = state.accounts.share(account)
+    if state.policy.fair_share.half_life_seconds:
+        share += state.memory.past_use.shares.get(account.name, 0)
+    is_guaranteed = account.min and account.guarantees(row.bucket.demand.asks[0].requests)
+    return not is_guaranteed, share, row.submitted_at, row.job_id
+
+
+class Walk:
+    """One pass over the waiting units. Shares are read afresh after every turn."""
+
+    def __init__(self, state: State, shortcuts: NoShortcuts, now: float) -> None:
+        self._state = state
+        self._shortcuts = shortcuts
+        self._now = now
+        leaves = (state.accounts.leaf(name) for name in state.backlog.fronts)
+        self._cursors = {leaf.name: _Cursor(state, leaf, shortcuts) for leaf in leaves if leaf.takes_jobs}
+
+    def __iter__(self) -> Iterator[Row]:
+        yield from self._repairs()
+        yield from self._out_of_patience()
+        yield from self._down_the_tree()
+
+    def follow(self, unit: Unit, outcome: Outcome) -> None:
+        """The walk meets the first row of each bucket by itself, and a later one after the one before."""
+        if isinstance(outcome, Waits):
+            self._also_visit(self._shortcuts.next_in_bucket(unit, outcome))
+            return
+        self._also_visit(self._state.backlog.rows.get(unit.job.id))
+        if unit.bucket.size and unit.bucket.front < unit.row:
+            self._also_visit(unit.bucket.after(unit.row, inf))
+
+    def _repairs(self) -> Iterator[Row]:
+        """What broken gangs lack goes before everything else."""
+        for job_id, run in list(self._state.runs.broken.items()):
+            row = self._state.backlog.rows.get(job_id)
+            if row and row.bucket.demand.asks and not run.blocked and run.account.takes_jobs:
+                yield row
+
+    def _out_of_patience(self) -> Iterator[Row]:
+        """A head that has waited `patienceSeconds` goes next, after any higher priority in its queue."""
+        state = self._state
+        for job_id, since in list(state.memory.head_since.items()):
+            if since + state.policy.backfill.patience_seconds > self._now:
+                break
+            head = state.backlog.rows.get(job_id)
+            if (
+                head
+                and head.bucket.asks
+                and not head.surplus
+                and (cursor := self._cursors.get(head.bucket.queue))
+            ):
+                while row := cursor.peek_above(head):
+                    yield row
+                    cursor.pass_by(row)
+                if self._shortcuts.first_candidate(cursor.leaf, [head], 0):
+                    yield head
+
+    def _down_the_tree(self) -> Iterator[Row]:
+        """At each level, the child with the best precedence."""
+        state = self._state
+        if len(self._cursors) == 1:
+            (cursor,) = self._cursors.values()
+            while row := cursor.peek():
+                yield row
+                cursor.pass_by(row)
+            return
+        heaps: dict[Account | None, list[_Contender]] = {None: []}
+
+        def contender(account: Account) -> _Contender | None:
+            if account.takes_jobs:
+                row = self._cursors[account.name].peek()
+            else:
+                row = below[0].row if (below := heaps.get(account)) else None
+            return row and _Contender(precedence(state, account, row), account, row)
+
+        waiting = {account for cursor in self._cursors.values() for account in cursor.leaf.path}
+        for account in sorted(waiting, key=lambda account: -account.number):
+            if first := contender(account):
+                heapq.heappush(heaps.setdefault(account.parent, []), first)
+        while top := heaps[None]:
+            row, moves = top[0].row, state.moves
+            yield row
+            cursor = self._cursors[row.bucket.queue]
+            cursor.pass_by(row)
+            if moves == state.moves and all(_leads_clearly(heaps[each.parent]) for each in cursor.leaf.path):
+                yield from cursor.until_pods_move()
+            for account in cursor.leaf.path:
+                if following := contender(account):
+                    heapq.heapreplace(heaps[account.parent], following)
+                else:
+                    heapq.heappop(heaps[account.parent])
+
+    def _also_visit(self, row: Row | None) -> None:
+        if row and row.bucket.asks and row is not row.bucket.front and row.bucket.queue in self._cursors:
+            heapq.heappush(self._cursors[row.bucket.queue].extra, row)
+
+
+class ShortestFirst:
+    """Who may pass the heads: by time limit or predicted run time, and then in queue order."""
+
+    def __init__(self, state: State, shortcuts: NoShortcuts, heads: Heads, now: float) -> None:
+        self._state = state
+        self._shortcuts = shortcuts
+        self._heads = heads
+        self._now = now
+        self._predicts = state.policy.backfill.order is BackfillOrder.PREDICTED
+        self._heap: list[tuple[float, list[Precedence], Row]] = []
+        self._precedences: dict[str, list[Precedence]] = {}
+
+    def __iter__(self) -> Iterator[Row]:
+        state = self._state
+        for name, fronts in state.backlog.fronts.items():
+            if (leaf := state.accounts.leaf(name)).takes_jobs:
+                self._precedences[name] = [precedence(state, each, fronts[0]) for each in reversed(leaf.path)]
+                for front in fronts:
+                    if self._shortcuts.first_candidate(leaf, [front], 0):
+                        self._offer(front.bucket)
+        while self._heap:
+            row = heapq.heappop(self._heap)[-1]
+            if state.backlog.rows.get(row.job_id) is row:
+                yield row
+
+    def follow(self, unit: Unit, outcome: Outcome) -> None:
+        """Of like units, only one with a shorter limit is tried after a refusal. Others keep queue order."""
+        if not isinstance(outcome, Waits):
+            self._offer(unit.bucket)
+        elif self._predicts and outcome.obstacle is Obstacle.RESERVATION:
+            longest = self._heads.longest_with_a_chance(unit)
+            if -inf < longest < unit.row.limit:
+                self._offer(unit.bucket, longest)
+
+    def _offer(self, bucket: Bucket, longest: float = inf) -> None:
+        if bucket.size and (row := bucket.briefest(longest) if self._predicts else bucket.shortest()):
+            seconds = min(
+                Unit(self._state, row, self._now).seconds, row.expected_seconds if self._predicts else inf
+            )
+            heapq.heappush(self._heap, (seconds, self._precedences[bucket.queue], row))
+
+
+class _Contender(NamedTuple):
+    precedence: Precedence
+    account: Account
+    row: Row
+
+
+def _leads_clearly(heap: Sequence[_Contender]) -> bool:
+    """Whether the first queue stays first with any next unit, as long as no share changes."""
+    _, share, _, _ = heap[0].precedence
+    return all(rival.precedence > (True, share, inf) for rival in heap[1:3])
+
+
+class _Cursor:
+    """A position in one leaf."""
+
+    def __init__(self, state: State, leaf: Account, shortcuts: NoShortcuts) -> None:
+        self.leaf = leaf
+        self.extra: list[Row] = []
+        """The rows to visit that are not the first of their buckets."""
+        self._state = state
+        self._backlog = state.backlog
+        self._shortcuts = shortcuts
+        self._at: Rank | tuple[()] = ()
+
+    def peek(self) -> Row | None:
+        return self._first_of(self._backlog.fronts.get(self.leaf.name, ()))
+
+    def peek_above(self, head: Row) -> Row | None:
+        """Like `peek`, for rows of a higher priority."""
+        fronts = self._backlog.fronts.get(self.leaf.name, ())
+        row = self._first_of(fronts[: bisect_left(fronts, (head.lowness,))])
+        return row if row and row.lowness < head.lowness else None
+
+    def until_pods_move(self) -> Iterator[Row]:
+        state, moves = self._state, self._state.moves
+        while moves == state.moves and (row := self.peek()):
+            yield row
+            self.pass_by(row)
+
+    def pass_by(self, row: Row) -> None:
+        """A job that started a surplus pod keeps its turn for the next."""
+        self._at = row.next_rank if self._backlog.rows.get(row.job_id) is row else row.rank
+
+    def _first_of(self, fronts: Sequence[Row]) -> Row | None:
+        row = self._shortcuts.first_candidate(self.leaf, fronts, bisect_left(fronts, self._at))
+        extra = self.extra
+        while extra and (extra[0] < self._at or self._backlog.rows.get(extra[0].job_id) is not extra[0]):
+            heapq.heappop(extra)
+        return extra[0] if extra and (row is None or extra[0] < row) else row

@@ -1,0 +1,1 @@
+"""Who may evict whom, and which victims a unit takes."""

@@ -1,0 +1,1 @@
+"""Whether a unit fits, and on which nodes."""

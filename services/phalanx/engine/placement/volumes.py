@@ -1,0 +1,41 @@
+"""The nodes from which a pod reaches its volumes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from phalanx.engine.state.room import Mask
+from phalanx.engine.state.state import State
+from phalanx.model.cluster import Claim
+from phalanx.model.jobs import Job
+from phalanx.model.shapes import PodShape
+from phalanx.model.storage import pick_volumes
+
+
+def claim_problem(state: State, job: Job, shape: PodShape) -> str | None:
+    for called, claim in _claims(state, job, shape):
+        if claim is None or claim.problem:
+            return f"{called} {claim.problem if claim else 'does not exist'}"
+    return None
+
+
+def reaches_volumes(state: State, job: Job, shape: PodShape) -> Mask:
+    nodes = state.nodes
+    if claim_problem(state, job, shape):
+        return np.zeros(nodes.width, np.bool_)
+    reaches = np.ones(nodes.width, np.bool_)
+    claims = [claim for _, claim in _claims(state, job, shape) if claim and claim.node_terms]
+    rivals = [claim for claim in claims if claim.volumes]
+    for column, (node, labels) in enumerate(zip(nodes.names, nodes.labels, strict=True) if claims else ()):
+        reaches[column] = all(claim.allows(node, labels) for claim in claims) and (
+            len(rivals) < 2 or pick_volumes(rivals, state.around.given.free_volumes, node, labels) is not None
+        )
+    return reaches
+
+
+def _claims(state: State, job: Job, shape: PodShape) -> Iterator[tuple[str, Claim | None]]:
+    for name in shape.claims:
+        yield f'the PersistentVolumeClaim "{name}"', state.around.claims.get((job.namespace, name))
+    for name in shape.storage_classes:
+        called = f'the StorageClass "{name}"' if name else "the default StorageClass"
+        yield f"{called} of its ephemeral volume", state.around.given.storage_classes.get(name)

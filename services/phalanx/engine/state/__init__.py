@@ -1,0 +1,1 @@
+"""Nodes and their room, queue accounts, jobs and the backlog."""

@@ -1,0 +1,290 @@
+"""What each queue uses, and what follows from it: its share, its guarantee and its caps."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+
+from phalanx.model.jobs import Job, Presence
+from phalanx.model.queues import Queue, QueueTree
+from phalanx.model.resources import PODS, Amounts
+
+Use = defaultdict[str, int]
+
+ROUNDING = 1e-9
+"""The margin by which a bound on shares errs on the safe side."""
+_HELD, _LEAVING = Presence.HELD, Presence.LEAVING
+
+
+class Account:
+    """A queue, with all below it."""
+
+    def __init__(
+        self,
+        queue: Queue,
+        least: Mapping[str, int],
+        parent: "Account | None",
+        number: int,
+        ranking: "list[Account]",
+    ) -> None:
+        self.name = queue.name
+        self.number = number
+        self.min = least
+        self.max = queue.max
+        self.weight = queue.weight
+        self.parent = parent
+        self.children: list[Account] = []
+        self.path: tuple[Account, ...] = (self, *parent.path) if parent else (self,)
+        """This queue, then its ancestors."""
+        self.capped = tuple(account for account in self.path if account.max)
+        self.reclaimable = queue.reclaimable
+        self.takes_jobs = False
+        self.used: Use = defaultdict(int)
+        """By active and held pods."""
+        self.held: Use = defaultdict(int)
+        self.leaving: Use = defaultdict(int)
+        self.overdue: Use = defaultdict(int)
+        """The part of `leaving` that should have gone by now."""
+        self.unpreemptible: Use = defaultdict(int)
+        """By jobs that are not preemptible."""
+        self.priorities: dict[int, Use] = {}
+        """In a leaf: by active preemptible pods, for each priority that has some."""
+        self.units = 0
+        """In a leaf: how many running jobs could lose a unit."""
+        self.unit_amounts: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        """By resource: how many of those jobs have each amount of it in their smallest unit."""
+        self.cached_share: float | None = None
+        self.cached_level: float | None = None
+        self.cached_smallest: Mapping[str, int] | None = None
+        self.ranking: list[Account] = ranking
+        """This queue and its siblings by level, highest first. Empty when it must be worked out anew."""
+        # Whole numbers, so that equal shares are equal floats.
+        self.weight_ratio = Fraction(str(queue.weight)).as_integer_ratio()
+
+    def forget_share(self) -> None:
+        for account in self.path:
+            account.cached_share = account.cached_level = None
+            account.ranking.clear()
+
+    def book(self, job: Job, requests: Amounts, presence: Presence, overdue: bool, count: int) -> None:
+        """Charge so many of a job's pods to this leaf and the queues above it."""
+        is_leaving, uses = presence is _LEAVING, []
+        for account in self.path:
+            uses.append(account.leaving if is_leaving else account.used)
+            if presence is _HELD:
+                uses.append(account.held)
+            elif is_leaving and overdue:
+                uses.append(account.overdue)
+        if not is_leaving:
+            if not job.gang.preemptible:
+                uses.append(self.unpreemptible)
+            elif presence is not _HELD:
+                if job.priority not in self.priorities:
+                    self.priorities[job.priority] = defaultdict(int)
+                uses.append(self.priorities[job.priority])
+            self.forget_share()
+        for use in uses:
+            for resource, amount in requests:
+                use[resource] += amount * count
+        if count < 0 and job.priority in self.priorities and not any(self.priorities[job.priority].values()):
+            del self.priorities[job.priority]
+
+    def count_unit(self, size: Amounts, step: int) -> None:
+        self.units += step
+        for resource, amount in size:
+            counts = self.unit_amounts[resource]
+            counts[amount] = counts.get(amount, 0) + step
+            if not counts[amount]:
+                del counts[amount]
+        self.forget_share()
+        for account in self.path:
+            account.cached_smallest = None
+
+    def smallest(self) -> Mapping[str, int]:
+        """What any one eviction from here frees at least. Empty if nothing here can be reclaimed."""
+        if self.cached_smallest is None:
+            sizes = [size for child in self.children if (size := child.smallest())]
+            if self.units:
+                sizes.append(
+                    {
+                        resource: min(counts) if sum(counts.values()) == self.units else 0
+                        for resource, counts in self.unit_amounts.items()
+                    }
+                )
+            named = sizes[0] if sizes and self.reclaimable else {}
+            if len(sizes) > 1:
+                named = {name: min(size.get(name, 0) for size in sizes) for name in named}
+            self.cached_smallest = named
+        return self.cached_smallest
+
+    def guarantees(
+        self, requests: Iterable[tuple[str, int]], change: Mapping[str, int] | None = None
+    ) -> bool:
+        """Whether a unit is guaranteed here. It is added to the use, unless `change` says how use changes."""
+        named, least = False, self.min
+        for resource, amount in requests:
+            if resource in least:
+                added = amount if change is None else change.get(resource, 0)
+                if self.used[resource] + added > least[resource]:
+                    return False
+                named = True
+        return named
+
+    def covered(self) -> tuple[str, ...]:
+        """While it is wholly within its min, the resources named there: asking for one makes a unit safe."""
+        within = all(self.used[resource] <= least for resource, least in self.min.items())
+        return tuple(self.min) if within else ()
+
+    def headroom(self, resource: str, *, later: bool = False) -> int:
+        """What the cap leaves for a pod that starts now, or once leaving pods have gone."""
+        left = self.max[resource] - self.used[resource]
+        if later:
+            return left - self.overdue[resource]
+        return left - max(self.overdue[resource], self.leaving[resource] - self.held[resource])
+
+    def caps_hit(self, requests: Amounts, *, later: bool = False) -> "list[tuple[Account, str]]":
+        """The caps from this queue upward that leave too little, each with the resource."""
+        if not self.capped:
+            return []
+        return [
+            (account, resource)
+            for account in self.capped
+            for resource, amount in requests
+            if resource in account.max and amount > account.headroom(resource, later=later)
+        ]
+
+    def caps_exceeded(self, requests: Amounts) -> "list[tuple[Account, str]]":
+        """The caps that are smaller than these requests alone."""
+        return [
+            (account, resource)
+            for account in self.capped
+            for resource, amount in requests
+            if amount > account.max.get(resource, amount)
+        ]
+
+    def below_fork(self, other: "Account") -> "tuple[Account, ...]":
+        """This leaf and those of its ancestors that are not the other's. The last is its branch."""
+        if self.parent is other.parent and self is not other:
+            return (self,)
+        return tuple(account for account in self.path if account not in other.path)
+
+
+class Accounts:
+    def __init__(self, tree: QueueTree, totals: Mapping[str, int]) -> None:
+        self.tree = tree
+        self.totals = totals
+        self.all: list[Account] = []
+        self.top: list[Account] = []
+        self.named: dict[str, Account] = {}
+        self.leaves: dict[str, Account] = {}
+        for name in sorted(tree.queues, key=lambda name: len(tree.path(name))):
+            queue = tree.queues[name]
+            account = self.named[name] = self._open(queue, tree.min(name), self.named.get(queue.parent or ""))
+            if tree.is_leaf(name):
+                account.takes_jobs = True
+                self.leaves[name] = account
+        self.promises = {resource for account in self.all for resource, least in account.min.items() if least}
+
+    def leaf(self, name: str) -> Account:
+        """Where a job is charged. A queue that is missing or no leaf gets a stand-in with no guarantee."""
+        if name not in self.leaves:
+            self.leaves[name] = self._open(Queue(name), {}, self.named.get(name))
+        return self.leaves[name]
+
+    def share(self, account: Account) -> float:
+        if account.cached_share is None:
+            account.cached_share = self.share_with(account, {})
+        return account.cached_share
+
+    def share_with(self, account: Account, change: Mapping[str, int]) -> float:
+        """The largest fraction of the pool that it would use above its min, over its weight."""
+        top, bottom = account.weight_ratio
+        largest, used, least = 0.0, account.used, account.min
+        for resource, total in self.totals.items():
+            if total and resource != PODS:
+                above = used[resource] + change.get(resource, 0) - least.get(resource, 0)
+                if above > 0 and (share := above * bottom / (total * top)) > largest:
+                    largest = share
+        return largest
+
+    def left_below(self, account: Account, share: float) -> dict[str, float]:
+        """The inverse of `share_with`: how much more of each resource it may use and not pass this share."""
+        scale = share * account.weight
+        return {
+            resource: account.min.get(resource, 0) + scale * total - account.used[resource]
+            for resource, total in self.totals.items()
+            if total and resource != PODS
+        }
+
+    def forget_shares(self) -> None:
+        for account in self.all:
+            account.cached_share = account.cached_level = None
+            account.ranking.clear()
+
+    def level(self, account: Account) -> float:
+        """The highest share that the queue could have after losing a unit, or -1 if it has none to lose."""
+        if account.cached_level is None:
+            loss = {resource: -amount for resource, amount in account.smallest().items()}
+            account.cached_level = self.share_with(account, loss) if loss else -1
+        return account.cached_level
+
+    def by_level(self, parent: Account | None) -> list[Account]:
+        siblings = parent.children if parent else self.top
+        ranking = siblings[0].ranking
+        if not ranking:
+            ranking += sorted(siblings, key=self.level, reverse=True)
+        return ranking
+
+    def highest_rival_level(self, account: Account) -> float:
+        """The highest share that a sibling could keep after giving, or -1 if none might give."""
+        if len(account.parent.children if account.parent else self.top) == 1:
+            return -1
+        ranking = account.ranking or self.by_level(account.parent)
+        return self.level(ranking[ranking[0] is account])
+
+    def unpromised(self, resource: str) -> int:
+        """The part of the pool that is guaranteed to nobody."""
+        return max(0, self.totals.get(resource, 0) - _guaranteed(self.top, resource))
+
+    def unpreemptible_beyond(
+        self, leaf: Account, requests: Amounts, *, alone: bool = False
+    ) -> dict[str, int]:
+        """How far unpreemptible jobs would pass their queues' mins, where this unit adds to that."""
+        beyond = {}
+        for resource, amount in requests:
+            if resource in self.promises:
+                before, after = (
+                    sum(_spill(account, resource, leaf, added, alone) for account in self.top)
+                    for added in (0, amount)
+                )
+                if after > before:
+                    beyond[resource] = after
+        return beyond
+
+    def unpreemptible_excess(
+        self, leaf: Account, requests: Amounts, *, alone: bool = False
+    ) -> dict[str, int]:
+        """Where an unpreemptible unit would sit on room that is guaranteed to others."""
+        beyond = self.unpreemptible_beyond(leaf, requests, alone=alone)
+        return {resource: amount for resource, amount in beyond.items() if amount > self.unpromised(resource)}
+
+    def _open(self, queue: Queue, least: Mapping[str, int], parent: Account | None) -> Account:
+        siblings = parent.children if parent else self.top
+        account = Account(queue, least, parent, len(self.all), siblings[0].ranking if siblings else [])
+        self.all.append(account)
+        siblings.append(account)
+        account.ranking.clear()
+        return account
+
+
+def _guaranteed(accounts: Iterable[Account], resource: str) -> int:
+    return sum(account.min.get(resource, 0) for account in accounts)
+
+
+def _spill(account: Account, resource: str, leaf: Account, added: int, alone: bool) -> int:
+    """Such use that the queue's min does not cover. A parent covers with what it gave to no child."""
+    own = max(0, account.min.get(resource, 0) - _guaranteed(account.children, resource))
+    if account.children:
+        use = sum(_spill(child, resource, leaf, added, alone) for child in account.children)
+    else:
+        use = (0 if alone else account.unpreemptible[resource]) + (added if account is leaf else 0)
+    return max(0, use - own)

@@ -1,0 +1,51 @@
+"""A state's indexes. Any of them can be thrown away, and is built again when it is next read."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from phalanx.engine.state.backlog import Backlog
+from phalanx.engine.state.demand import Ask, Shape
+from phalanx.engine.state.indexes.bucket_table import BucketTable
+from phalanx.engine.state.indexes.emptiness import Emptiness
+from phalanx.engine.state.indexes.fill_order import FillOrder
+from phalanx.engine.state.indexes.free_slots import FreeSlots
+from phalanx.engine.state.indexes.neighbours import Neighbours
+from phalanx.engine.state.indexes.pod_table import Exposure, PodTable
+from phalanx.engine.state.journal import Memo
+from phalanx.engine.state.memory import Loans
+from phalanx.engine.state.node_sets import NodeSets
+from phalanx.engine.state.nodes import Nodes
+from phalanx.engine.state.runs import Run, Runs
+
+_MOST_FILL_ORDERS = 32
+
+
+class Indexes:
+    def __init__(
+        self, nodes: Nodes, runs: Runs, backlog: Backlog, loans: Loans, exposure: Callable[[Run], Exposure]
+    ) -> None:
+        self.node_sets = NodeSets(nodes)
+        self.emptiness = Emptiness(nodes)
+        self.free_slots = FreeSlots(nodes, self.node_sets)
+        self.pod_table = PodTable(nodes, runs, loans, exposure)
+        self.bucket_table = BucketTable(nodes, backlog, self.free_slots)
+        self.neighbours = Neighbours(nodes, runs)
+        self.fits_empty_pool = Memo[Ask, bool](nodes.spec_changes)
+        self._nodes = nodes
+        self._fill_orders: dict[str, FillOrder] = {}
+        self._idle = Memo[str, float](nodes.room_changes)
+
+    def fill_order(self, shape: Shape) -> FillOrder:
+        if (order := self._fill_orders.get(shape.node_set_key)) is None:
+            if len(self._fill_orders) == _MOST_FILL_ORDERS:
+                del self._fill_orders[next(iter(self._fill_orders))]
+            order = self._fill_orders[shape.node_set_key] = FillOrder(self._nodes, self.emptiness)
+        return order
+
+    def idle(self, resource: str) -> float:
+        """At most so much of the resource is free once leaving pods have gone."""
+        if not (idle := self._idle.current()):
+            totals = np.maximum(self._nodes.later(), 0).sum(axis=1, dtype=np.float64) * (1 + 1e-9)
+            idle.update(zip(self._nodes.resources, totals.tolist(), strict=True))
+        return idle.get(resource, 0)

@@ -1,0 +1,101 @@
+"""Which nodes a pod may use and which it prefers, by all that does not depend on other pods."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phalanx.engine.state.journal import Reader
+from phalanx.engine.state.nodes import Nodes
+from phalanx.engine.state.room import Floats, Mask
+from phalanx.model.cluster import Node
+from phalanx.model.resources import is_device
+from phalanx.model.shapes import PodShape, Taint
+
+_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+_MOST_NODE_SETS = 2000
+
+# Each outweighs the next, and all outweigh how full a node is.
+_SOFT_TAINT_COST = 1e7
+_PREFERENCE_GAIN = 1e3
+_IDLE_DEVICE_COST = 30
+"""For each sort of device that a node has and the pod does not use."""
+_MOST_IDLE_DEVICES = 30
+
+
+@dataclass(slots=True)
+class NodeSet:
+    """The nodes as pods of one shape see them."""
+
+    selected: Mask
+    """By its node selector and required node affinity."""
+    tolerated: Mask
+    usable: Mask
+    cost: Floats
+    changes: Reader[int]
+
+
+class NodeSets:
+    """Shapes that differ only in their amounts share a node_set, which follows node changes one by one."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+        self._node_sets: dict[str, NodeSet] = {}
+
+    def of(self, key: str, pod: PodShape) -> NodeSet:
+        nodes, node_set = self._nodes, self._node_sets.get(key)
+        if node_set and not node_set.changes.is_behind:
+            return node_set
+        changes = node_set.changes if node_set else Reader(nodes.outline_changes)
+        if (stale := changes.take()) is None or node_set is None:
+            if len(self._node_sets) > _MOST_NODE_SETS:
+                self._node_sets.clear()
+            selected, tolerated, usable = np.zeros((3, nodes.width), np.bool_)
+            node_set = self._node_sets[key] = NodeSet(
+                selected, tolerated, usable, np.zeros(nodes.width), changes
+            )
+            stale = range(len(nodes.specs))
+        _judge(node_set, pod, nodes, list(stale))
+        return node_set
+
+
+def node_set_key(shape: PodShape) -> str:
+    """Equal for shapes with equal node_sets. A string, because a string remembers its hash."""
+    devices = [name for name, _ in shape.requests if is_device(name)]
+    return repr((shape.node_selector, shape.tolerations, shape.node_affinity, shape.preferences, devices))
+
+
+def _judge(node_set: NodeSet, shape: PodShape, nodes: Nodes, columns: list[int]) -> None:
+    """All nodes are first taken to be plain, and only those that are not are looked at one by one."""
+    specs, labels = nodes.specs, nodes.labels
+    at = np.array(columns, np.int64)
+    present = np.array([specs[column] is not None for column in columns], np.bool_)
+    node_set.selected[at] = node_set.tolerated[at] = node_set.usable[at] = present
+    wanted = dict(shape.requests)
+    unwanted = [row for name, row in nodes.resources.items() if is_device(name) and name not in wanted]
+    idle_devices = np.count_nonzero(nodes.allocatable[unwanted].take(at, axis=1), axis=0)
+    node_set.cost[at] = np.minimum(idle_devices, _MOST_IDLE_DEVICES) * _IDLE_DEVICE_COST
+    for key, value in shape.node_selector:
+        node_set.selected[at] &= np.array([labels[column].get(key) == value for column in columns], np.bool_)
+    choosy = shape.node_affinity is not None or bool(shape.preferences)
+    for column in columns:
+        node = specs[column]
+        if node and (choosy or node.taints or not node.is_open):
+            _judge_closely(node_set, shape, column, node, labels[column])
+    node_set.usable[at] &= node_set.selected[at]
+
+
+def _judge_closely(
+    node_set: NodeSet, shape: PodShape, column: int, node: Node, labels: dict[str, str]
+) -> None:
+    repelling = [taint.effect for taint in node.taints if not _tolerates(shape, taint)]
+    soft = repelling.count("PreferNoSchedule")
+    node_set.selected[column] = shape.selects(node.name, labels)
+    node_set.tolerated[column] = tolerated = soft == len(repelling)
+    uncordoned = not node.unschedulable or _tolerates(shape, _CORDON)
+    node_set.usable[column] = tolerated and node.ready and uncordoned and not node.quarantined
+    liked = sum(wish.weight for wish in shape.preferences if wish.term.matches(node.name, labels))
+    node_set.cost[column] += soft * _SOFT_TAINT_COST - liked * _PREFERENCE_GAIN
+
+
+def _tolerates(shape: PodShape, taint: Taint) -> bool:
+    return any(toleration.tolerates(taint) for toleration in shape.tolerations)

@@ -1,0 +1,191 @@
+"""The pool's nodes, and the room on each."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+import numpy as np
+
+from phalanx.engine.state.journal import Journal, Memo
+from phalanx.engine.state.room import Ints, Mask, Needs, charge
+from phalanx.model.cluster import Node
+from phalanx.model.resources import MAX_AMOUNT, PODS, Amounts
+
+
+class Nodes:
+    """A column also exists for a node that the pool lacks, as long as pods sit on it."""
+
+    def __init__(self) -> None:
+        self.resources: dict[str, int] = {PODS: 0}
+        self.columns: dict[str, int] = {}
+        self.names: list[str] = []
+        self.specs: list[Node | None] = []
+        self.labels: list[dict[str, str]] = []
+        self.allocatable: Ints = np.zeros((1, 0), np.int64)
+        self.empty = self.allocatable.copy()
+        """Room with all our pods gone."""
+        self.physical = self.allocatable.copy()
+        """Room beside our active and leaving pods."""
+        self.leaving = self.allocatable.copy()
+        self.held = self.allocatable.copy()
+        self.leaving_pods = 0
+        self.held_pods = 0
+        self.totals: Counter[str] = Counter()
+        """What the open nodes offer together."""
+        self.quarantined: set[str] = set()
+        self.repelling: set[int] = set()
+        """The columns with a foreign pod that has an anti-affinity."""
+        self.room_changes = Journal[int]()
+        self.spec_changes = Journal[int]()
+        """The columns whose node changed in any way."""
+        self.outline_changes = Journal[int](100_000)
+        """The columns whose labels, taints, state or size changed."""
+        self.gains = 0
+        """Counts the changes by which a node may have gained free room."""
+        self._pods: list[int] = []
+        self._vacant: list[int] = []
+        self._domains = Memo[str, tuple[Ints, int]](self.outline_changes)
+
+    @property
+    def width(self) -> int:
+        return int(self.physical.shape[1])
+
+    def free(self) -> Ints:
+        """Room that a pod may take now without touching held room. Callers must not write to it."""
+        return np.minimum(self.physical, self.later()) if self.held_pods else self.physical
+
+    def later(self) -> Ints:
+        """A copy of the room that is left once leaving pods have gone and held ones have started."""
+        return self.physical + self.leaving - self.held
+
+    def book(self, needs: Needs, pods: Mapping[int, int], *, held: bool, leaving: bool) -> None:
+        """So many more pods, or fewer, on each of these nodes."""
+        cells, sign = (self.held.data, 1) if held else (self.physical.data, -1)
+        total = 0
+        for column, count in pods.items():
+            total += count
+            self._pods[column] += count
+            for row, amount in needs:
+                cells[row, column] += sign * count * amount
+                if leaving:
+                    self.leaving[row, column] += count * amount
+        self.held_pods += total * held
+        self.leaving_pods += total * leaving
+        self.gains += total < 0 or self.held_pods > 0
+        self.room_changes.note(pods)
+
+    def needs(self, requests: Amounts) -> Needs:
+        return tuple([(self._row(name), min(amount, MAX_AMOUNT + 1)) for name, amount in requests])
+
+    def column(self, name: str) -> int:
+        if (column := self.columns.get(name)) is not None:
+            return column
+        if self._vacant:
+            column = self._vacant.pop()
+            self.names[column] = name
+        else:
+            column = len(self.names)
+            self.names.append(name)
+            self.specs.append(None)
+            self.labels.append({})
+            self._pods.append(0)
+            if column == self.width:
+                self._reshape(lambda room: np.pad(room, ((0, 0), (0, 4 + column // 8))))
+        self.columns[name] = column
+        return column
+
+    def all_but(self, names: Iterable[str]) -> Mask:
+        others = np.ones(self.width, np.bool_)
+        others[[self.columns[name] for name in names if name in self.columns]] = False
+        return others
+
+    def get(self, name: str) -> Node | None:
+        return self.specs[self.columns[name]] if name in self.columns else None
+
+    def put(self, name: str, node: Node | None) -> None:
+        column = self.column(name)
+        old, self.specs[column] = self.specs[column], node
+        for spec, sign in ((old, -1), (node, 1)):
+            if spec and spec.is_open:
+                self.totals.update({resource: sign * amount for resource, amount in spec.allocatable})
+        self.quarantined.discard(name)
+        self.repelling.discard(column)
+        if node and node.quarantined:
+            self.quarantined.add(name)
+        if node and any(pod.anti_affinity for pod in node.foreign_pods):
+            self.repelling.add(column)
+        self._put_room(column, node or Node(name, ()))
+        self.spec_changes.note((column,))
+        if _outline(old) != _outline(node):
+            self.labels[column] = dict(node.labels) if node else {}
+            self.outline_changes.note((column,))
+        self.recycle(column)
+
+    def recycle(self, column: int) -> None:
+        """Free the column for another node, if neither a node nor a pod needs it."""
+        name = self.names[column]
+        if self.specs[column] is None and not self._pods[column] and self.columns.get(name) == column:
+            del self.columns[name]
+            self._vacant.append(column)
+
+    def free_rows(self, requested: Collection[str]) -> bool:
+        """Of the resources that are neither among these nor on any node. Returns whether there were any."""
+        in_use = np.count_nonzero(self.allocatable | self.empty | self.physical | self.held, axis=1)
+        kept = {name: row for name, row in self.resources.items() if in_use[row] or name in requested}
+        if len(kept := {PODS: 0} | kept) == len(self.resources):
+            return False
+        for name in self.resources.keys() - kept.keys():
+            del self.totals[name]
+        self.resources = {name: row for row, name in enumerate(kept)}
+        self._reshape(lambda room: room[list(kept.values())])
+        return True
+
+    def domains(self, label: str) -> tuple[Ints, int]:
+        """Each node's value of the label as a number from 1, or 0 without it; and how many numbers exist."""
+        if label not in (known := self._domains.current()):
+            numbers: dict[str | None, int] = {None: 0}
+            found = np.zeros(self.width, np.int64)
+            found[: len(self.labels)] = [
+                numbers.setdefault(on.get(label), len(numbers)) for on in self.labels
+            ]
+            known[label] = found, len(numbers)
+        return known[label]
+
+    def _put_room(self, column: int, node: Node) -> None:
+        offered, foreign = (
+            self.needs(node.allocatable),
+            [self.needs(pod.requests) for pod in node.foreign_pods],
+        )
+        self.physical[:, column] -= self.empty[:, column]
+        self.allocatable[:, column] = 0
+        for row, amount in offered:
+            self.allocatable[row, column] = min(amount, MAX_AMOUNT)
+        self.empty[:, column] = self.allocatable[:, column]
+        for needs in foreign:
+            charge(self.empty, needs, (column,))
+        self.physical[:, column] += self.empty[:, column]
+        self.gains += 1
+        self.room_changes.note((column,))
+
+    def _row(self, resource: str) -> int:
+        if resource not in self.resources:
+            self.resources[resource] = len(self.resources)
+            self._reshape(lambda room: np.pad(room, ((0, 1), (0, 0))))
+        return self.resources[resource]
+
+    def _reshape(self, change: Callable[[Ints], Ints]) -> None:
+        width, rooms = self.width, (self.allocatable, self.empty, self.physical, self.leaving, self.held)
+        self.allocatable, self.empty, self.physical, self.leaving, self.held = map(change, rooms)
+        self.room_changes.note_all()
+        if width != self.width:
+            self.outline_changes.note_all()
+
+
+def _outline(node: Node | None) -> object:
+    return node and (
+        node.labels,
+        node.taints,
+        node.unschedulable,
+        node.ready,
+        node.quarantined,
+        node.allocatable,
+    )

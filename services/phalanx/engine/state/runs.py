@@ -1,0 +1,239 @@
+"""A job that has made progress, and its pods. A job that only waits has no such record."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from math import inf
+
+from phalanx.engine.state.accounts import Account
+from phalanx.engine.state.demand import Demand, Shape, Spec
+from phalanx.engine.state.journal import Journal
+from phalanx.model.jobs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Role, Slot
+from phalanx.model.resources import Amounts
+
+# Reading a member from its enum is several times slower than reading a global.
+ACTIVE, HELD, LEAVING = Presence.ACTIVE, Presence.HELD, Presence.LEAVING
+_FEW_CHANGES = 500
+
+
+@dataclass(slots=True, eq=False)
+class Pod:
+    run: "Run"
+    role: Role
+    shape: Shape
+    slot: Slot
+    node: int
+    since: float
+    presence: Presence
+    protected: bool = False
+    gone_at: float | None = None
+    """When a leaving pod should have gone. None until the next cycle sees it."""
+    overdue: bool = False
+    """It has outstayed its grace period, so nobody counts on its room."""
+
+    @property
+    def index(self) -> int:
+        return self.slot[1]
+
+
+def requests_of(pods: Iterable[Pod]) -> dict[str, int]:
+    total: dict[str, int] = {}
+    for pod in pods:
+        for resource, amount in pod.shape.requests:
+            total[resource] = total.get(resource, 0) + amount
+    return total
+
+
+class Run:
+    __slots__ = (
+        "_next_index",
+        "absent",
+        "account",
+        "active",
+        "avoided",
+        "blocked",
+        "broken_since",
+        "core",
+        "done",
+        "have",
+        "held",
+        "hold_until",
+        "job",
+        "leaving",
+        "smallest_unit",
+        "snapshot",
+        "spec",
+        "startable",
+        "started_at",
+    )
+
+    def __init__(self, job: Job, spec: Spec, account: Account) -> None:
+        self.job = job
+        self.spec = spec
+        self.account = account
+        self.active: dict[Slot, Pod] = {}
+        self.held: dict[Slot, Pod] = {}
+        self.leaving: list[Pod] = []
+        self.done = NOT_STARTED.done
+        self.absent = NOT_STARTED.absent
+        self.started_at: float | None = None
+        self.broken_since: float | None = None
+        self.hold_until: float | None = None
+        self.blocked = False
+        self.avoided = NOT_STARTED.avoided
+        self.snapshot: Progress | None = None
+        self.core: tuple[list[Pod], dict[str, int]] | None = None
+        """Its `minimum_pods` and their requests, from a search for victims until the run next changes."""
+        self.smallest_unit: tuple[Account, Amounts] | None = None
+        self.have: dict[str, int] = {}
+        """By role: the pods that are active or done."""
+        self.startable = spec.sizes.copy()
+        """By role: the slots that are neither placed, done nor absent."""
+        self._next_index: dict[str, int] = {}
+
+    def pods(self) -> list[Pod]:
+        return [*self.active.values(), *self.held.values(), *self.leaving]
+
+    def file_smallest_unit(self) -> None:
+        """Tell its queue the least that evicting from this job could free."""
+        spec, filed = self.spec, None
+        if self.active and spec.gang.preemptible:
+            rigid = len(self.active) == spec.replicas == spec.fewest_pods and not self.done
+            filed = self.account, spec.requests if rigid else spec.least_requests
+        if filed != self.smallest_unit:
+            for each, step in ((self.smallest_unit, -1), (filed, 1)):
+                if each:
+                    each[0].count_unit(each[1], step)
+            self.smallest_unit = filed
+
+    def recount(self) -> None:
+        sizes = self.spec.sizes
+        self.have = {}
+        have = self.have
+        startable = self.startable = sizes.copy()
+        counted = self.done.union(self.active) if self.done else self.active
+        for name, _ in counted:
+            have[name] = have.get(name, 0) + 1
+        for name, index in self.absent.union(counted, self.held) if self.held or self.absent else counted:
+            if index < sizes.get(name, 0):
+                startable[name] -= 1
+        self._next_index = {}
+
+    def take_slots(self, role: Role, count: int) -> list[Slot]:
+        """Those with the lowest indexes that can start."""
+        name, claimed = role.name, []
+        index = self._next_index.get(name, 0)
+        self.startable[name] -= count
+        taken = [slots for slots in (self.active, self.held, self.done, self.absent) if slots]
+        while count:
+            slot = (name, index)
+            index += 1
+            for slots in taken:
+                if slot in slots:
+                    break
+            else:
+                claimed.append(slot)
+                count -= 1
+        self._next_index[name] = index
+        return claimed
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.active) and self.spec.is_whole(self.have)
+
+    @property
+    def is_broken(self) -> bool:
+        return bool(self.active) and not self.spec.is_whole(self.have)
+
+    @property
+    def ends_at(self) -> float:
+        """When its time limit runs out. A job that only holds room starts by the end of its hold."""
+        start = self.started_at if self.started_at is not None else self.hold_until
+        limit = self.job.time_limit_seconds
+        return inf if limit is None or start is None else start + limit
+
+    def demand(self) -> Demand | None:
+        """Its next unit, if it has one."""
+        if not (self.active and self.spec.is_whole(self.have)):
+            finished = len(self.done) >= self.spec.replicas > 0
+            if self.held or (finished and not self.active):
+                return None
+            return self.spec.minimum(self.have, self.startable, running=bool(self.active))
+        return self.spec.surplus(self.startable) if any(self.startable.values()) else None
+
+    def is_whole_without(self, lost: Mapping[str, int]) -> bool:
+        """`lost` is a number of active pods by role. If so, they are surplus."""
+        return self.spec.is_whole({name: count - lost.get(name, 0) for name, count in self.have.items()})
+
+    def minimum_pods(self) -> list[Pod]:
+        """The active pods that are left when all surplus has gone, youngest first."""
+        spare = sum(self.have.values()) - self.spec.gang.min_available
+        if spare <= 0 or not self.is_whole:
+            return list(self.active.values())
+        have, least = dict(self.have), dict(self.spec.role_minimums)
+        kept = []
+        for pod in sorted(self.active.values(), key=lambda pod: (-pod.since, -pod.index)):
+            if spare and have[pod.role.name] > least.get(pod.role.name, 0):
+                have[pod.role.name] -= 1
+                spare -= 1
+            else:
+                kept.append(pod)
+        return kept
+
+    def progress(self, node_names: list[str]) -> Progress:
+        if self.snapshot is None:
+            pods = tuple(
+                PlacedPod(
+                    pod.role.name, pod.index, node_names[pod.node], pod.since, pod.presence, pod.protected
+                )
+                for pod in self.pods()
+            )
+            self.snapshot = Progress(
+                pods,
+                self.done,
+                self.absent,
+                self.started_at,
+                self.broken_since,
+                self.hold_until,
+                self.blocked,
+                self.avoided,
+            )
+        return self.snapshot
+
+
+class Runs(dict[int, Run]):
+    """By job id."""
+
+    def __init__(self) -> None:
+        self.holding: dict[int, Run] = {}
+        """Those for which room is held."""
+        self.broken: dict[int, Run] = {}
+        self.terminating: dict[int, Run] = {}
+        self.repelling: dict[int, Run] = {}
+        """Those whose pods have an anti-affinity."""
+        self.changes = Journal[Run]()
+
+    def file(self, run: Run, is_broken: bool) -> None:
+        """After any change to it."""
+        run.snapshot = run.core = None
+        run.broken_since = run.broken_since if is_broken else None
+        run.hold_until = run.hold_until if run.held else None
+        run.file_smallest_unit()
+        for among, belongs in (
+            (self.holding, run.held),
+            (self.broken, is_broken),
+            (self.terminating, run.leaving),
+            (self.repelling, run.spec.repels),
+        ):
+            if belongs:
+                among[run.job.id] = run
+            elif among:
+                among.pop(run.job.id, None)
+        self.changes.keeps = _FEW_CHANGES + len(self)
+        self.changes.note((run,))
+
+    def drop(self, run: Run) -> None:
+        """It has no pods any more."""
+        for among in (self, self.holding, self.broken, self.terminating, self.repelling):
+            among.pop(run.job.id, None)
+        run.file_smallest_unit()
+        self.changes.note((run,))

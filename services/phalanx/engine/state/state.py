@@ -1,0 +1,153 @@
+"""A pool's state, and the few changes from which all others are made."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from math import inf
+from operator import attrgetter
+
+from phalanx.engine.state.accounts import Accounts
+from phalanx.engine.state.backlog import COOLING, READY, Backlog, Standing
+from phalanx.engine.state.demand import Catalog, Shape
+from phalanx.engine.state.indexes.indexes import Indexes
+from phalanx.engine.state.indexes.pod_table import Exposure
+from phalanx.engine.state.memory import Memory
+from phalanx.engine.state.node_sets import NodeSet
+from phalanx.engine.state.nodes import Nodes
+from phalanx.engine.state.runs import ACTIVE, HELD, LEAVING, Pod, Run, Runs
+from phalanx.engine.state.surroundings import Around
+from phalanx.model.cluster import Surroundings
+from phalanx.model.jobs import Job, Presence
+from phalanx.model.policy import Policy
+from phalanx.model.queues import QueueTree
+
+_BOOKED_ALIKE = attrgetter("shape", "presence", "overdue")
+_FEW_RESOURCES = 12
+
+
+class State:
+    def __init__(
+        self, policy: Policy, queues: QueueTree, exposure: Callable[[Run, Policy], Exposure], shortcuts: bool
+    ) -> None:
+        """`exposure` is the rule on who may be a victim, which an index lists the results of."""
+        self.policy = policy
+        self.shortcuts = shortcuts
+        """Without them every answer is worked out the plain way. It must be the same answer."""
+        self.nodes = Nodes()
+        self.catalog = Catalog(self.nodes)
+        self.accounts = Accounts(queues, self.nodes.totals)
+        self.backlog = Backlog()
+        self.runs = Runs()
+        self.memory = Memory()
+        self.around = Around(Surroundings())
+        self._exposure = exposure
+        self._resources_checked_at = 0
+        self.indexes = self._new_indexes()
+
+    @property
+    def version(self) -> int:
+        """Rises with every change to a node, a pod or a waiting unit."""
+        return self.moves + self.runs.changes.position + self.backlog.queue_changes.position
+
+    @property
+    def moves(self) -> int:
+        """Rises with every change to a node or a pod."""
+        return self.nodes.room_changes.position
+
+    def node_set(self, shape: Shape) -> NodeSet:
+        return self.indexes.node_sets.of(shape.node_set_key, shape.pod)
+
+    def job(self, job_id: int) -> Job | None:
+        if row := self.backlog.rows.get(job_id):
+            return row.job
+        return self.runs[job_id].job if job_id in self.runs else None
+
+    def run_of(self, job: Job) -> Run:
+        if job.id not in self.runs:
+            self.runs[job.id] = Run(job, self.catalog.spec(job.gang), self.accounts.leaf(job.queue))
+        return self.runs[job.id]
+
+    def attach(self, run: Run, pods: Sequence[Pod]) -> None:
+        for pod in pods:
+            if pod.presence is LEAVING:
+                run.leaving.append(pod)
+            else:
+                (run.active if pod.presence is ACTIVE else run.held)[pod.slot] = pod
+        self.book(run, pods, 1)
+
+    def detach(self, run: Run, pods: Sequence[Pod]) -> None:
+        self.book(run, pods, -1)
+        for pod in pods:
+            if pod.presence is not LEAVING:
+                del (run.active if pod.presence is ACTIVE else run.held)[pod.slot]
+        if run.leaving:
+            gone = set(pods)
+            run.leaving = [pod for pod in run.leaving if pod not in gone]
+
+    def convert(self, run: Run, pods: Sequence[Pod], presence: Presence) -> None:
+        self.detach(run, pods)
+        for pod in pods:
+            pod.presence = presence
+        self.attach(run, pods)
+
+    def book(self, run: Run, pods: Iterable[Pod], sign: int) -> None:
+        """Charge pods to their nodes and queues, or with a sign of -1 take the charge back."""
+        for (shape, presence, overdue), alike in groupby(pods, _BOOKED_ALIKE):
+            steps: dict[int, int] = {}
+            for pod in alike:
+                steps[pod.node] = steps.get(pod.node, 0) + sign
+            self.nodes.book(
+                shape.needs, steps, held=presence is HELD, leaving=presence is LEAVING and not overdue
+            )
+            run.account.book(run.job, shape.requests, presence, overdue, sum(steps.values()))
+
+    def enlist(self, job: Job) -> None:
+        """Queue the minimum of a job that has made no progress."""
+        standing = COOLING if job.id in self.memory.cooling_since else READY
+        limit = job.time_limit_seconds
+        self.backlog.add(job, self.catalog.spec(job.gang).fresh, standing, inf if limit is None else limit)
+
+    def refile(self, run: Run) -> None:
+        """Call it when a run has changed. It queues the run's next unit."""
+        job, broken = run.job, run.is_broken
+        self.runs.file(run, broken)
+        if job.id in self.memory.loans.by_job:
+            self.memory.loans.keep_only(job.id, {*run.active, *run.held})
+        self.backlog.discard(job.id)
+        if demand := run.demand():
+            standing = COOLING if job.id in self.memory.cooling_since else READY
+            if run.blocked or broken:
+                standing = Standing.BLOCKED if run.blocked else Standing.BROKEN
+            limit = inf if job.time_limit_seconds is None else job.time_limit_seconds
+            tied = bool(run.active) and (broken or run.spec.topology is not None)
+            self.backlog.add(job, demand, standing, run.ends_at if run.active else limit, alone=tied)
+
+    def requeue(self, job_id: int) -> None:
+        """Move the job's unit to the bucket of its present standing."""
+        if run := self.runs.get(job_id):
+            self.refile(run)
+        elif job := self.job(job_id):
+            self.backlog.discard(job_id)
+            self.enlist(job)
+
+    def retire_head(self, job_id: int) -> None:
+        """The job started or left: its clocks stop, and its loans become ordinary jobs."""
+        memory = self.memory
+        if memory.head_since.pop(job_id, None) is not None:
+            memory.draining_since.pop(job_id, None)
+            self.runs.changes.note([self.runs[borrower] for borrower in memory.loans.forgive(job_id)])
+
+    def forget_unused_resources(self) -> None:
+        """Each resource's row costs every placement. It looks so rarely that looking costs less."""
+        buckets = self.backlog.buckets.values()
+        is_due = 8 * (self.version - self._resources_checked_at) > len(buckets) + len(self.runs)
+        if is_due and len(self.nodes.resources) > _FEW_RESOURCES:
+            specs = {bucket.demand.spec for bucket in buckets} | {run.spec for run in self.runs.values()}
+            named = {name for spec in specs for shape in spec.shapes.values() for name, _ in shape.requests}
+            if self.nodes.free_rows(named):
+                self.catalog.keep_only(specs)
+                self.indexes = self._new_indexes()
+            self._resources_checked_at = self.version + len(self.nodes.resources) + self.nodes.width // 64
+
+    def _new_indexes(self) -> Indexes:
+        exposure = lambda run: self._exposure(run, self.policy)  # noqa: E731
+        return Indexes(self.nodes, self.runs, self.backlog, self.memory.loans, exposure)

@@ -1,16 +1,19 @@
 """What the live scheduler relies on, and no scenario file can show."""
 
+import dataclasses
+
 import msgspec
 import pytest
 from msgspec.structs import replace
 
 from phalanx.engine import BrokenInvariant, PoolMemory, estimate_starts
-from phalanx.model.cluster import Budget, Surroundings
+from phalanx.model.cluster import Budget, Node, Surroundings
 from phalanx.model.jobs import NOT_STARTED, PlacedPod, Presence, Progress, Role
 from phalanx.model.plans import DropHold, Evict, GiveUpRepair, Ground, Placement, Start, WaitReason
 from phalanx.model.policy import Backfill, BackfillMode, BackfillOrder, FairShare, Policy
 from phalanx.model.queues import Queue, QueueTree
 from phalanx.model.selectors import Operator, Requirement, Selector
+from phalanx.model.shapes import PodShape
 from tests.engine.builders import answers, job, node, pool_of, running_on, shape, without_leaving
 
 LOW, HIGH = job(1), job(2, priority=9)
@@ -282,3 +285,31 @@ def test_jobs_that_are_added_together_start_as_if_each_had_been_put():
 
     assert plan == one_by_one.schedule(10)
     assert started(plan) == [2, 5, 8, 4]
+
+
+def test_a_cpu_pod_leaves_gpu_nodes_alone_although_every_node_lists_another_device():
+    def listing(name, cores, **devices):
+        plain = node(name, cores)
+        more = {"vpc.amazonaws.com/pod-eni": 9} | {f"nvidia.com/{each}": n for each, n in devices.items()}
+        return dataclasses.replace(plain, allocatable=tuple(sorted((dict(plain.allocatable) | more).items())))
+
+    pool = pool_of(listing("with-gpus", 2, gpu=8), listing("without", 64))
+    pool.put(job(1))
+
+    assert pool.schedule(0).decisions[0].pods[0].node == "without"
+
+
+def test_a_resources_row_is_freed_once_nothing_names_it():
+    pool = pool_of(node("n", 8))
+    pool.put(job(0))
+    for job_id in range(1, 300):
+        odd = PodShape(((f"example.com/r{job_id}", 1), ("pods", 1)))
+        pool.put(job(job_id, roles=[Role("w", 1, odd)]))
+        pool.schedule(job_id)
+        if job_id > 1:
+            pool.remove(job_id)
+    assert len(pool._state.nodes.resources) < 40
+
+    pool.put_node(Node("late", (("example.com/r1", 1), ("pods", 1))))
+    assert [start.job_id for start in pool.schedule(300).decisions] == [1]
+    pool.check()

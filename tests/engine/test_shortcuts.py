@@ -8,6 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from phalanx.engine import Pool
+from phalanx.engine.cycle.loop import run_cycle
+from phalanx.engine.cycle.outcomes import Waits
+from phalanx.engine.cycle.shortcuts import NoShortcuts, Shortcuts
 from phalanx.engine.state import backlog
 from phalanx.model.cluster import Claim, Surroundings
 from phalanx.model.jobs import Role
@@ -19,11 +22,32 @@ from tests.engine import world
 from tests.engine.builders import answers, job, node, pool_of, shape
 
 
+class InStrictOrder(Shortcuts):
+    """Every shortcut, but the two that may reorder turns do not. What the filter drops must be refused."""
+
+    def begin_pass(self, heads):
+        super().begin_pass(heads)
+        self._is_thorough, self._dropped = True, set()
+
+    def first_candidate(self, leaf, rows, start):
+        for row in rows[start : start + 1]:
+            if super().first_candidate(leaf, [row], 0) is None and not self._is_unsettled:
+                self._dropped.add(row.job_id)
+            return row
+        return None
+
+    def note(self, unit, outcome):
+        if unit.job.id in self._dropped and not self._is_unsettled:
+            assert isinstance(outcome, Waits) and outcome.reservation is None
+        super().note(unit, outcome)
+
+
 class Twins:
     """A pool with shortcuts and one without, which are told the same and must say the same."""
 
     def __init__(self, policy, queues):
         self._quick, self._plain = Pool(policy, queues), Pool(policy, queues, shortcuts=False)
+        self._quick._shortcuts = InStrictOrder(self._quick._state)
 
     def __getattr__(self, name):
         return partial(self._both, name)
@@ -41,6 +65,17 @@ def test_in_a_random_life_of_a_cluster(monkeypatch, seed):
     for _ in range(60):
         lived.happen()
         lived.pool.report(lived.now, 100)
+
+
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_when_a_cycle_ends_full_turns_find_nothing_to_do(seed):
+    lived = world.World(seed)
+    for _ in range(40):
+        lived.happen()
+        state = lived.pool._state
+        state.shortcuts = False
+        assert run_cycle(state, NoShortcuts(state), lived.now, 1).decisions == ()
+        state.shortcuts = True
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

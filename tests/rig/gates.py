@@ -1,6 +1,7 @@
 """Holds a service at a chosen call, so that a test can stage an interleaving."""
 
 import asyncio
+from contextlib import suppress
 from pkgutil import resolve_name
 
 
@@ -19,6 +20,9 @@ class Gate:
                 return await original(*args, **kwargs)
             result = await original(*args, **kwargs) if after else None
             self.reached.set()
+            # A paused process does not notice its time-outs either.
+            with suppress(asyncio.CancelledError):
+                await self._opened.wait()
             await self._opened.wait()
             try:
                 if self._error is not None:

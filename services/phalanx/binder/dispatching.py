@@ -127,7 +127,7 @@ class Dispatcher:
             calls = claim(job, askers, at, timeout, room)
             room -= len(calls)
             may_vet = room > 0 and job.id not in self._vetting and job.id not in vetted
-            order = Order(job, deadline, calls, timeout, to_vet(job) if may_vet else [])
+            order = Order(job, deadline, calls, to_vet(job) if may_vet else [], timeout_seconds=timeout)
             if settings.autoscaling.protect_gangs and (job.gang.min_available > 1 or not job.gang.native):
                 order.annotations = DO_NOT_DISRUPT
             if order.size:

@@ -62,11 +62,11 @@ class Order:
     deadline: float
     """On the monotonic clock. Nothing is sent after it."""
     calls: list[Call]
-    timeout_seconds: float = 10
-    """For each call. The claims allow for it."""
     vetting: list[PodRecord] = field(default_factory=list)
     """A pod of each role that room is held for, to be tried in a dry run before anything is evicted."""
     verdicts: list[tuple[PodRecord, Answer]] = field(default_factory=list)
+    timeout_seconds: float = 10
+    """For each call. The claims allow for it."""
     was_refused: bool = False
     """Once one of its pods is, no further one is created."""
     annotations: Mapping[str, str] = field(default_factory=dict)

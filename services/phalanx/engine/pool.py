@@ -23,7 +23,7 @@ class Pool:
     """One pool's jobs and nodes. It does no I/O and reads no clock. One thread may use it at a time."""
 
     def __init__(self, policy: Policy, queues: QueueTree, *, shortcuts: bool = True) -> None:
-        """Without `shortcuts` it is slow, and decides and answers the same. Tests hold it to that."""
+        """Without `shortcuts` it is slow. Tests compare the two."""
         self._load: Callable[[], State] = lambda: State(policy, queues, exposure, shortcuts)
         self._wake_at: float | None = None
         self._rested_at: int | None = None

@@ -95,7 +95,7 @@ class Actions:
         self.must_stop = True
 
     def _place(self, unit: Unit, ask: Ask, admission: Admission, presence: Presence) -> tuple[Run, list[Pod]]:
-        run, nodes, now = self._state.run_of(unit.job), iter(admission.placed), self._now
+        run, nodes, now = self._state.run_of(unit.job, unit.spec), iter(admission.placed), self._now
         pods = []
         for role, count in ask.roles:
             shape = run.spec.shapes[role.name]

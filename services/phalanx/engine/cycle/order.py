@@ -4,7 +4,6 @@ import heapq
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from math import inf
-from typing import NamedTuple
 
 from phalanx.engine.backfill.heads import Heads
 from phalanx.engine.cycle.outcomes import Obstacle, Outcome, Waits
@@ -17,6 +16,7 @@ from phalanx.model.policy import BackfillOrder
 
 Precedence = tuple[bool, float, float, int]
 """The lowest goes first."""
+_Contender = tuple[Precedence, Row]
 
 
 def precedence(state: State, account: Account, row: Row) -> Precedence:
@@ -93,15 +93,15 @@ class Walk:
             if account.takes_jobs:
                 row = self._cursors[account.name].peek()
             else:
-                row = below[0].row if (below := heaps.get(account)) else None
-            return row and _Contender(precedence(state, account, row), account, row)
+                _, row = below[0] if (below := heaps.get(account)) else (None, None)
+            return row and (precedence(state, account, row), row)
 
         waiting = {account for cursor in self._cursors.values() for account in cursor.leaf.path}
         for account in sorted(waiting, key=lambda account: -account.number):
             if first := contender(account):
                 heapq.heappush(heaps.setdefault(account.parent, []), first)
         while top := heaps[None]:
-            row, moves = top[0].row, state.moves
+            (_, row), moves = top[0], state.moves
             yield row
             cursor = self._cursors[row.bucket.queue]
             cursor.pass_by(row)
@@ -160,16 +160,10 @@ class ShortestFirst:
             heapq.heappush(self._heap, (seconds, self._precedences[bucket.queue], row))
 
 
-class _Contender(NamedTuple):
-    precedence: Precedence
-    account: Account
-    row: Row
-
-
 def _leads_clearly(heap: Sequence[_Contender]) -> bool:
     """Whether the first queue stays first with any next unit, as long as no share changes."""
-    _, share, _, _ = heap[0].precedence
-    return all(rival.precedence > (True, share, inf) for rival in heap[1:3])
+    (_, share, _, _), _ = heap[0]
+    return all(rival > (True, share, inf) for rival, _ in heap[1:3])
 
 
 class _Cursor:

@@ -29,6 +29,9 @@ class Refusals:
             refusal = _Refusal(unit.job.priority, uniform.pods, uniform.shape.packed, obstacle, longest)
             self._refused.setdefault(self._peers(unit), []).append(refusal)
 
+    def clear(self) -> None:
+        self._refused.clear()
+
     def foretell(self, unit: Unit) -> Obstacle | None:
         """What the unit would meet, if that is certain."""
         if not (self._refused and unit.uniform and (refusals := self._refused.get(self._peers(unit)))):

@@ -1,4 +1,9 @@
-"""All that a pass skips or remembers. `NoShortcuts` gives every unit a full turn, and decides the same."""
+"""All that a pass skips or remembers. `NoShortcuts` gives every unit a full turn.
+
+No shortcut changes what comes of a turn, and when a cycle ends, full turns find nothing more to do. Two can
+change which of two turns comes first: a queue competes with its next candidate, not with a hopeless unit
+before it, and a failed search for victims is repeated only once the other units have stopped evicting.
+"""
 
 from collections.abc import Callable, Sequence
 from math import inf
@@ -13,6 +18,7 @@ from phalanx.engine.cycle.outcomes import Evicts, Obstacle, Outcome, Starts, Wai
 from phalanx.engine.cycle.refusals import Refusals
 from phalanx.engine.eviction.search import Eviction
 from phalanx.engine.placement.constraints import is_constrained
+from phalanx.engine.placement.fit import fits, staying
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.backlog import Bucket, Row
@@ -66,6 +72,7 @@ class NoShortcuts:
 class _FailedSearch(NamedTuple):
     row: Row
     moves: int
+    heads: object
     obstacle: Obstacle
 
 
@@ -123,18 +130,31 @@ class Shortcuts(NoShortcuts):
         moves = self._state.moves
         if own is None:
             failed = self._failed.get(unit.job.id)
-            if failed and failed.row is unit.row and (failed.moves == moves or not self._is_thorough):
-                self._has_trusted |= failed.moves != moves
-                return failed.obstacle
+            if failed and failed.row is unit.row:
+                if failed.moves == moves and failed.heads == self._heads_now():
+                    return failed.obstacle
+                if not self._is_thorough:
+                    self._has_trusted = True
+                    return failed.obstacle
             if obstacle := self._victimless.foretell(unit):
                 return obstacle
         found = rule(unit, asks, own)
         if isinstance(found, Obstacle):
-            self._failed[unit.job.id] = _FailedSearch(unit.row, moves, found)
-            if asks:
+            self._failed[unit.job.id] = _FailedSearch(unit.row, moves, self._heads_now(), found)
+            if asks and not self._waits_for_leaving_pods(unit):
                 longest = self._heads.longest_with_a_chance(unit) if found is Obstacle.RESERVATION else -inf
                 self._victimless.add(unit, found, longest)
         return found
+
+    def _heads_now(self) -> object:
+        return [(job_id, head.draining) for job_id, head in self._heads.all.items()]
+
+    def _waits_for_leaving_pods(self, unit: Unit) -> bool:
+        """It then needs no victims, which says nothing about a larger unit."""
+        state = self._state
+        return bool(state.nodes.leaving_pods and unit.uniform) and fits(
+            state, unit, unit.asks[0], state.nodes.later(), staying
+        )
 
     def heads_refuse(self, unit: Unit, ask: Ask, eviction: Eviction) -> bool:
         return self._heads.surely_refuse(unit, ask, eviction.room, eviction.victims)
@@ -143,6 +163,8 @@ class Shortcuts(NoShortcuts):
         if isinstance(outcome, Starts):
             self._filter.note_start()
             if self._has_refused:
+                self._victimless.clear()
+                self._held_back.clear()
                 alone = len(self._state.accounts.leaves) == 1 and not unit.account.capped
                 self._is_unsettled |= not alone or bool(outcome.admission.lenders or self._likenesses)
         elif isinstance(outcome, Waits) and outcome.obstacle is not Obstacle.ORDER:

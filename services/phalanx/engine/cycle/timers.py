@@ -43,12 +43,12 @@ def watch_leaving_pods(state: State, now: float) -> None:
         for pod in run.leaving:
             if pod.gone_at is None:
                 pod.gone_at = now + pod.role.grace_seconds
-                state.runs.changes.note((run,))
+                state.runs.changes.note_one(run)
             elif not pod.overdue and now >= pod.gone_at + state.policy.preemption.hold_seconds:
                 state.book(run, [pod], -1)
                 pod.overdue = True
                 state.book(run, [pod], 1)
-                state.runs.changes.note((run,))
+                state.runs.changes.note_one(run)
 
 
 def give_up_repairs(state: State, actions: Actions, now: float) -> None:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from phalanx.engine.eviction.grounds import Grounds
@@ -17,6 +19,8 @@ from phalanx.engine.state.runs import Pod, Run, requests_of
 from phalanx.engine.state.state import State
 from phalanx.model.cluster import Budget
 from phalanx.model.plans import Ground
+
+_ROLE = attrgetter("role.name", "shape")
 
 
 class Option(NamedTuple):
@@ -37,6 +41,8 @@ class Take:
     requests: dict[str, int]
     disruptions: Mapping[Budget, int]
     run: Run
+    by_role: list[tuple[str, Shape, list[int]]]
+    """The nodes of its pods."""
 
 
 class Clearing:
@@ -116,7 +122,8 @@ class Clearing:
             or (disruptions := disruptions_by(self.state, run, pods, self._disruptions)) is None
         ):
             return None
-        take = Take(option, tuple(pods), ground, requests, disruptions, run)
+        by_role = [(*key, [each.node for each in alike]) for key, alike in groupby(pods, _ROLE)]
+        take = Take(option, tuple(pods), ground, requests, disruptions, run, by_role)
         self.retake(take)
         return take
 
@@ -147,10 +154,10 @@ class Clearing:
 
     def _shift(self, take: Take, sign: int) -> None:
         lost, nodes = self._lost[take.run], set()
-        for pod in take.pods:
-            nodes.add(pod.node)
-            charge(self.room, pod.shape.needs, (pod.node,), -sign)
-            lost[pod.role.name] += sign
+        for role, shape, columns in take.by_role:
+            nodes.update(columns)
+            charge(self.room, shape.needs, columns, -sign)
+            lost[role] += sign * len(columns)
         for shape, slots in self.slots.items():
             usable = self._usable[shape]
             for node in nodes:

@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from math import inf
+from operator import attrgetter
 
 from phalanx.engine.state.indexes.pod_table import SHIELDED, Exposure
 from phalanx.engine.state.runs import Pod, Run
 from phalanx.engine.state.state import State
 from phalanx.model.cluster import Budget
 from phalanx.model.policy import Policy
+
+_is_protected = attrgetter("protected")
 
 
 def exposure(run: Run, policy: Policy) -> Exposure:
@@ -24,9 +27,7 @@ def exposure(run: Run, policy: Policy) -> Exposure:
         roles = {name for name in run.have if run.is_whole_without({name: 1})}
         surplus = {pod for pod in active if pod.role.name in roles and not pod.protected}
     # A job that holds room may not go whole, or its own victims would have gone for nothing.
-    whole = may_go_whole(run.spec.fewest_pods, policy) and not (
-        run.held or any(pod.protected for pod in active)
-    )
+    whole = may_go_whole(run.spec.fewest_pods, policy) and not (run.held or any(map(_is_protected, active)))
     return Exposure(surplus, minimum if whole else ())
 
 

@@ -26,11 +26,9 @@ class Reclaimable:
         accounts, rows = state.accounts.all, state.nodes.resources
         self._above: Floats = np.zeros((len(rows), len(accounts)))
         self._scale: Floats = np.full(self._above.shape, inf)
-        for account in accounts:
-            at_none, at_one = state.accounts.left_below(account, 0), state.accounts.left_below(account, 1)
-            for resource, left in at_none.items():
-                self._above[rows[resource], account.number] = -left
-                self._scale[rows[resource], account.number] = at_one[resource] - left
+        for resource, total in state.accounts.shared():
+            self._above[rows[resource]] = [each.above_min(resource) for each in accounts]
+            self._scale[rows[resource]] = [each.worth_a_share(total) for each in accounts]
         self._covered = np.zeros(self._above.shape, np.bool_)
         for account in accounts:
             for resource in rows.keys() & account.covered():

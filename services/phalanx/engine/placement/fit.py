@@ -73,8 +73,8 @@ def fits(
 
 def fit_now(state: State, unit: Unit, ask: Ask) -> list[int] | None:
     free_slots = state.indexes.free_slots
-    for shape, count in ask.parts if state.shortcuts else ():
-        if (most := free_slots.known(shape)) is not None and most < count:
+    for part in ask.parts if state.shortcuts else ():
+        if (most := free_slots.known(part.shape)) is not None and most < part.pods:
             return None
     return fit_avoiding(state, unit, ask, state.nodes.free())
 

@@ -28,7 +28,7 @@ def costs(state: State, node_set: NodeSet, room: Ints, columns: Ints) -> Floats:
 def pack(state: State, parts: Sequence[Part], room: Ints, allowed: Mask | None) -> list[int] | None:
     """A node for each pod, in the order of `parts`."""
     if len(parts) == 1:
-        return pack_alike(state, *parts[0], room, allowed)
+        return pack_alike(state, parts[0].shape, parts[0].pods, room, allowed)
     if (
         state.shortcuts
         and (evident := _evidently_scarcest_first(state, parts))

@@ -60,6 +60,13 @@ class Account:
         # Whole numbers, so that equal shares are equal floats.
         self.weight_ratio = Fraction(str(queue.weight)).as_integer_ratio()
 
+    def above_min(self, resource: str) -> int:
+        return self.used[resource] - self.min.get(resource, 0)
+
+    def worth_a_share(self, total: int) -> float:
+        """How much above its min makes a share of 1."""
+        return total * self.weight
+
     def forget_share(self) -> None:
         for account in self.path:
             account.cached_share = account.cached_level = None
@@ -172,6 +179,7 @@ class Accounts:
     def __init__(self, tree: QueueTree, totals: Mapping[str, int]) -> None:
         self.tree = tree
         self.totals = totals
+        self._shared: list[tuple[str, int]] | None = None
         self.all: list[Account] = []
         self.top: list[Account] = []
         self.named: dict[str, Account] = {}
@@ -197,25 +205,32 @@ class Accounts:
 
     def share_with(self, account: Account, change: Mapping[str, int]) -> float:
         """The largest fraction of the pool that it would use above its min, over its weight."""
+        largest = 0.0
         top, bottom = account.weight_ratio
-        largest, used, least = 0.0, account.used, account.min
-        for resource, total in self.totals.items():
-            if total and resource != PODS:
-                above = used[resource] + change.get(resource, 0) - least.get(resource, 0)
-                if above > 0 and (share := above * bottom / (total * top)) > largest:
-                    largest = share
+        for resource, total in self.shared():
+            above = account.above_min(resource) + change.get(resource, 0)
+            if above > 0 and (share := above * bottom / (total * top)) > largest:
+                largest = share
         return largest
 
     def left_below(self, account: Account, share: float) -> dict[str, float]:
         """The inverse of `share_with`: how much more of each resource it may use and not pass this share."""
-        scale = share * account.weight
         return {
-            resource: account.min.get(resource, 0) + scale * total - account.used[resource]
-            for resource, total in self.totals.items()
-            if total and resource != PODS
+            name: share * account.worth_a_share(total) - account.above_min(name)
+            for name, total in self.shared()
         }
 
+    def shared(self) -> list[tuple[str, int]]:
+        """The resources that count toward a share, with the pool's totals."""
+        if self._shared is None:
+            self._shared = [(name, total) for name, total in self.totals.items() if total and name != PODS]
+        return self._shared
+
     def forget_shares(self) -> None:
+        """After the totals have changed."""
+        if self._shared is None:
+            return
+        self._shared = None
         for account in self.all:
             account.cached_share = account.cached_level = None
             account.ranking.clear()

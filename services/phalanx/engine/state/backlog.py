@@ -208,7 +208,7 @@ class Backlog:
         """By queue: the first row of each bucket that asks, in rank order."""
         self.queue_changes = Journal[str]()
         """The queues whose rows changed."""
-        self.front_changes = Journal[Bucket]()
+        self.front_changes = Journal[Bucket](10_000)
         """The buckets that ask, whose first row changed."""
 
     def add(self, job: Job, demand: Demand, standing: Standing, limit: float, *, alone: bool = False) -> None:
@@ -224,7 +224,7 @@ class Backlog:
         old = bucket.front if bucket.size else None
         bucket.unsorted.append(row)
         bucket.size += 1
-        self.queue_changes.note((key[0],))
+        self.queue_changes.note_one(key[0])
         if old is None or row < old:
             bucket.front = row
             if bucket.asks:
@@ -237,7 +237,7 @@ class Backlog:
         bucket = row.bucket
         was_front = bucket.front is row
         bucket.discard(row)
-        self.queue_changes.note((bucket.queue,))
+        self.queue_changes.note_one(bucket.queue)
         if not bucket.size:
             del self.buckets[bucket.key]
         if bucket.asks and was_front:
@@ -251,5 +251,4 @@ class Backlog:
             insort(fronts, new)
         elif not fronts:
             del self.fronts[bucket.queue]
-        self.front_changes.keeps = _BLOCK + len(self.buckets)
-        self.front_changes.note((bucket,))
+        self.front_changes.note_one(bucket)

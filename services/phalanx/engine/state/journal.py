@@ -26,6 +26,12 @@ class Journal(Generic[T]):
         if len(self._entries) > 2 * self.keeps:
             del self._entries[: -self.keeps]
 
+    def note_one(self, changed: T) -> None:
+        self._entries.append(changed)
+        self.position += 1
+        if not self.position % 1024:
+            self.note(())
+
     def note_all(self) -> None:
         self._entries.clear()
         self.position += 1

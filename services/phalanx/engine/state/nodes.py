@@ -25,6 +25,7 @@ class Nodes:
         """Room with all our pods gone."""
         self.physical = self.allocatable.copy()
         """Room beside our active and leaving pods."""
+        self._cells = self.physical.data
         self.leaving = self.allocatable.copy()
         self.held = self.allocatable.copy()
         self.leaving_pods = 0
@@ -59,7 +60,7 @@ class Nodes:
 
     def book(self, needs: Needs, pods: Mapping[int, int], *, held: bool, leaving: bool) -> None:
         """So many more pods, or fewer, on each of these nodes."""
-        cells, sign = (self.held.data, 1) if held else (self.physical.data, -1)
+        cells, sign = (self.held.data, 1) if held else (self._cells, -1)
         total = 0
         for column, count in pods.items():
             total += count
@@ -114,10 +115,10 @@ class Nodes:
         if node and any(pod.anti_affinity for pod in node.foreign_pods):
             self.repelling.add(column)
         self._put_room(column, node or Node(name, ()))
-        self.spec_changes.note((column,))
+        self.spec_changes.note_one(column)
         if _outline(old) != _outline(node):
             self.labels[column] = dict(node.labels) if node else {}
-            self.outline_changes.note((column,))
+            self.outline_changes.note_one(column)
         self.recycle(column)
 
     def recycle(self, column: int) -> None:
@@ -164,7 +165,7 @@ class Nodes:
             charge(self.empty, needs, (column,))
         self.physical[:, column] += self.empty[:, column]
         self.gains += 1
-        self.room_changes.note((column,))
+        self.room_changes.note_one(column)
 
     def _row(self, resource: str) -> int:
         if resource not in self.resources:
@@ -175,6 +176,7 @@ class Nodes:
     def _reshape(self, change: Callable[[Ints], Ints]) -> None:
         width, rooms = self.width, (self.allocatable, self.empty, self.physical, self.leaving, self.held)
         self.allocatable, self.empty, self.physical, self.leaving, self.held = map(change, rooms)
+        self._cells = self.physical.data
         self.room_changes.note_all()
         if width != self.width:
             self.outline_changes.note_all()

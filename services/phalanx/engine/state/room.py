@@ -32,9 +32,9 @@ def slots(room: Ints, needs: Needs) -> Ints:
 def slots_on(room: Sequence[int], needs: Needs, most: int = MOST_SLOTS) -> int:
     """The same for one node, up to `most`."""
     for row, amount in needs:
-        if room[row] < most * amount:
-            most = room[row] // amount
-    return most if most > 0 else 0
+        if room[row] < most * amount and (most := room[row] // amount) <= 0:
+            return 0
+    return most
 
 
 def slots_of_many(room: Ints, wanted: Ints, rows: Sequence[int]) -> Floats:

@@ -218,22 +218,19 @@ class Runs(dict[int, Run]):
         run.broken_since = run.broken_since if is_broken else None
         run.hold_until = run.hold_until if run.held else None
         run.file_smallest_unit()
-        for among, belongs in (
-            (self.holding, run.held),
-            (self.broken, is_broken),
-            (self.terminating, run.leaving),
-            (self.repelling, run.spec.repels),
-        ):
-            if belongs:
+        belongs = run.held, is_broken, run.leaving, run.spec.repels
+        subsets = self.holding, self.broken, self.terminating, self.repelling
+        for among, does in zip(subsets, belongs, strict=True) if any(belongs) or any(subsets) else ():
+            if does:
                 among[run.job.id] = run
-            elif among:
+            else:
                 among.pop(run.job.id, None)
         self.changes.keeps = _FEW_CHANGES + len(self)
-        self.changes.note((run,))
+        self.changes.note_one(run)
 
     def drop(self, run: Run) -> None:
         """It has no pods any more."""
         for among in (self, self.holding, self.broken, self.terminating, self.repelling):
             among.pop(run.job.id, None)
         run.file_smallest_unit()
-        self.changes.note((run,))
+        self.changes.note_one(run)

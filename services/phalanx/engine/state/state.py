@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from phalanx.engine.state.accounts import Accounts
 from phalanx.engine.state.backlog import COOLING, READY, Backlog, Standing
-from phalanx.engine.state.demand import Catalog, Shape
+from phalanx.engine.state.demand import Catalog, Shape, Spec
 from phalanx.engine.state.indexes.indexes import Indexes
 from phalanx.engine.state.indexes.pod_table import Exposure
 from phalanx.engine.state.memory import Memory
@@ -31,7 +31,7 @@ class State:
         """`exposure` is the rule on who may be a victim, which an index lists the results of."""
         self.policy = policy
         self.shortcuts = shortcuts
-        """Without them every answer is worked out the plain way. It must be the same answer."""
+        """Without them every answer is worked out the plain way."""
         self.nodes = Nodes()
         self.catalog = Catalog(self.nodes)
         self.accounts = Accounts(queues, self.nodes.totals)
@@ -61,10 +61,11 @@ class State:
             return row.job
         return self.runs[job_id].job if job_id in self.runs else None
 
-    def run_of(self, job: Job) -> Run:
-        if job.id not in self.runs:
-            self.runs[job.id] = Run(job, self.catalog.spec(job.gang), self.accounts.leaf(job.queue))
-        return self.runs[job.id]
+    def run_of(self, job: Job, spec: Spec | None = None) -> Run:
+        if (run := self.runs.get(job.id)) is None:
+            spec = spec or self.catalog.spec(job.gang)
+            run = self.runs[job.id] = Run(job, spec, self.accounts.leaf(job.queue))
+        return run
 
     def attach(self, run: Run, pods: Sequence[Pod]) -> None:
         for pod in pods:

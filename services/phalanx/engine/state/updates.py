@@ -159,6 +159,6 @@ def recall(state: State, memory: PoolMemory) -> None:
             placed = {pod.slot for pod in run.pods() if pod.presence is not Presence.LEAVING}
             if slots := [slot for slot in loan.slots if slot in placed]:
                 state.memory.loans.lend(loan.head, loan.job_id, slots)
-                state.runs.changes.note((run,))
+                state.runs.changes.note_one(run)
     state.memory.past_use.shares, state.memory.past_use.at = dict(memory.past_shares), memory.past_shares_at
     state.memory.stirred = False

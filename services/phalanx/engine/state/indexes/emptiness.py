@@ -17,16 +17,20 @@ class Emptiness:
         self._nodes = nodes
         self._outlines, self._rooms = Reader(nodes.outline_changes), Reader(nodes.room_changes)
         self._weights: Floats = np.zeros((0, 0))
+        self._cells = self._weights.data
+        """A view through which a single weight is quick to reach."""
         self._present: Floats = np.zeros(0)
         self._present_by: object = None
 
     def weights(self) -> Floats:
         """What one free unit adds to a node's emptiness. Of two equally empty nodes the larger is emptier."""
         nodes = self._nodes
-        if self._outlines.take() != () or len(self._weights) != len(nodes.resources):
+        if self._outlines.is_behind or len(self._weights) != len(nodes.resources):
+            self._outlines.take()
             size = np.maximum(nodes.allocatable, 1)
             self._weights = 1 / size + 1e-3 / size.max(axis=1, keepdims=True, initial=1)
             self._weights[nodes.resources[PODS]] *= 1e-3
+            self._cells = self._weights.data
         return self._weights
 
     def of(self, room: Ints, columns: Ints) -> Floats:
@@ -37,9 +41,9 @@ class Emptiness:
 
     def of_one(self, room: Sequence[int], column: int) -> float:
         """Row by row as NumPy adds them, so that both give the very same floats."""
-        total = 0.0
-        for amount, weight in zip(room, self._weights[:, column].tolist(), strict=True):
-            total += amount * weight
+        total, weights = 0.0, self._cells
+        for row, amount in enumerate(room):
+            total += amount * weights[row, column]
         return total
 
     def present(self) -> Floats:

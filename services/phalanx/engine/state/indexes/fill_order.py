@@ -51,7 +51,7 @@ class FillOrder:
         self._follow(node_set, needs)
         line: Iterable[_Entry] = reversed(self._line)
         if altered:
-            own = [self._entry(node_set, room, column) for column in altered if node_set.usable[column]]
+            own = [self._entry(node_set, room[:, at].tolist(), at) for at in altered if node_set.usable[at]]
             rest = (entry for entry in line if -entry[1] not in altered)
             line = heapq.merge(sorted(own, reverse=True), rest, reverse=True)
         placed: list[int] = []
@@ -77,8 +77,7 @@ class FillOrder:
         self._pause -= (is_pausing := self._pause > 0)
         return not is_pausing
 
-    def _entry(self, node_set: NodeSet, room: Ints, column: int) -> _Entry:
-        free = room[:, column].tolist()
+    def _entry(self, node_set: NodeSet, free: list[int], column: int) -> _Entry:
         return -(node_set.cost.item(column) + self._emptiness.of_one(free, column)), -column, free
 
     def _follow(self, node_set: NodeSet, needs: Needs) -> None:
@@ -99,8 +98,8 @@ class FillOrder:
                 del line[-1 if line[-1] is old else bisect_left(line, old)]
             elif not node_set.usable[column]:
                 continue
-            if slots_on(room[:, column].tolist(), self._least, 1):
-                insort(line, entries.setdefault(column, self._entry(node_set, room, column)))
+            if slots_on(free := room[:, column].tolist(), self._least, 1):
+                insort(line, entries.setdefault(column, self._entry(node_set, free, column)))
             else:
                 self._parked.add(column)
 

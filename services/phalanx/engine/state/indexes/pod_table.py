@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Collection, Sequence
 from math import inf
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from phalanx.engine.state.demand import Shape
@@ -27,7 +27,7 @@ _IDLE_CHORE = 1000
 """A cycle with nothing to decide takes so many changes off the hands of the next search for victims."""
 
 
-class Exposure(NamedTuple):
+class Exposure(Struct, frozen=True):
     surplus: Collection[Pod]
     """Any one of these may be evicted alone."""
     minimum: Collection[Pod]
@@ -144,7 +144,8 @@ class PodTable:
     def _describe(self, run: Run, pods: list[Pod], of_pods: list[float], of_jobs: list[float]) -> None:
         """Append the run's pods and their facts, in the order of the rows."""
         job, active, ends_at = run.job, run.active.values(), run.ends_at
-        surplus, minimum = self._exposure(run)
+        exposed = self._exposure(run)
+        surplus, minimum = exposed.surplus, exposed.minimum
         loans = self._loans.by_job.get(job.id)
         lent: Collection[Slot] = set().union(*loans.values()) if loans else ()
         since = 0.0

@@ -15,11 +15,11 @@ from benchmarks import workloads
 from benchmarks.seeding import seeded
 from benchmarks.stage import PATIENCE_SECONDS
 from phalanx.adapters.postgres import tables
-from phalanx.model import members
-from phalanx.model.jobs import Gang, Job, Role
-from phalanx.model.plans import Placement
-from phalanx.model.records import PodState
-from phalanx.model.sightings import Phase, Sighting
+from phalanx.model.jobs.gangs import Gang, Job, Role
+from phalanx.model.life import members
+from phalanx.model.life.records import PodState
+from phalanx.model.life.sightings import Phase, Sighting
+from phalanx.model.scheduling.plans import Placement
 from tests.rig.waiting import until
 
 NODES, QUEUES, SHAPES, RUNNING_JOBS = 5000, 100, 300, 12_500

@@ -8,10 +8,10 @@ from dataclasses import replace
 from benchmarks import workloads
 from benchmarks.workloads import GPU
 from phalanx.engine import Pool
-from phalanx.model.jobs import Gang, Job, PlacedPod, Progress, Role
-from phalanx.model.plans import Evict, Start
-from phalanx.model.policy import Policy
-from phalanx.model.queues import QueueTree
+from phalanx.model.jobs.gangs import Gang, Job, PlacedPod, Progress, Role
+from phalanx.model.scheduling.plans import Evict, Start
+from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.queues import QueueTree
 from phalanx.simulator.clock import simulate
 from phalanx.simulator.scenario import parse_scenario
 

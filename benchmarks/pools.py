@@ -9,7 +9,7 @@ import time
 from benchmarks import workloads
 from benchmarks.seeding import seeded
 from benchmarks.stage import PATIENCE_SECONDS
-from phalanx.model.jobs import Gang, Job, Role, Topology
+from phalanx.model.jobs.gangs import Gang, Job, Role, Topology
 from tests.rig.waiting import until
 
 POOLS = ("a", "b")

@@ -10,8 +10,8 @@ from phalanx.adapters.postgres.registry import installation_id, pool_partitions
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.redis.inventory import Changes, Cursor, NodeEntry, open_inventory
 from phalanx.adapters.relay import Relay
-from phalanx.model.cluster import Surroundings
-from phalanx.model.records import JobRecord
+from phalanx.model.life.records import JobRecord
+from phalanx.model.nodes.cluster import Surroundings
 
 NEVER_STALE = {"staleSeconds": 86400}
 

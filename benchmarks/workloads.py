@@ -2,12 +2,12 @@
 
 import random
 
-from phalanx.model.cluster import Node
-from phalanx.model.jobs import Gang, Job, Role
-from phalanx.model.queues import Queue
-from phalanx.model.resources import amounts
-from phalanx.model.selectors import labels
-from phalanx.model.shapes import PodShape
+from phalanx.model.jobs.gangs import Gang, Job, Role
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.resources import amounts
+from phalanx.model.pods.selectors import labels
+from phalanx.model.pods.shapes import PodShape
+from phalanx.model.scheduling.queues import Queue
 
 GPU = "nvidia.com/gpu"
 GIB = 2**30

@@ -3,7 +3,7 @@
 import weakref
 
 from phalanx.adapters.postgres.gangs import Gangs
-from phalanx.model.jobs import Gang
+from phalanx.model.jobs.gangs import Gang
 
 
 async def test_an_old_gang_is_known_while_it_is_in_use_and_then_let_go():

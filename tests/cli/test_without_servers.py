@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from phalanx.cli.printing import Output, print_records, print_table
-from phalanx.formats.display import amount, duration
+from phalanx.formats.people.display import amount, duration
 from tests.rig.desk import command
 
 JOB = "name: a\nroles: [{name: w, image: busybox, command: [sleep, 1.50], requests: {memory: 1Gi}}]\n"

@@ -1,10 +1,10 @@
 import pytest
 
 from phalanx.config.loading import load_settings
-from phalanx.config.settings import Allowances, IntakeTopic, Listener, QueueRules, Settings
+from phalanx.config.settings import Allowances, Dashboard, IntakeTopic, QueueRules, Settings
 from phalanx.model.errors import InvalidInput
-from phalanx.model.policy import BackfillMode
-from phalanx.model.queues import Queue
+from phalanx.model.scheduling.policy import BackfillMode
+from phalanx.model.scheduling.queues import Queue
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def test_nothing_given_means_the_defaults(load):
 
 
 def test_a_key_left_out_of_a_section_keeps_that_sections_default(load):
-    assert load("web: {host: 0.0.0.0}").web == Listener("0.0.0.0", 8080)
+    assert load("web: {host: 0.0.0.0}").web == Dashboard("0.0.0.0", 8080)
 
 
 def test_the_option_beats_the_variable_that_names_a_file(tmp_path, load):

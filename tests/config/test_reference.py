@@ -7,8 +7,8 @@ from typing import get_args, get_origin
 
 from phalanx.config.loading import FILE_KEYS, parse_settings
 from phalanx.config.settings import Settings
-from phalanx.formats.documents import parse_document
-from phalanx.formats.records import build, camel_case, keys_of
+from phalanx.formats.checking.records import build, camel_case, keys_of
+from phalanx.formats.files.documents import parse_document
 
 PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
 ROWS = dict(re.findall(r"^\| `([a-z][\w.\[\]]*)` \| ([^|]*) \|", PAGE, re.MULTILINE))

@@ -10,8 +10,8 @@ from phalanx.config.settings import Limits, Settings
 from phalanx.contract.decoding import decode_command
 from phalanx.contract.guards import check_submit
 from phalanx.contract.rejections import rejection_of
-from phalanx.model.commands import Cancel, Command, Hold, JobKey, Rejection, Reprioritize, Submit, Unhold
 from phalanx.model.errors import InvalidInput
+from phalanx.model.jobs.commands import Cancel, Command, Hold, JobKey, Rejection, Reprioritize, Submit, Unhold
 from tests.contract.jobs import FULL_JOB, as_binary, as_json, decoded, job, role, templated
 
 MESSAGES = [json.loads(line) for line in Path(__file__).with_name("messages.jsonl").read_bytes().splitlines()]

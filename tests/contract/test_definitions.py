@@ -16,8 +16,8 @@ from phalanx.contract.fields import CommandFields
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.schema import job_schema
 from phalanx.contract.submits import parse_submit
-from phalanx.formats.documents import parse_document, read_document
-from phalanx.model.commands import Command
+from phalanx.formats.files.documents import parse_document, read_document
+from phalanx.model.jobs.commands import Command
 from phalanx.sandbox.downloads import program
 from tests.contract.jobs import FULL_JOB, as_binary, decoded, job, role, templated
 

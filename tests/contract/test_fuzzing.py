@@ -11,8 +11,8 @@ from phalanx.config.settings import Settings
 from phalanx.contract.guards import check_submit
 from phalanx.contract.rejections import rejection_of
 from phalanx.contract.rendering import Launch, render_pod
-from phalanx.model.commands import Rejection, Submit
 from phalanx.model.errors import InvalidInput
+from phalanx.model.jobs.commands import Rejection, Submit
 from tests.contract.jobs import FULL_JOB, as_binary, as_json, decoded, job, templated
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)

@@ -3,7 +3,7 @@ import pytest
 from phalanx.config.settings import Allowances, IntakeTopic, JobSettings, QueueRules, Settings
 from phalanx.contract.guards import check_priority, check_submit, check_topic
 from phalanx.model.errors import InvalidInput
-from phalanx.model.queues import Queue, QueueTree
+from phalanx.model.scheduling.queues import Queue, QueueTree
 from tests.contract.jobs import role, submitted, templated
 
 QUEUES = QueueTree([Queue("org"), Queue("vision", parent="org")])

@@ -4,7 +4,7 @@ from phalanx.adapters.kubernetes.client import connect
 from phalanx.config.settings import KubernetesSettings
 from phalanx.contract.rendering import Launch, render_pod, render_service
 from phalanx.contract.variables import MAX_LISTED_PEERS
-from phalanx.formats.pods import pod_shape
+from phalanx.formats.kubernetes.pods import pod_shape
 from tests.contract.jobs import FULL_JOB, role, submitted, templated
 
 MASTER = "master-0.train-j17.default.svc"

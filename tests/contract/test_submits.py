@@ -5,9 +5,9 @@ import pytest
 
 from phalanx.config.settings import Limits
 from phalanx.contract.submits import parse_submit, submit_json
-from phalanx.formats.documents import parse_document
+from phalanx.formats.files.documents import parse_document
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs import OnFailure, Topology
+from phalanx.model.jobs.gangs import OnFailure, Topology
 from tests.contract.jobs import FULL_JOB, decoded, job, role, submitted, templated
 
 GPU = "nvidia.com/gpu"

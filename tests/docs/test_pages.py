@@ -11,7 +11,7 @@ import pytest
 
 from phalanx.client import Client, Rejected
 from phalanx.config.loading import parse_settings
-from phalanx.formats.documents import parse_document
+from phalanx.formats.files.documents import parse_document
 from phalanx.sandbox.sandbox import running
 from tests.rig.installation import role
 

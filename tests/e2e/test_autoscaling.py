@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from phalanx.formats.pods import pod_shape
+from phalanx.formats.kubernetes.pods import pod_shape
 from tests.rig.installation import role
 from tests.rig.reference import SCHEDULER_NAME, feasible_nodes
 

@@ -13,15 +13,15 @@ from phalanx.adapters.kubernetes.client import connect
 from phalanx.adapters.kubernetes.watching import list_all
 from phalanx.config.settings import KubernetesSettings
 from phalanx.engine import Pool
-from phalanx.formats import volumes
-from phalanx.formats.nodes import node_of
-from phalanx.formats.pods import foreign_pod, pod_shape
-from phalanx.model.cluster import Surroundings
-from phalanx.model.jobs import Gang, Job, PlacedPod, Presence, Progress, Role
-from phalanx.model.policy import Policy, Reclaim
-from phalanx.model.queues import QueueTree
-from phalanx.model.selectors import labels
-from phalanx.model.storage import Storage
+from phalanx.formats.kubernetes import volumes
+from phalanx.formats.kubernetes.nodes import node_of
+from phalanx.formats.kubernetes.pods import foreign_pod, pod_shape
+from phalanx.model.jobs.gangs import Gang, Job, PlacedPod, Presence, Progress, Role
+from phalanx.model.nodes.cluster import Surroundings
+from phalanx.model.nodes.storage import Storage
+from phalanx.model.pods.selectors import labels
+from phalanx.model.scheduling.policy import Policy, Reclaim
+from phalanx.model.scheduling.queues import QueueTree
 from tests.rig.cluster import Cluster
 from tests.rig.installation import merged
 from tests.rig.mixes import KINDS, World

@@ -11,8 +11,8 @@ from phalanx.adapters.kafka.topics import ensure_topics
 from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.epochs import require_epoch, take_over
 from phalanx.adapters.redis.inventory import Changes, Cursor, open_inventory
-from phalanx.model.cluster import Surroundings
 from phalanx.model.errors import Fenced, Unavailable
+from phalanx.model.nodes.cluster import Surroundings
 from tests.rig.gates import Gate
 from tests.rig.installation import role
 

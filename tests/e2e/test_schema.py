@@ -10,8 +10,8 @@ from alembic.migration import MigrationContext
 from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.migrating import upgrade
 from phalanx.adapters.postgres.tables import metadata
-from phalanx.model.plans import WaitReason
-from phalanx.model.records import Reason
+from phalanx.model.life.records import Reason
+from phalanx.model.scheduling.plans import WaitReason
 
 PROMISED = {
     "jobs": "job_id namespace name run_id owner labels pool queue priority attempt state reason message "

@@ -2,7 +2,7 @@
 
 import pytest
 
-from phalanx.formats.volumes import CLASSES_PATH, SELECTED_NODE, VOLUMES_PATH
+from phalanx.formats.kubernetes.volumes import CLASSES_PATH, SELECTED_NODE, VOLUMES_PATH
 from tests.rig.installation import role
 
 ZONE = "topology.kubernetes.io/zone"

@@ -3,12 +3,12 @@
 from msgspec.structs import replace
 
 from phalanx.engine import Pool
-from phalanx.model.cluster import Node
-from phalanx.model.jobs import Gang, Job, PlacedPod, Presence, Progress, Role
-from phalanx.model.policy import Policy
-from phalanx.model.queues import QueueTree
-from phalanx.model.resources import amounts
-from phalanx.model.shapes import PodShape
+from phalanx.model.jobs.gangs import Gang, Job, PlacedPod, Presence, Progress, Role
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.resources import amounts
+from phalanx.model.pods.shapes import PodShape
+from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.queues import QueueTree
 
 
 def node(name, cpu, gpu=0, **fields):

@@ -6,10 +6,10 @@ from itertools import combinations_with_replacement, product
 
 import pytest
 
-from phalanx.model.jobs import PlacedPod, Progress, Role
-from phalanx.model.plans import Start
-from phalanx.model.selectors import Operator, Requirement, Selector
-from phalanx.model.shapes import HostPort, PodTerm
+from phalanx.model.jobs.gangs import PlacedPod, Progress, Role
+from phalanx.model.pods.selectors import Operator, Requirement, Selector
+from phalanx.model.pods.shapes import HostPort, PodTerm
+from phalanx.model.scheduling.plans import Start
 from tests.engine.builders import job, node, pool_of, shape
 
 APART = PodTerm("zone", Selector((Requirement("app", Operator.IN, ("shy",)),)))

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from phalanx.model.plans import Start
+from phalanx.model.scheduling.plans import Start
 from tests.engine.builders import answers, job, node, pool_of
 from tests.engine.world import ACTIVE, LEAVING, World
 

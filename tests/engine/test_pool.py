@@ -7,13 +7,13 @@ import pytest
 from msgspec.structs import replace
 
 from phalanx.engine import BrokenInvariant, PoolMemory, estimate_starts
-from phalanx.model.cluster import Budget, Node, Surroundings
-from phalanx.model.jobs import NOT_STARTED, PlacedPod, Presence, Progress, Role
-from phalanx.model.plans import DropHold, Evict, GiveUpRepair, Ground, Placement, Start, WaitReason
-from phalanx.model.policy import Backfill, BackfillMode, BackfillOrder, FairShare, Policy
-from phalanx.model.queues import Queue, QueueTree
-from phalanx.model.selectors import Operator, Requirement, Selector
-from phalanx.model.shapes import PodShape
+from phalanx.model.jobs.gangs import NOT_STARTED, PlacedPod, Presence, Progress, Role
+from phalanx.model.nodes.cluster import Budget, Node, Surroundings
+from phalanx.model.pods.selectors import Operator, Requirement, Selector
+from phalanx.model.pods.shapes import PodShape
+from phalanx.model.scheduling.plans import DropHold, Evict, GiveUpRepair, Ground, Placement, Start, WaitReason
+from phalanx.model.scheduling.policy import Backfill, BackfillMode, BackfillOrder, FairShare, Policy
+from phalanx.model.scheduling.queues import Queue, QueueTree
 from tests.engine.builders import answers, job, node, pool_of, running_on, shape, without_leaving
 
 LOW, HIGH = job(1), job(2, priority=9)

@@ -12,10 +12,10 @@ from phalanx.engine.cycle.loop import run_cycle
 from phalanx.engine.cycle.outcomes import Waits
 from phalanx.engine.cycle.shortcuts import NoShortcuts, Shortcuts
 from phalanx.engine.state import backlog
-from phalanx.model.cluster import Claim, Surroundings
-from phalanx.model.jobs import Role
-from phalanx.model.policy import Policy
-from phalanx.model.queues import Queue, QueueTree
+from phalanx.model.jobs.gangs import Role
+from phalanx.model.nodes.cluster import Claim, Surroundings
+from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.queues import Queue, QueueTree
 from phalanx.simulator import clock
 from phalanx.simulator.scenario import parse_scenario
 from tests.engine import world

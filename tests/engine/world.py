@@ -6,10 +6,17 @@ from collections import Counter
 from msgspec.structs import replace
 
 from phalanx.engine import Pool
-from phalanx.model.jobs import NOT_STARTED, PlacedPod, Presence, Role, Topology
-from phalanx.model.plans import DropHold, Evict, Ground, Start
-from phalanx.model.policy import Backfill, BackfillMode, BackfillOrder, FairShare, Policy, Preemption
-from phalanx.model.queues import Queue, QueueTree
+from phalanx.model.jobs.gangs import NOT_STARTED, PlacedPod, Presence, Role, Topology
+from phalanx.model.scheduling.plans import DropHold, Evict, Ground, Start
+from phalanx.model.scheduling.policy import (
+    Backfill,
+    BackfillMode,
+    BackfillOrder,
+    FairShare,
+    Policy,
+    Preemption,
+)
+from phalanx.model.scheduling.queues import Queue, QueueTree
 from tests.engine.builders import job, node, shape, without_leaving
 
 ACTIVE, HELD, LEAVING = Presence.ACTIVE, Presence.HELD, Presence.LEAVING

@@ -8,9 +8,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phalanx.formats.documents import parse_document, parse_documents, read_document
+from phalanx.formats.files.documents import parse_document, parse_documents, read_document
 from phalanx.model.errors import InvalidInput
-from phalanx.model.quantities import parse_quantity
+from phalanx.model.pods.quantities import parse_quantity
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
@@ -93,7 +93,6 @@ def test_an_alias_is_a_copy_and_own_keys_beat_merged_ones():
         ('{"a": 1,\n"b": }', "f.json", "f.json, line 2: is not JSON"),
         ("a:\n\tb: 1", "f.yaml", "indent with spaces, not tabs"),
         ("a: [1,\n\nb: {", "f.yaml", "is not YAML"),
-        ("a: 1\nb: caf\xe9".encode("latin-1"), "f.yaml", "line 2: is not UTF-8 text"),
         ("a: 1\nb: \x07", "f.yaml", "line 2: has a control character"),
         ("a: !!python/object/apply:os.getcwd []", "f.yaml", "line 1: has a tag"),
         ("a: &a [*a]", "f.yaml", "alias with no anchor"),

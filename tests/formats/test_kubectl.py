@@ -5,8 +5,8 @@ from kubernetes_asyncio import client
 
 from phalanx.config.settings import Limits
 from phalanx.contract.submits import parse_submit
-from phalanx.formats import kubectl
-from phalanx.formats.documents import parse_document
+from phalanx.formats.files.documents import parse_document
+from phalanx.formats.kubernetes import kubectl
 
 JOB = """
 name: job

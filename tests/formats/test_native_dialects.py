@@ -6,9 +6,9 @@ import yaml
 from phalanx.bundled import bundled
 from phalanx.config.loading import parse_settings
 from phalanx.config.native_terms import rules_of
-from phalanx.formats.dialects import KINDS, kind_of, read_definition
-from phalanx.formats.statuses import changes
-from phalanx.model.queues import Queue
+from phalanx.formats.kubernetes.dialects import KINDS, kind_of, read_definition
+from phalanx.formats.kubernetes.statuses import changes
+from phalanx.model.scheduling.queues import Queue
 from tests.rig.native import KUBE_BATCH, PLUGINS, VOLCANO
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from phalanx.formats.nodes import node_of
-from phalanx.model.cluster import Node
+from phalanx.formats.kubernetes.nodes import node_of
 from phalanx.model.errors import InvalidInput
-from phalanx.model.resources import MAX_AMOUNT
-from phalanx.model.shapes import Taint
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.resources import MAX_AMOUNT
+from phalanx.model.pods.shapes import Taint
 
 
 def node(**status):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phalanx.formats.philly import PhillyRow, parse_philly, read_team_nodes
+from phalanx.formats.traces.philly import PhillyRow, parse_philly, read_team_nodes
 from phalanx.model.errors import InvalidInput
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
@@ -132,3 +132,10 @@ def test_a_damaged_trace_gives_sound_rows_or_an_error(at, cut, inserted):
     else:
         assert rows[0].submit_seconds == 0 <= rows[-1].submit_seconds
         assert all(row.run_seconds >= 0 and 1 <= row.gpus_per_pod <= 8 and row.team for row in rows)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_a_teams_name_is_the_same_in_any_encoding_that_excel_saves(tmp_path, encoding):
+    (tmp_path / "teams.csv").write_text("vc;node num\nÉquipe “Müller”;3\n", encoding=encoding)
+
+    assert read_team_nodes(tmp_path / "teams.csv") == {"Équipe “Müller”": 3}

@@ -1,8 +1,8 @@
 import pytest
 
-from phalanx.formats.documents import parse_document
-from phalanx.formats.pods import pod_requests
-from phalanx.model.resources import MAX_AMOUNT
+from phalanx.formats.files.documents import parse_document
+from phalanx.formats.kubernetes.pods import pod_requests
+from phalanx.model.pods.resources import MAX_AMOUNT
 
 
 def container(name="main", limits=None, **requests):

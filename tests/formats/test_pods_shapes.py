@@ -1,11 +1,11 @@
 import pytest
 
-from phalanx.formats.constraints import label_selector, node_terms
-from phalanx.formats.pods import foreign_pod, pod_shape
-from phalanx.model.cluster import ForeignPod
+from phalanx.formats.kubernetes.constraints import label_selector, node_terms
+from phalanx.formats.kubernetes.pods import foreign_pod, pod_shape
 from phalanx.model.errors import InvalidInput
-from phalanx.model.selectors import NodeTerm, Operator, Requirement, Selector
-from phalanx.model.shapes import HostPort, PodTerm, Preference, Spread, Toleration
+from phalanx.model.nodes.cluster import ForeignPod
+from phalanx.model.pods.selectors import NodeTerm, Operator, Requirement, Selector
+from phalanx.model.pods.shapes import HostPort, PodTerm, Preference, Spread, Toleration
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

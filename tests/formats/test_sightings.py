@@ -2,7 +2,7 @@
 
 import pytest
 
-from phalanx.formats.sightings import sighting_of
+from phalanx.formats.kubernetes.sightings import sighting_of
 
 
 def pod(status, **metadata):

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phalanx.formats.swf import SwfLog, SwfRow, parse_swf
+from phalanx.formats.traces.swf import SwfLog, SwfRow, parse_swf
 from phalanx.model.errors import InvalidInput
 
 HEADER = "; MaxProcs: 8\n"

@@ -2,10 +2,10 @@
 
 import pytest
 
-from phalanx.formats.sightings import sighting_of
-from phalanx.model.blame import blame_for
-from phalanx.model.jobs import Gang
-from phalanx.model.records import Blame, JobRecord, Moment, PodRecord, PodState
+from phalanx.formats.kubernetes.sightings import sighting_of
+from phalanx.model.jobs.gangs import Gang
+from phalanx.model.life.blame import blame_for
+from phalanx.model.life.records import Blame, JobRecord, Moment, PodRecord, PodState
 from tests.rig import endings
 
 DELETED_LATER = {"deletionTimestamp": "2099-01-01T00:00:00Z"}

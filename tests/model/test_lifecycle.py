@@ -9,14 +9,14 @@ import pytest
 from phalanx.binder.claiming import claim, review_evictions
 from phalanx.binder.orders import Answer, Order, Result
 from phalanx.binder.recording import record
-from phalanx.model import lifecycle, members, settling
-from phalanx.model.jobs import Gang, OnFailure, Presence, Role
-from phalanx.model.plans import Ground, Placement, Victim
-from phalanx.model.progress import engine_view
-from phalanx.model.records import JobRecord, JobState, Moment, PodState, Reason
-from phalanx.model.shapes import PodShape
-from phalanx.model.sightings import Phase, Sighting
-from phalanx.model.timers import Work, owed
+from phalanx.model.jobs.gangs import Gang, OnFailure, Presence, Role
+from phalanx.model.life import lifecycle, members, settling
+from phalanx.model.life.progress import engine_view
+from phalanx.model.life.records import JobRecord, JobState, Moment, PodState, Reason
+from phalanx.model.life.sightings import Phase, Sighting
+from phalanx.model.life.timers import Work, owed
+from phalanx.model.pods.shapes import PodShape
+from phalanx.model.scheduling.plans import Ground, Placement, Victim
 
 SHAPE = PodShape((("pods", 1),))
 ASKER = JobRecord(2, "ml", "asker", "default", "default", 9, 0, Gang((Role("w", 1, SHAPE),), 1))

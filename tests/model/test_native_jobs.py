@@ -10,16 +10,17 @@ from phalanx.binder.orders import Answer, Order, Result
 from phalanx.binder.recording import record
 from phalanx.config.loading import parse_settings
 from phalanx.config.native_terms import rules_of, terms_of
-from phalanx.formats.native import native_pod
-from phalanx.model import adoption, members, settling
-from phalanx.model.native import GroupKey, Member, PodGroup, PriorityClass
-from phalanx.model.native_endings import ending_of
-from phalanx.model.plans import Placement
-from phalanx.model.progress import engine_view
-from phalanx.model.queues import Queue, QueueTree
-from phalanx.model.records import Moment, PodState
-from phalanx.model.sightings import Phase, Sighting
-from phalanx.model.standing import Stake, refusals
+from phalanx.engine.groups import Stake, unadmitted
+from phalanx.formats.kubernetes.native import native_pod
+from phalanx.model.life import members, settling
+from phalanx.model.life.progress import engine_view
+from phalanx.model.life.records import Moment, PodState
+from phalanx.model.life.sightings import Phase, Sighting
+from phalanx.model.native import adoption
+from phalanx.model.native.endings import ending_of
+from phalanx.model.native.groups import GroupKey, Member, PodGroup, PriorityClass
+from phalanx.model.scheduling.plans import Placement
+from phalanx.model.scheduling.queues import Queue, QueueTree
 from tests.rig.native import template
 
 KEY = GroupKey("ns", "g", "scheduling.k8s.io/group-name")
@@ -258,12 +259,12 @@ def test_admission_counts_what_is_ahead_under_each_cap_and_in_the_queue():
     ]
     room = {name: {"gpu": 10} for name in tree.queues}
 
-    assert {key.name: cause[0] for key, cause in refusals(stakes, tree, room).items()} == {
+    assert {key.name: cause[0] for key, cause in unadmitted(stakes, tree, room).items()} == {
         "behind": "QueueAtMax",
         "never": "ExceedsQueueMax",
         "backlog": "InsufficientResources",
         "huge": "TooLarge",
     }
     assert "urgent" not in [
-        key.name for key in refusals([*stakes, group("urgent", "a", 9, 8, 1)], tree, room)
+        key.name for key in unadmitted([*stakes, group("urgent", "a", 9, 8, 1)], tree, room)
     ]

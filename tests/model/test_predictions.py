@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
-from phalanx.model.jobs import Gang, Job
-from phalanx.model.predictions import RunTimes
+from phalanx.model.jobs.gangs import Gang, Job
+from phalanx.model.jobs.predictions import RunTimes
 
 JOB = Job(1, "lab", "train", "default", 0, 0, Gang((), 0), owner="a")
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phalanx.model.errors import InvalidInput
-from phalanx.model.quantities import format_quantity, parse_quantity
+from phalanx.model.pods.quantities import format_quantity, parse_quantity
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 

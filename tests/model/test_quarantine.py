@@ -2,9 +2,9 @@
 
 import pytest
 
-from phalanx.model.jobs import Gang
-from phalanx.model.quarantine import Quarantine, QuarantinePolicy, Strikes
-from phalanx.model.records import Blame, JobRecord, Outcome
+from phalanx.model.jobs.gangs import Gang
+from phalanx.model.life.quarantine import Quarantine, QuarantinePolicy, Strikes
+from phalanx.model.life.records import Blame, JobRecord, Outcome
 
 POLICY = QuarantinePolicy()
 

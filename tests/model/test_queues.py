@@ -1,7 +1,7 @@
 import pytest
 
 from phalanx.model.errors import InvalidInput
-from phalanx.model.queues import Queue, QueueTree
+from phalanx.model.scheduling.queues import Queue, QueueTree
 
 
 def test_the_default_queue_always_exists_and_can_be_configured():

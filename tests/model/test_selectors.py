@@ -1,7 +1,7 @@
 import pytest
 
-from phalanx.model.selectors import NodeTerm, Operator, Requirement, Selector
-from phalanx.model.shapes import Taint, Toleration
+from phalanx.model.pods.selectors import NodeTerm, Operator, Requirement, Selector
+from phalanx.model.pods.shapes import Taint, Toleration
 
 ZONE_A = Requirement("zone", Operator.IN, ("a",))
 

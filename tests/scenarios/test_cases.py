@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from phalanx.formats.documents import read_document
+from phalanx.formats.files.documents import read_document
 from tests.scenarios.replay import Replay
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.yaml"))

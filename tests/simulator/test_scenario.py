@@ -2,12 +2,12 @@ import pytest
 import yaml
 
 from phalanx.config.loading import load_settings
-from phalanx.formats.documents import parse_document
-from phalanx.model.cluster import ForeignPod
+from phalanx.formats.files.documents import parse_document
 from phalanx.model.errors import InvalidInput
-from phalanx.model.policy import BackfillMode
-from phalanx.model.resources import MAX_AMOUNT
-from phalanx.model.shapes import Taint
+from phalanx.model.nodes.cluster import ForeignPod
+from phalanx.model.pods.resources import MAX_AMOUNT
+from phalanx.model.pods.shapes import Taint
+from phalanx.model.scheduling.policy import BackfillMode
 from phalanx.simulator.clock import simulate
 from phalanx.simulator.cluster import parse_cluster
 from phalanx.simulator.scenario import read_scenario

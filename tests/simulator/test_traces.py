@@ -3,8 +3,8 @@ import gzip
 import pytest
 
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs import Topology
-from phalanx.model.policy import BackfillMode
+from phalanx.model.jobs.gangs import Topology
+from phalanx.model.scheduling.policy import BackfillMode
 from phalanx.simulator.sources import Options, read_workload
 
 GPU = "nvidia.com/gpu"

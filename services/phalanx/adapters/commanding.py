@@ -14,8 +14,8 @@ from phalanx.adapters.kafka.topics import Topic
 from phalanx.adapters.postgres.views import Row, Views
 from phalanx.config.settings import Settings
 from phalanx.contract.decoding import decode_command
-from phalanx.model.commands import Rejection
 from phalanx.model.errors import InvalidInput, Unavailable
+from phalanx.model.jobs.commands import Rejection
 
 Command = Mapping[str, Any]
 """A `phalanx.v1.Command` in its JSON form."""

@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from phalanx.adapters.postgres.views import ENDED, Row, Views
 from phalanx.contract.submits import DEFAULT_NAMESPACE
-from phalanx.model.commands import JobKey
 from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
+from phalanx.model.jobs.commands import JobKey
 
 T = TypeVar("T")
 

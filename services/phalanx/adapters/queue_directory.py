@@ -7,7 +7,7 @@ from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.registry import read_cluster_queues
 from phalanx.config.queue_sources import all_queues
 from phalanx.config.settings import Settings
-from phalanx.model.queues import Queue, QueueTree
+from phalanx.model.scheduling.queues import Queue, QueueTree
 
 
 class QueueDirectory:

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from phalanx.adapters.kubernetes.client import Object, Refused
 from phalanx.binder.orders import Answer, Result
-from phalanx.formats.pods import pod_requests, pod_shape
-from phalanx.model.commands import Template
-from phalanx.model.records import storable
-from phalanx.model.resources import amounts
-from phalanx.model.selectors import labels
-from phalanx.model.shapes import PodShape
+from phalanx.formats.kubernetes.pods import pod_requests, pod_shape
+from phalanx.model.jobs.commands import Template
+from phalanx.model.life.records import storable
+from phalanx.model.pods.resources import amounts
+from phalanx.model.pods.selectors import labels
+from phalanx.model.pods.shapes import PodShape
 
 # A new namespace, or an API server that has just started, says these for a moment.
 _PASSING = (

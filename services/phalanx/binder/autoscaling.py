@@ -5,8 +5,7 @@ own, so any binder may take over, and two at once only repeat each other.
 """
 
 import asyncio
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import structlog
 
@@ -18,12 +17,13 @@ from phalanx.adapters.postgres.demand import Demand, is_first_binder, read_deman
 from phalanx.adapters.postgres.store import Store
 from phalanx.binder.placeholders import PLACEHOLDER_LABEL, Setting, placeholders
 from phalanx.config.settings import Settings
-from phalanx.formats.quotas import quota_headroom
+from phalanx.engine.scaling import pods_to_start, take_headroom
+from phalanx.formats.kubernetes.quotas import quota_headroom
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs import JOB_ID_LABEL, Role
-from phalanx.model.progress import engine_view
-from phalanx.model.records import JobRecord
-from phalanx.model.resources import PODS
+from phalanx.model.jobs.gangs import JOB_ID_LABEL, Role
+from phalanx.model.life.progress import engine_view
+from phalanx.model.life.records import JobRecord
+from phalanx.model.pods.resources import PODS
 from phalanx.runtime.service import Service
 
 log = structlog.get_logger(__name__)
@@ -88,14 +88,14 @@ class Autoscaling:
         quotas: dict[str, list[dict[str, int]]] = {}
         wanted: list[Object] = []
         for job in demand.jobs:
-            minimum = _minimum(job)
+            minimum = pods_to_start(job.gang, job.done)
             if len(wanted) + sum(count for _, count in minimum) > most:
                 continue
             if not all(_asks_for_its_pool(job, role, settings) for role, _ in minimum):
                 continue
             if job.namespace not in quotas:
                 quotas[job.namespace] = await self._quota_headroom(job)
-            if _take([*_queue_headroom(job.queue, demand), *quotas[job.namespace]], minimum):
+            if take_headroom([*_queue_headroom(job.queue, demand), *quotas[job.namespace]], minimum):
                 setting, spec = await self._setting(job, namespace), engine_view(job)[0]
                 wanted += (pod for role, count in minimum for pod in placeholders(spec, role, count, setting))
         return wanted
@@ -151,36 +151,7 @@ def _asks_for_its_pool(job: JobRecord, role: Role, settings: Settings) -> bool:
     return settings.pool_of_node(_pool_selector(job, settings) | dict(role.shape.node_selector)) == job.pool
 
 
-def _minimum(job: JobRecord) -> list[tuple[Role, int]]:
-    """The pods that it must still start together: each role's own minimum, then the first roles' others."""
-    done = Counter(role for role, _ in job.done)
-    counts = {role.name: max(0, role.min_available - done[role.name]) for role in job.gang.roles}
-    missing = max(1, job.gang.min_available - len(job.done)) - sum(counts.values())
-    for role in job.gang.roles:
-        more = max(0, min(missing, role.replicas - done[role.name] - counts[role.name]))
-        counts[role.name] += more
-        missing -= more
-    return [(role, counts[role.name]) for role in job.gang.roles if counts[role.name]]
-
-
 def _queue_headroom(queue: str | None, demand: Demand) -> Iterator[dict[str, int]]:
     while queue is not None:
         yield demand.headroom.get(queue, {})
         queue = demand.parents.get(queue)
-
-
-def _take(headrooms: list[dict[str, int]], minimum: list[tuple[Role, int]]) -> bool:
-    """Charge the pods if all the quotas have room, so that jobs cannot exceed one together either."""
-    needs: Counter[str] = Counter()
-    for role, count in minimum:
-        needs.update({resource: amount * count for resource, amount in role.shape.requests})
-    if not all(_covers(headroom, needs) for headroom in headrooms):
-        return False
-    for headroom in headrooms:
-        for resource in headroom:
-            headroom[resource] -= needs[resource]
-    return True
-
-
-def _covers(headroom: Mapping[str, int], needs: Mapping[str, int]) -> bool:
-    return all(amount <= headroom.get(resource, amount) for resource, amount in needs.items())

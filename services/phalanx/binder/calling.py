@@ -12,9 +12,9 @@ from phalanx.binder.sending import RETRY_SECONDS, Sender
 from phalanx.binder.volumes import volumes_are_ready
 from phalanx.config.settings import KubernetesSettings
 from phalanx.contract.rendering import INSTANCE_ANNOTATION
-from phalanx.formats.sightings import sighting_of
-from phalanx.model.records import PodRecord, Stop, storable
-from phalanx.model.timers import Work
+from phalanx.formats.kubernetes.sightings import sighting_of
+from phalanx.model.life.records import PodRecord, Stop, storable
+from phalanx.model.life.timers import Work
 from phalanx.runtime import metrics
 
 _STOPS_THE_GANG = (Result.REFUSED, Result.OVER_QUOTA)

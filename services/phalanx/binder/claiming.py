@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from phalanx.binder.orders import Call
-from phalanx.model import lifecycle, members
-from phalanx.model.records import JobRecord, Moment, PodRecord, PodState
-from phalanx.model.timers import Work, claimable_at, needs_vetting, owed
+from phalanx.model.life import lifecycle, members
+from phalanx.model.life.records import JobRecord, Moment, PodRecord, PodState
+from phalanx.model.life.timers import Work, claimable_at, needs_vetting, owed
 
 CLAIM_SECONDS = 5
 """A binder sends nothing later than this after it began to claim."""

@@ -15,8 +15,8 @@ from phalanx.binder.claiming import CLAIM_SECONDS, claim, review_evictions, to_v
 from phalanx.binder.orders import DO_NOT_DISRUPT, Order
 from phalanx.binder.recording import record
 from phalanx.contract.rendering import Launch
-from phalanx.model import settling
-from phalanx.model.timers import Work, has_work
+from phalanx.model.life import settling
+from phalanx.model.life.timers import Work, has_work
 from phalanx.runtime.backoff import wait_for
 from phalanx.runtime.service import Service
 

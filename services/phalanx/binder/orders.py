@@ -6,10 +6,10 @@ from enum import StrEnum
 
 from phalanx.adapters.kubernetes.client import Object
 from phalanx.contract.rendering import Launch, render_pod
-from phalanx.model.commands import Template
-from phalanx.model.records import JobRecord, PodRecord, Reason
-from phalanx.model.shapes import PodShape
-from phalanx.model.timers import Work
+from phalanx.model.jobs.commands import Template
+from phalanx.model.life.records import JobRecord, PodRecord, Reason
+from phalanx.model.life.timers import Work
+from phalanx.model.pods.shapes import PodShape
 
 DO_NOT_DISRUPT = {
     "karpenter.sh/do-not-disrupt": "true",

@@ -11,12 +11,12 @@ from itertools import product
 import msgspec
 
 from phalanx.adapters.kubernetes.client import Object
-from phalanx.model.cluster import Claim
-from phalanx.model.jobs import JOB_ID_LABEL, Job, Role
-from phalanx.model.quantities import format_quantity
-from phalanx.model.resources import PODS
-from phalanx.model.selectors import NodeTerm, Requirement, Selector
-from phalanx.model.shapes import PodShape, PodTerm, Spread
+from phalanx.model.jobs.gangs import JOB_ID_LABEL, Job, Role
+from phalanx.model.nodes.cluster import Claim
+from phalanx.model.pods.quantities import format_quantity
+from phalanx.model.pods.resources import PODS
+from phalanx.model.pods.selectors import NodeTerm, Requirement, Selector
+from phalanx.model.pods.shapes import PodShape, PodTerm, Spread
 
 PLACEHOLDER_LABEL = "phalanx/placeholder"
 """Its value is the installation's id."""

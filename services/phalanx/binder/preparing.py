@@ -14,9 +14,9 @@ from phalanx.binder.admission import changed_shape
 from phalanx.binder.orders import DONE, NOT_SENT, Answer, Call, Order, Result
 from phalanx.binder.sending import Sender
 from phalanx.contract.rendering import render_service
-from phalanx.formats.quotas import quota_charge, quota_headroom
-from phalanx.model.quantities import format_quantity
-from phalanx.model.records import PodRecord, PodState
+from phalanx.formats.kubernetes.quotas import quota_charge, quota_headroom
+from phalanx.model.life.records import PodRecord, PodState
+from phalanx.model.pods.quantities import format_quantity
 
 _MEMORY_SECONDS = 30
 

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from phalanx.binder.orders import Answer, Call, Order, Result
-from phalanx.model import failures, lifecycle, members
-from phalanx.model.records import JobRecord, JobState, Moment, PodRecord, PodState, Reason, Stop
-from phalanx.model.shapes import PodShape
-from phalanx.model.timers import Work
+from phalanx.model.life import failures, lifecycle, members
+from phalanx.model.life.records import JobRecord, JobState, Moment, PodRecord, PodState, Reason, Stop
+from phalanx.model.life.timers import Work
+from phalanx.model.pods.shapes import PodShape
 
 _BIND_SECONDS = 600
 """How long a native pod keeps its room unbound. It is what kube-scheduler gives a provisioner."""

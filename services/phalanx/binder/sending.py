@@ -10,8 +10,8 @@ from phalanx.adapters.kubernetes.client import Kubernetes, Refused
 from phalanx.binder.admission import refusal_answer, without_environment
 from phalanx.binder.orders import NOT_SENT, Answer, Order, Result
 from phalanx.config.settings import KubernetesSettings
-from phalanx.model.commands import Template
 from phalanx.model.errors import Unavailable
+from phalanx.model.jobs.commands import Template
 
 RETRY_SECONDS = 1
 _PATIENCE = 3.5

@@ -11,11 +11,11 @@ from typing import Any
 from phalanx.adapters.kubernetes.client import Kubernetes, Refused
 from phalanx.adapters.kubernetes.volumes import keep_volume, read_claims, select_node
 from phalanx.binder.orders import Answer, Call, Result
-from phalanx.model.cluster import Claim
 from phalanx.model.errors import InvalidInput, Unavailable
-from phalanx.model.plans import WaitReason
-from phalanx.model.records import JobRecord, PodState, storable
-from phalanx.model.storage import Storage, VolumeRequest, pick_volumes, reaches
+from phalanx.model.life.records import JobRecord, PodState, storable
+from phalanx.model.nodes.cluster import Claim
+from phalanx.model.nodes.storage import Storage, VolumeRequest, pick_volumes, reaches
+from phalanx.model.scheduling.plans import WaitReason
 
 _RETRY_SECONDS = 0.5
 

@@ -1,6 +1,7 @@
 """The list of commands, and how an error becomes an exit code."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -25,8 +26,20 @@ from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"phalanx {version('phalanx')}")
+        raise typer.Exit
+
+
 @app.callback()
-def phalanx() -> None:
+def phalanx(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
     """Gang scheduling for Kubernetes: jobs in through Kafka, state out through SQL."""
 
 

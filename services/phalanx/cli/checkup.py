@@ -12,8 +12,8 @@ from phalanx.adapters.postgres.views import Row, Views
 from phalanx.adapters.postgres.views_shapes import key_of, whole_nodes
 from phalanx.cli.serving import SERVICES
 from phalanx.config.settings import KafkaSettings, KubernetesSettings, Settings
-from phalanx.formats.advice import HOPELESS
-from phalanx.formats.names import dns_label
+from phalanx.formats.checking.names import dns_label
+from phalanx.formats.people.advice import HOPELESS
 from phalanx.model.errors import InvalidInput, Unavailable
 
 OK, WARNING, FAILED = "ok", "warning", "failed"

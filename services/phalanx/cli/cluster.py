@@ -34,7 +34,7 @@ class Key(StrEnum):
 def queues(output: OutputOption = Output.TABLE, config: ConfigOption = None) -> None:
     """Show each queue's use, demand, min and max."""
     from phalanx.adapters.postgres.views_shapes import queue_tree, telling_resources
-    from phalanx.formats.display import amount, number
+    from phalanx.formats.people.display import amount, number
 
     rows = with_views(config, lambda _, views: views.queues())
     if output is not Output.TABLE:
@@ -96,8 +96,8 @@ def usage(
 ) -> None:
     """Sum up GPU-hours, core-hours and the like."""
     from phalanx.adapters.postgres.views_shapes import telling_resources
-    from phalanx.formats.display import number
-    from phalanx.model.quantities import is_bytes
+    from phalanx.formats.people.display import number
+    from phalanx.model.pods.quantities import is_bytes
 
     keys = list(dict.fromkeys(by or [Key.QUEUE]))
     if since and until and since > until:
@@ -127,7 +127,7 @@ def usage(
 
 
 def _taken(row: "Row | None") -> str | None:
-    from phalanx.formats.display import amount
+    from phalanx.formats.people.display import amount
 
     if row is None or not row["allocatable"]:
         return None

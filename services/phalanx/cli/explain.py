@@ -26,7 +26,7 @@ def why(
 ) -> None:
     """Say why a job waits, or why it is in its state."""
     from phalanx.adapters.postgres.views_shapes import key_of
-    from phalanx.formats.advice import advice
+    from phalanx.formats.people.advice import advice
 
     found, now, has_scheduler = with_views(config, lambda _, views: _verdict(views, job, namespace))
     if output is not Output.TABLE:
@@ -60,7 +60,7 @@ async def _verdict(views: "Views", name: str, namespace: str | None) -> "tuple[R
     import asyncio
 
     from phalanx.adapters.following import find_job
-    from phalanx.model.records import Reason
+    from phalanx.model.life.records import Reason
 
     job = await find_job(views, *split_name(name, namespace))
     workers = await views.workers()
@@ -87,7 +87,7 @@ async def _everything(views: "Views", name: str, namespace: str | None, most: in
 
 def _status(job: "Row", now: datetime) -> dict[str, object]:
     from phalanx.adapters.postgres.views_shapes import starts_of
-    from phalanx.formats.display import moment
+    from phalanx.formats.people.display import moment
 
     promised, estimated = starts_of(job)
     return {
@@ -107,7 +107,7 @@ def _pod_counts(job: "Row") -> str:
 
 def _print_job(job: "Row", now: datetime) -> None:
     from phalanx.adapters.postgres.views_shapes import conditions_of
-    from phalanx.formats.display import duration, moment, requests
+    from phalanx.formats.people.display import duration, moment, requests
 
     print_fields(
         {
@@ -135,7 +135,7 @@ def _print_job(job: "Row", now: datetime) -> None:
 
 def _print_history(job: "Row", now: datetime) -> None:
     from phalanx.adapters.postgres.views_shapes import run_seconds
-    from phalanx.formats.display import duration, timestamp
+    from phalanx.formats.people.display import duration, timestamp
 
     pods = [
         [

@@ -9,9 +9,9 @@ from typing import Any
 
 from phalanx.config.settings import Limits
 from phalanx.contract.submits import parse_submit, submit_json
-from phalanx.formats.documents import parse_documents, read_documents
-from phalanx.model.commands import JobKey
+from phalanx.formats.files.documents import parse_documents, read_documents
 from phalanx.model.errors import InvalidInput
+from phalanx.model.jobs.commands import JobKey
 
 Body = dict[str, Any]
 

@@ -10,7 +10,7 @@ from phalanx.cli.connecting import with_views
 from phalanx.cli.naming import LabelOption, selector_of
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Listing, Output, OutputOption, Table, note
-from phalanx.model.records import JobState
+from phalanx.model.life.records import JobState
 
 if TYPE_CHECKING:
     from phalanx.adapters.postgres.views import JobFilter, Row, Views
@@ -122,7 +122,7 @@ def _status(job: "Row") -> list[object]:
 
 def _cells(job: "Row", now: datetime) -> list[object]:
     from phalanx.adapters.postgres.views_shapes import run_seconds
-    from phalanx.formats.display import duration
+    from phalanx.formats.people.display import duration
 
     ran = run_seconds(job, now)
     return [

@@ -13,7 +13,7 @@ from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
 from phalanx.cli.naming import JobArgument, NamespaceOption, split_name
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import note
-from phalanx.formats.text import escaped
+from phalanx.formats.files.text import escaped
 from phalanx.model.errors import Unavailable
 
 if TYPE_CHECKING:

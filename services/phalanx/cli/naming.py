@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from phalanx.cli.connecting import with_views
-from phalanx.formats.names import check_labels
+from phalanx.formats.checking.names import check_labels
 from phalanx.model.errors import InvalidInput, Unavailable
 
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from phalanx.formats.text import escaped
+from phalanx.formats.files.text import escaped
 
 Record = Mapping[str, Any]
 

@@ -24,7 +24,7 @@ def unquarantine(
     import asyncio
 
     from phalanx.adapters.kubernetes.client import MERGE_PATCH, Refused, connect
-    from phalanx.model.quarantine import LIFT_ANNOTATION
+    from phalanx.model.life.quarantine import LIFT_ANNOTATION
 
     async def annotate() -> None:
         patch = {"metadata": {"annotations": {LIFT_ANNOTATION: datetime.now(UTC).isoformat()}}}

@@ -27,7 +27,7 @@ def replay(
     Their pods ask for GPUs and run `sleep`. Exits 1 unless all succeed. Ctrl-C cancels them.
     """
     from phalanx.cli.replaying import Replay
-    from phalanx.formats.philly import read_philly
+    from phalanx.formats.traces.philly import read_philly
 
     if not 0.001 <= speed < math.inf:
         raise InvalidInput("--speed", "must be a number from 0.001 up")

@@ -16,7 +16,7 @@ from phalanx.model.errors import InvalidInput
 if TYPE_CHECKING:
     from phalanx.adapters.postgres.views import Row, Views
     from phalanx.config.settings import Settings
-    from phalanx.model.commands import JobKey
+    from phalanx.model.jobs.commands import JobKey
 
 
 def submit(
@@ -171,7 +171,7 @@ async def _wait(views: "Views", job_ids: list[int]) -> bool:
 
     from phalanx.adapters.following import follow_jobs
     from phalanx.adapters.postgres.views_shapes import key_of
-    from phalanx.model.records import Reason
+    from phalanx.model.life.records import Reason
 
     succeeded = 0
     try:

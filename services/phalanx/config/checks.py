@@ -8,12 +8,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from phalanx.config.settings import KafkaSettings, PostgresSettings, Settings
-from phalanx.formats.names import check_labels, dns_label, dns_name, label_key
-from phalanx.formats.records import camel_case, check_range, suggestion
-from phalanx.formats.text import quoted
-from phalanx.formats.typed import child
+from phalanx.formats.checking.names import check_labels, dns_label, dns_name, label_key
+from phalanx.formats.checking.records import camel_case, check_range, suggestion
+from phalanx.formats.checking.typed import child
+from phalanx.formats.files.text import quoted
 from phalanx.model.errors import InvalidInput
-from phalanx.model.policy import Policy
+from phalanx.model.scheduling.policy import Policy
 
 
 @dataclass(frozen=True, slots=True)

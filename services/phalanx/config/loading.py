@@ -10,8 +10,15 @@ from typing import Any, get_origin
 from phalanx.config.checks import check_settings
 from phalanx.config.queues import QueueEntry, parse_queues
 from phalanx.config.settings import Settings
-from phalanx.formats.documents import parse_document, read_document
-from phalanx.formats.records import as_mapping, build, keys_of, refuse_unknown_keys, suggestion, without_none
+from phalanx.formats.checking.records import (
+    as_mapping,
+    build,
+    keys_of,
+    refuse_unknown_keys,
+    suggestion,
+    without_none,
+)
+from phalanx.formats.files.documents import parse_document, read_document
 from phalanx.model.errors import InvalidInput
 
 CONFIG_VARIABLE = "PHALANX_CONFIG"

@@ -5,9 +5,17 @@ from dataclasses import dataclass
 
 from phalanx.config.queue_sources import all_queues, pool_of
 from phalanx.config.settings import Settings
-from phalanx.formats.dialects import Definition
-from phalanx.model.native import GroupKey, NativePod, NativeReason, Obstacle, PodGroup, PriorityClass, Terms
-from phalanx.model.queues import DEFAULT_QUEUE, Queue, QueueTree
+from phalanx.formats.kubernetes.dialects import Definition
+from phalanx.model.native.groups import (
+    GroupKey,
+    NativePod,
+    NativeReason,
+    Obstacle,
+    PodGroup,
+    PriorityClass,
+    Terms,
+)
+from phalanx.model.scheduling.queues import DEFAULT_QUEUE, Queue, QueueTree
 
 
 @dataclass(frozen=True, slots=True)

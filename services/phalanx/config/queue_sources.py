@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from phalanx.config.settings import Settings
 from phalanx.model.errors import InvalidInput
-from phalanx.model.queues import DEFAULT_QUEUE, Queue, QueueTree
+from phalanx.model.scheduling.queues import DEFAULT_QUEUE, Queue, QueueTree
 
 
 def all_queues(settings: Settings, from_cluster: Iterable[Queue]) -> tuple[QueueTree, dict[str, str]]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from phalanx.config.settings import Allowances, QueueRules
-from phalanx.formats.names import dns_label, dns_name, label_key, queue_name
-from phalanx.formats.records import build, check_range, overlay, suggestion
+from phalanx.formats.checking.names import dns_label, dns_name, label_key, queue_name
+from phalanx.formats.checking.records import build, check_range, overlay, suggestion
 from phalanx.model.errors import InvalidInput
-from phalanx.model.quantities import parse_quantity
-from phalanx.model.queues import Queue, QueueTree
+from phalanx.model.pods.quantities import parse_quantity
+from phalanx.model.scheduling.queues import Queue, QueueTree
 
 _INT32 = 2**31 - 1
 

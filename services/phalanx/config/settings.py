@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from phalanx.model.admission import tolerating_its_devices
-from phalanx.model.jobs import Gang
-from phalanx.model.policy import Policy
-from phalanx.model.quarantine import QuarantinePolicy
-from phalanx.model.queues import DEFAULT_POOL, QueueTree
+from phalanx.model.jobs.admission import tolerating_its_devices
+from phalanx.model.jobs.gangs import Gang
+from phalanx.model.life.quarantine import QuarantinePolicy
+from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.queues import DEFAULT_POOL, QueueTree
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +159,11 @@ class Listener:
 
 
 @dataclass(frozen=True, slots=True)
+class Dashboard(Listener):
+    port: int = 8080
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     kafka: KafkaSettings = KafkaSettings()
     postgres: PostgresSettings = PostgresSettings()
@@ -178,7 +183,7 @@ class Settings:
     autoscaling: AutoscalingSettings = AutoscalingSettings()
     health: Listener = Listener()
     """Serves /healthz, /readyz and /metrics. Port 0 picks a free one."""
-    web: Listener = Listener(port=8080)
+    web: Dashboard = Dashboard()
     log_level: str = "info"
 
     def pool_of_node(self, labels: Mapping[str, str]) -> str | None:

@@ -9,9 +9,9 @@ from phalanx.contract.rejections import Refusal, rejection
 from phalanx.contract.submits import DEFAULT_NAMESPACE, job_key, priority_of, short_text, submit_of
 from phalanx.contract.values import plain
 from phalanx.contract.wire import read_message
-from phalanx.formats.names import check_labels
-from phalanx.model.commands import Action, Cancel, Command, Hold, Rejection, Reprioritize, Unhold
+from phalanx.formats.checking.names import check_labels
 from phalanx.model.errors import InvalidInput
+from phalanx.model.jobs.commands import Action, Cancel, Command, Hold, Rejection, Reprioritize, Unhold
 
 _ACTIONS = ("submit", "cancel", "reprioritize", "hold", "release")
 _ONE_ACTION = f"a message must have exactly one of {', '.join(_ACTIONS)}"

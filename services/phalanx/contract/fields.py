@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from phalanx.formats.pods import Quantities
-from phalanx.formats.records import refuse_unknown_keys
-from phalanx.formats.typed import child, typed
+from phalanx.formats.checking.records import refuse_unknown_keys
+from phalanx.formats.checking.typed import child, type_of, typed
+from phalanx.formats.kubernetes.pods import Quantities
 from phalanx.model.errors import InvalidInput
 
 Object = dict[str, Any]
@@ -99,18 +99,13 @@ def read_fields(document: object, kind: type[F], field: str, from_file: bool = F
     try:
         return msgspec.convert(document, kind)
     except msgspec.ValidationError:
-        return typed(_respelt(document, _type_of(kind), field, from_file), kind, field)
+        return typed(_respelt(document, type_of(kind), field, from_file), kind, field)
 
 
 def whole_number(value: int, field: str, least: int = 0) -> int:
     if not least <= value < 2**31:
         raise InvalidInput(field, f"is {value}; it must be from {least} to {2**31 - 1}")
     return value
-
-
-@cache
-def _type_of(kind: type[Fields]) -> inspect.Type:
-    return inspect.type_info(kind)
 
 
 def _respelt(value: Any, kind: inspect.Type, field: str, from_file: bool) -> Any:
@@ -148,6 +143,6 @@ def _respelt_fields(document: Object, kind: inspect.StructType, field: str, from
 
 @cache
 def _spellings(kind: type[Fields]) -> Mapping[str, inspect.Field]:
-    struct = _type_of(kind)
+    struct = type_of(kind)
     assert isinstance(struct, inspect.StructType)
     return {name: each for each in struct.fields for name in (each.name, each.encode_name)}

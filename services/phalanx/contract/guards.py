@@ -6,11 +6,11 @@ from typing import Any
 
 from phalanx.config.settings import Allowances, IntakeTopic, QueueRules, Settings
 from phalanx.contract.rejections import Refusal
-from phalanx.formats.records import closest
-from phalanx.formats.text import quoted
-from phalanx.model.commands import Submit
+from phalanx.formats.checking.records import closest
+from phalanx.formats.files.text import quoted
 from phalanx.model.errors import InvalidInput
-from phalanx.model.queues import QueueTree
+from phalanx.model.jobs.commands import Submit
+from phalanx.model.scheduling.queues import QueueTree
 
 _CONTAINER_KINDS = ("containers", "initContainers", "ephemeralContainers")
 _NONE: Mapping[str, Any] = {}

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from phalanx.contract.addresses import host_name, service_name
-from phalanx.model.commands import JobKey
-from phalanx.model.jobs import Gang
+from phalanx.model.jobs.commands import JobKey
+from phalanx.model.jobs.gangs import Gang
 
 
 @dataclass(frozen=True, slots=True)

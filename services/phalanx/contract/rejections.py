@@ -3,8 +3,8 @@
 import re
 from enum import StrEnum
 
-from phalanx.model.commands import Command, Rejection
 from phalanx.model.errors import InvalidInput
+from phalanx.model.jobs.commands import Command, Rejection
 
 _UNSAFE = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 

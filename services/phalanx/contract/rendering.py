@@ -6,9 +6,9 @@ from phalanx.contract.addresses import host_name, pod_name, service_name
 from phalanx.contract.fields import Object
 from phalanx.contract.launch import Launch
 from phalanx.contract.variables import framework_variables, job_variables
-from phalanx.formats.volumes import SELECTED_NODE
-from phalanx.model.commands import Template
-from phalanx.model.jobs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
+from phalanx.formats.kubernetes.volumes import SELECTED_NODE
+from phalanx.model.jobs.commands import Template
+from phalanx.model.jobs.gangs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
 
 __all__ = [
     "ATTEMPT_ANNOTATION",

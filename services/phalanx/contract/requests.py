@@ -5,12 +5,12 @@ from functools import lru_cache
 from typing import Any
 
 from phalanx.contract.rejections import Refusal
-from phalanx.formats.names import label_key
-from phalanx.formats.records import closest, refuse_unknown_keys
-from phalanx.formats.text import quoted
+from phalanx.formats.checking.names import label_key
+from phalanx.formats.checking.records import closest, refuse_unknown_keys
+from phalanx.formats.files.text import quoted
 from phalanx.model.errors import InvalidInput
-from phalanx.model.quantities import format_quantity, is_bytes, thousandths
-from phalanx.model.resources import CPU, MAX_AMOUNT, PODS
+from phalanx.model.pods.quantities import format_quantity, is_bytes, thousandths
+from phalanx.model.pods.resources import CPU, MAX_AMOUNT, PODS
 
 _STANDARD = (CPU, "memory", "ephemeral-storage")
 _MAX_RESOURCES = 64

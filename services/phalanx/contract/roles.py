@@ -12,14 +12,14 @@ from phalanx.contract.fields import Object, RoleFields, whole_number
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.requests import checked_quantities, needs_limit
 from phalanx.contract.templates import check_variable_name, checked_template
-from phalanx.formats.names import check_labels, dns_label
-from phalanx.formats.pods import pod_shape
-from phalanx.formats.typed import one_of
-from phalanx.model.commands import Template
+from phalanx.formats.checking.names import check_labels, dns_label
+from phalanx.formats.checking.typed import one_of
+from phalanx.formats.kubernetes.pods import pod_shape
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs import OnFailure, Role
-from phalanx.model.resources import MAX_AMOUNT
-from phalanx.model.selectors import labels
+from phalanx.model.jobs.commands import Template
+from phalanx.model.jobs.gangs import OnFailure, Role
+from phalanx.model.pods.resources import MAX_AMOUNT
+from phalanx.model.pods.selectors import labels
 
 _SPELLINGS = [(each.name, each.encode_name) for each in msgspec.structs.fields(RoleFields)]
 SHORT_FORM = dict(_SPELLINGS[_SPELLINGS.index(("image", "image")) :])

@@ -12,8 +12,8 @@ import msgspec
 from phalanx.contract.fields import Object, SubmitFields
 from phalanx.contract.roles import SHORT_FORM
 from phalanx.contract.submits import MAX_TEXT, PREEMPTION_POLICIES, PYTORCH
-from phalanx.formats.names import DNS_LABEL, RUN_ID
-from phalanx.model.jobs import OnFailure
+from phalanx.formats.checking.names import DNS_LABEL, RUN_ID
+from phalanx.model.jobs.gangs import OnFailure
 
 _MESSAGE = re.compile(r"^// (.*)\nmessage (\w+) \{\n((?s:.*?))^\}", re.MULTILINE)
 _FIELD = re.compile(r"// (.*)\n.* (\w+) = [0-9]+;")

@@ -14,14 +14,14 @@ from phalanx.contract.rejections import Refusal
 from phalanx.contract.requests import check_resource_count
 from phalanx.contract.roles import ParsedRole, excluding, parse_role
 from phalanx.contract.values import plain
-from phalanx.formats import names
-from phalanx.formats.kubectl import as_kubectl_reads
-from phalanx.formats.typed import child, one_of
-from phalanx.model.commands import JobKey, Submit
+from phalanx.formats.checking import names
+from phalanx.formats.checking.typed import child, one_of
+from phalanx.formats.kubernetes.kubectl import as_kubectl_reads
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs import Gang, Role, Topology
-from phalanx.model.queues import DEFAULT_QUEUE
-from phalanx.model.resources import PODS
+from phalanx.model.jobs.commands import JobKey, Submit
+from phalanx.model.jobs.gangs import Gang, Role, Topology
+from phalanx.model.pods.resources import PODS
+from phalanx.model.scheduling.queues import DEFAULT_QUEUE
 
 DEFAULT_NAMESPACE = "default"
 PYTORCH = "pytorch"

@@ -8,13 +8,13 @@ from typing import Any
 
 from phalanx.contract.fields import Object
 from phalanx.contract.requests import checked_quantities, checked_resources
-from phalanx.formats import names
-from phalanx.formats.pods import Quantities
-from phalanx.formats.records import closest, refuse_unknown_keys
-from phalanx.formats.typed import Part, one_of, typed
-from phalanx.model.commands import Template
+from phalanx.formats.checking import names
+from phalanx.formats.checking.records import closest, refuse_unknown_keys
+from phalanx.formats.checking.typed import Part, one_of, typed
+from phalanx.formats.kubernetes.pods import Quantities
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
+from phalanx.model.jobs.commands import Template
+from phalanx.model.jobs.gangs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
 
 _OUR_LABELS = (JOB_LABEL, JOB_ID_LABEL, ROLE_LABEL, INDEX_LABEL)
 _IGNORED_METADATA = ("name", "generateName", "namespace", "creationTimestamp")

@@ -6,8 +6,8 @@ from typing import Any
 from phalanx.contract.addresses import host_name
 from phalanx.contract.launch import Launch
 from phalanx.contract.submits import PYTORCH
-from phalanx.model.jobs import Role
-from phalanx.model.quantities import parse_quantity
+from phalanx.model.jobs.gangs import Role
+from phalanx.model.pods.quantities import parse_quantity
 
 MAX_LISTED_PEERS = 128
 """Every pod carries the list, so its cost to etcd grows with the square of the gang's size."""

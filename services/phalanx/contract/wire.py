@@ -12,7 +12,8 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from phalanx.contract.fields import Object
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.values import REPEATED, number
-from phalanx.formats.typed import child
+from phalanx.formats.checking.typed import child
+from phalanx.formats.files.text import decode
 from phalanx.model.errors import InvalidInput
 from phalanx.v1 import Command
 
@@ -53,7 +54,7 @@ def read_message(value: bytes, nesting: int) -> Reading:
 
 def _json(value: bytes, nesting: int) -> Reading:
     try:
-        text = value.decode(json.detect_encoding(value) if value.startswith(_MARKS) else "utf-8")
+        text = decode(value) if value.startswith(_MARKS) else value.decode()
         try:
             # Only an escape can spell a NUL or a surrogate, and only many brackets can nest deeply.
             sound = "\\u" not in text and text.count("{") + text.count("[") <= nesting

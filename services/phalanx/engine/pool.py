@@ -12,11 +12,12 @@ from phalanx.engine.state import invariants, updates
 from phalanx.engine.state.memory import PoolMemory
 from phalanx.engine.state.state import State
 from phalanx.engine.state.surroundings import Around
-from phalanx.model.cluster import Node, Surroundings
-from phalanx.model.jobs import NOT_STARTED, Job, Progress
-from phalanx.model.plans import Plan, Report
-from phalanx.model.policy import Policy
-from phalanx.model.queues import QueueTree
+from phalanx.model.jobs.gangs import NOT_STARTED, Job, Progress
+from phalanx.model.life.playing import Life
+from phalanx.model.nodes.cluster import Node, Surroundings
+from phalanx.model.scheduling.plans import Plan, Report
+from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.queues import QueueTree
 
 
 class Pool:
@@ -71,6 +72,16 @@ class Pool:
         """What the last put said, with the engine's decisions since then."""
         run = self._state.runs.get(job_id)
         return run.progress(self._state.nodes.names) if run else NOT_STARTED
+
+    def life(self, job_id: int) -> Life | None:
+        job = self.job(job_id)
+        return Life(job, self.progress(job_id)) if job else None
+
+    def let_go(self, job_id: int) -> None:
+        """For a pool that is only played: the job's leaving pods have gone, and may start again."""
+        if life := self.life(job_id):
+            life.leaving.clear()
+            self.put(life.job, life.progress(self.progress(job_id)))
 
     def placed_jobs(self) -> list[Job]:
         return [run.job for run in self._state.runs.values() if run.active or run.held or run.leaving]

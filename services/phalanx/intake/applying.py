@@ -13,11 +13,11 @@ from phalanx.config.settings import IntakeTopic, Settings
 from phalanx.contract.guards import check_priority, check_submit, check_topic
 from phalanx.contract.rejections import Refusal
 from phalanx.intake.dependencies import cycle_through
-from phalanx.model import lifecycle, settling
-from phalanx.model.commands import Action, Cancel, Command, Hold, JobKey, Reprioritize, Submit, Unhold
 from phalanx.model.errors import InvalidInput
-from phalanx.model.queues import QueueTree
-from phalanx.model.records import Event, JobRecord, JobState, Reason
+from phalanx.model.jobs.commands import Action, Cancel, Command, Hold, JobKey, Reprioritize, Submit, Unhold
+from phalanx.model.life import lifecycle, settling
+from phalanx.model.life.records import Event, JobRecord, JobState, Reason
+from phalanx.model.scheduling.queues import QueueTree
 
 _SWEEP_BATCH = 5000
 

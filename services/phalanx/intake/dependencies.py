@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.postgres.submissions import take_decided_dependencies
-from phalanx.model import lifecycle
-from phalanx.model.commands import JobKey
-from phalanx.model.records import JobState, Reason
+from phalanx.model.jobs.commands import JobKey
+from phalanx.model.life import lifecycle
+from phalanx.model.life.records import JobState, Reason
 
 _BATCH = 2000
 _POLL_SECONDS = 0.5

@@ -17,9 +17,9 @@ from phalanx.adapters.queue_directory import QueueDirectory
 from phalanx.contract.decoding import decode_command
 from phalanx.contract.rejections import rejection_of
 from phalanx.intake.applying import Applier, PendingCounts
-from phalanx.model.commands import Cancel, Command, Rejection, Submit
 from phalanx.model.errors import InvalidInput
-from phalanx.model.records import Event
+from phalanx.model.jobs.commands import Cancel, Command, Rejection, Submit
+from phalanx.model.life.records import Event
 from phalanx.runtime import metrics
 from phalanx.runtime.service import Service
 

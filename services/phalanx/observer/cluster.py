@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Object
 from phalanx.adapters.kubernetes.watching import Changed, Interrupted, Listed, watch
-from phalanx.formats.sightings import WAITS_ITS_TURN
-from phalanx.model.cluster import ForeignPod, Node
-from phalanx.model.quarantine import Quarantine, Strikes
-from phalanx.model.records import JobRecord
-from phalanx.model.sightings import Phase, Sighting
+from phalanx.formats.kubernetes.sightings import WAITS_ITS_TURN
+from phalanx.model.life.quarantine import Quarantine, Strikes
+from phalanx.model.life.records import JobRecord
+from phalanx.model.life.sightings import Phase, Sighting
+from phalanx.model.nodes.cluster import ForeignPod, Node
 from phalanx.observer.native.roster import Roster
 from phalanx.observer.nodes import SeenNode, seen_node
 from phalanx.observer.pods import SeenPod, seen_pod

@@ -4,13 +4,13 @@ import time
 from typing import NamedTuple
 
 from phalanx.adapters.kubernetes.client import Object
-from phalanx.formats.nodes import node_of
-from phalanx.formats.sightings import seconds_of
-from phalanx.formats.storing import require_storable
-from phalanx.model.cluster import Node
-from phalanx.model.quarantine import LIFT_ANNOTATION
-from phalanx.model.records import storable
-from phalanx.model.selectors import labels
+from phalanx.formats.kubernetes.nodes import node_of
+from phalanx.formats.kubernetes.sightings import seconds_of
+from phalanx.formats.kubernetes.storing import require_storable
+from phalanx.model.life.quarantine import LIFT_ANNOTATION
+from phalanx.model.life.records import storable
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.selectors import labels
 
 
 class SeenNode(NamedTuple):

@@ -6,8 +6,8 @@ import time
 from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.observing import quietly_starting, recorded_uids
 from phalanx.adapters.postgres.store import Store
-from phalanx.model import members
-from phalanx.model.sightings import Phase, Sighting
+from phalanx.model.life import members
+from phalanx.model.life.sightings import Phase, Sighting
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.pods import SeenPod
 

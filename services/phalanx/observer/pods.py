@@ -7,14 +7,14 @@ from phalanx.adapters.kubernetes.client import Object
 from phalanx.config.native_terms import is_adopted
 from phalanx.config.settings import Settings
 from phalanx.contract.rendering import INSTANCE_ANNOTATION, PLACEMENT_ANNOTATION
-from phalanx.formats.native import group_key, native_pod, requests_or_a_slot
-from phalanx.formats.pods import foreign_pod
-from phalanx.formats.sightings import sighting_of
-from phalanx.formats.storing import require_storable
-from phalanx.model.cluster import ForeignPod
-from phalanx.model.jobs import JOB_ID_LABEL
-from phalanx.model.native import GroupKey, NativePod
-from phalanx.model.sightings import Sighting
+from phalanx.formats.kubernetes.native import group_key, native_pod, requests_or_a_slot
+from phalanx.formats.kubernetes.pods import foreign_pod
+from phalanx.formats.kubernetes.sightings import sighting_of
+from phalanx.formats.kubernetes.storing import require_storable
+from phalanx.model.jobs.gangs import JOB_ID_LABEL
+from phalanx.model.life.sightings import Sighting
+from phalanx.model.native.groups import GroupKey, NativePod
+from phalanx.model.nodes.cluster import ForeignPod
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from phalanx.adapters.postgres.observing import NodeRow, node_row, write_nodes
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.redis.inventory import Changes, Cursor, Inventory, NodeEntry
 from phalanx.config.settings import PoolSettings
-from phalanx.model.quarantine import Quarantine
+from phalanx.model.life.quarantine import Quarantine
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.surroundings import SurroundingsWatch
 from phalanx.runtime import metrics

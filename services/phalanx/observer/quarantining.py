@@ -10,10 +10,10 @@ import structlog
 
 from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.observing import read_quarantines
-from phalanx.model.cluster import Node
-from phalanx.model.quarantine import Quarantine
-from phalanx.model.records import storable
-from phalanx.model.resources import is_device
+from phalanx.model.life.quarantine import Quarantine
+from phalanx.model.life.records import storable
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.resources import is_device
 from phalanx.observer.cluster import Cluster
 from phalanx.runtime.service import Service
 

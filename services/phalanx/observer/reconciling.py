@@ -10,8 +10,8 @@ from phalanx.adapters.kubernetes.pods import delete_pod, pods_path
 from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.observing import OpenPod, open_pods
 from phalanx.adapters.postgres.store import Store
-from phalanx.model import members
-from phalanx.model.sightings import Phase, Sighting
+from phalanx.model.life import members
+from phalanx.model.life.sightings import Phase, Sighting
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.pods import bare_footprint
 from phalanx.observer.stranding import Stranding

@@ -8,9 +8,9 @@ import structlog
 
 from phalanx.adapters.kubernetes.client import Object
 from phalanx.adapters.kubernetes.statuses import Subject
-from phalanx.formats.storing import require_storable
+from phalanx.formats.kubernetes.storing import require_storable
 from phalanx.model.errors import InvalidInput
-from phalanx.model.records import storable
+from phalanx.model.life.records import storable
 
 log = structlog.get_logger(__name__)
 

@@ -6,7 +6,7 @@ import time
 from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.observing import OpenPod, open_pods
 from phalanx.adapters.postgres.store import Store
-from phalanx.model import members
+from phalanx.model.life import members
 from phalanx.observer.cluster import Cluster
 from phalanx.runtime.service import Service
 

@@ -5,10 +5,10 @@ from typing import Generic, TypeVar
 
 from phalanx.adapters.kubernetes.client import Object
 from phalanx.adapters.kubernetes.watching import Changed, Listed
-from phalanx.formats import volumes
-from phalanx.formats.surroundings import BUDGETS_PATH, NAMESPACES_PATH, budget_of, namespace_of
-from phalanx.model.cluster import Surroundings
-from phalanx.model.storage import Storage
+from phalanx.formats.kubernetes import volumes
+from phalanx.formats.kubernetes.surroundings import BUDGETS_PATH, NAMESPACES_PATH, budget_of, namespace_of
+from phalanx.model.nodes.cluster import Surroundings
+from phalanx.model.nodes.storage import Storage
 from phalanx.observer.cluster import Cluster, Watch
 from phalanx.observer.setting_aside import whole
 

@@ -2,7 +2,7 @@
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Object
 from phalanx.adapters.kubernetes.watching import Changed, Listed, watch
-from phalanx.model.records import storable
+from phalanx.model.life.records import storable
 from phalanx.observer.cluster import Cluster, Watch
 
 _REASONS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")

@@ -8,15 +8,16 @@ from itertools import count
 from phalanx.config.native_terms import Rules, is_adopted, terms_of
 from phalanx.config.queue_sources import pool_of
 from phalanx.contract.rendering import INSTANCE_ANNOTATION, PLACEMENT_ANNOTATION
-from phalanx.formats.native import native_pod
-from phalanx.formats.sightings import sighting_of
-from phalanx.model import adoption, settling
-from phalanx.model.commands import Submit
+from phalanx.formats.kubernetes.native import native_pod
+from phalanx.formats.kubernetes.sightings import sighting_of
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
-from phalanx.model.native import GroupKey, Member, Members, NativePod, PodGroup, Terms
-from phalanx.model.queues import DEFAULT_QUEUE
-from phalanx.model.records import JobRecord, Moment
+from phalanx.model.jobs.commands import Submit
+from phalanx.model.jobs.gangs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
+from phalanx.model.life import settling
+from phalanx.model.life.records import JobRecord, Moment
+from phalanx.model.native import adoption
+from phalanx.model.native.groups import GroupKey, Member, Members, NativePod, PodGroup, Terms
+from phalanx.model.scheduling.queues import DEFAULT_QUEUE
 from phalanx.planner.manifests import Object
 from phalanx.planner.snapshot import Snapshot
 

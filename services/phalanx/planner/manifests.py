@@ -8,9 +8,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from phalanx.formats.documents import WrittenNumber, parse_documents, read_documents
-from phalanx.formats.kubectl import as_kubectl_reads
-from phalanx.formats.typed import Part, typed
+from phalanx.formats.checking.typed import Part, typed
+from phalanx.formats.files.documents import WrittenNumber, parse_documents, read_documents
+from phalanx.formats.kubernetes.kubectl import as_kubectl_reads
 from phalanx.model.errors import InvalidInput
 
 Object = dict[str, Any]

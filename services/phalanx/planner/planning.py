@@ -8,11 +8,11 @@ from phalanx.config.settings import Settings
 from phalanx.contract.guards import check_submit
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.submits import parse_submit
-from phalanx.formats.native import group_key
+from phalanx.formats.kubernetes.native import group_key
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs import Presence, Slot
-from phalanx.model.native import PriorityClass
-from phalanx.model.records import JobRecord
+from phalanx.model.jobs.gangs import Presence, Slot
+from phalanx.model.life.records import JobRecord
+from phalanx.model.native.groups import PriorityClass
 from phalanx.planner.answers import Answers, Eviction, JobAnswer, Outcome, PodAnswer
 from phalanx.planner.jobs import Jobs
 from phalanx.planner.manifests import JOB_FILE, Manifest, Object

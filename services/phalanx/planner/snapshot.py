@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from phalanx.formats import dialects, surroundings, volumes
-from phalanx.formats.dialects import Definition
-from phalanx.formats.nodes import node_of
-from phalanx.formats.typed import Part, typed
-from phalanx.model.cluster import Node
-from phalanx.model.native import PriorityClass
-from phalanx.model.records import JobRecord
-from phalanx.model.selectors import Labels
-from phalanx.model.storage import StorageClass, Volume, VolumeRequest
+from phalanx.formats.checking.typed import Part, typed
+from phalanx.formats.kubernetes import dialects, surroundings, volumes
+from phalanx.formats.kubernetes.dialects import Definition
+from phalanx.formats.kubernetes.nodes import node_of
+from phalanx.model.life.records import JobRecord
+from phalanx.model.native.groups import PriorityClass
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.nodes.storage import StorageClass, Volume, VolumeRequest
+from phalanx.model.pods.selectors import Labels
 from phalanx.planner.manifests import Manifest, Object
 from phalanx.planner.workloads import checked_pod
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from phalanx.formats.surroundings import budget_of
-from phalanx.formats.typed import Part, typed
-from phalanx.model.cluster import Budget, Claim, Surroundings
+from phalanx.formats.checking.typed import Part, typed
+from phalanx.formats.kubernetes.surroundings import budget_of
 from phalanx.model.errors import InvalidInput
-from phalanx.model.records import JobRecord
-from phalanx.model.storage import Storage
+from phalanx.model.life.records import JobRecord
+from phalanx.model.nodes.cluster import Budget, Claim, Surroundings
+from phalanx.model.nodes.storage import Storage
 from phalanx.planner.manifests import Manifest, Object
 from phalanx.planner.snapshot import Snapshot
 

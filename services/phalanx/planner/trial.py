@@ -9,13 +9,13 @@ import msgspec
 from phalanx.config.native_terms import Rules
 from phalanx.config.queue_sources import pool_of
 from phalanx.engine import Pool, PoolMemory
-from phalanx.formats.pods import foreign_pod
-from phalanx.model.cluster import ForeignPod, Surroundings
-from phalanx.model.jobs import Progress, Slot
-from phalanx.model.plans import Evict, GiveUpRepair, Victim, Wait
-from phalanx.model.progress import engine_view
-from phalanx.model.queues import QueueTree
-from phalanx.model.records import JobRecord
+from phalanx.formats.kubernetes.pods import foreign_pod
+from phalanx.model.jobs.gangs import Progress
+from phalanx.model.life.progress import engine_view
+from phalanx.model.life.records import JobRecord
+from phalanx.model.nodes.cluster import ForeignPod, Surroundings
+from phalanx.model.scheduling.plans import Evict, GiveUpRepair, Victim, Wait
+from phalanx.model.scheduling.queues import QueueTree
 from phalanx.planner.jobs import Jobs
 from phalanx.planner.snapshot import Snapshot
 from phalanx.planner.workloads import has_ended
@@ -73,17 +73,9 @@ def _settle(engine: Pool, now: float, trial: Trial) -> None:
             if isinstance(decision, Evict):
                 trial.victims[decision.job_id] += decision.victims
                 for job_id in dict.fromkeys(victim.job_id for victim in decision.victims):
-                    slots = {(each.role, each.index) for each in decision.victims if each.job_id == job_id}
-                    _let_go(engine, job_id, slots)
+                    engine.let_go(job_id)
             elif isinstance(decision, GiveUpRepair):
-                pods = engine.progress(decision.job_id).pods
-                _let_go(engine, decision.job_id, {(pod.role, pod.index) for pod in pods})
-
-
-def _let_go(engine: Pool, job_id: int, slots: set[Slot]) -> None:
-    job = engine.job(job_id)
-    assert job is not None
-    engine.put(job, engine.progress(job_id).after_leaving(slots))
+                engine.let_go(decision.job_id)
 
 
 def _take_results(engine: Pool, jobs: list[JobRecord], now: float, trial: Trial) -> None:

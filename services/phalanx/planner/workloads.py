@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from phalanx.formats.pods import pod_shape
-from phalanx.formats.typed import Part, child, typed
-from phalanx.model.cluster import Node
+from phalanx.formats.checking.typed import Part, child, typed
+from phalanx.formats.kubernetes.pods import pod_shape
 from phalanx.model.errors import InvalidInput
-from phalanx.model.shapes import PodShape, Toleration
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.shapes import PodShape, Toleration
 from phalanx.planner.manifests import Manifest, Metadata, Object
 
 _SPEC_PATHS: dict[tuple[str, ...], tuple[str, ...]] = {

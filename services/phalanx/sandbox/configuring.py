@@ -6,8 +6,8 @@ import yaml
 
 from phalanx.config.loading import load_settings
 from phalanx.contract.values import plain
-from phalanx.formats.documents import MAX_DEPTH, read_document
-from phalanx.model.policy import Policy
+from phalanx.formats.files.documents import MAX_DEPTH, read_document
+from phalanx.model.scheduling.policy import Policy
 from phalanx.sandbox import downloads
 from phalanx.sandbox.credentials import services_kubeconfig
 from phalanx.sandbox.folder import Addresses, Folder, Memory, write_private

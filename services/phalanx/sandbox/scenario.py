@@ -7,12 +7,12 @@ from typing import Any
 from phalanx.adapters.kubernetes.client import Object
 from phalanx.contract.requests import needs_limit
 from phalanx.contract.values import plain
-from phalanx.formats.documents import MAX_DEPTH, read_document
-from phalanx.formats.kubectl import as_kubectl_reads
-from phalanx.formats.records import inside
-from phalanx.model.cluster import Node
-from phalanx.model.quantities import format_quantity
-from phalanx.model.resources import PODS
+from phalanx.formats.checking.records import inside
+from phalanx.formats.files.documents import MAX_DEPTH, read_document
+from phalanx.formats.kubernetes.kubectl import as_kubectl_reads
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.quantities import format_quantity
+from phalanx.model.pods.resources import PODS
 from phalanx.sandbox.kubelets.nodes import well_known_labels
 from phalanx.simulator.cluster import parse_cluster
 

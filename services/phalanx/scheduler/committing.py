@@ -6,11 +6,11 @@ from phalanx.adapters.postgres.editing import Edit
 from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.placing import hold_nodes
 from phalanx.adapters.postgres.store import Store
-from phalanx.model import lifecycle, members
-from phalanx.model.plans import Decision, DropHold, Evict, GiveUpRepair, Start
-from phalanx.model.policy import Policy
-from phalanx.model.progress import engine_view
-from phalanx.model.records import JobRecord, JobState, PodState, Reason
+from phalanx.model.life import lifecycle, members
+from phalanx.model.life.progress import engine_view
+from phalanx.model.life.records import JobRecord, JobState, PodState, Reason
+from phalanx.model.scheduling.plans import Decision, DropHold, Evict, GiveUpRepair, Start
+from phalanx.model.scheduling.policy import Policy
 from phalanx.runtime import metrics
 from phalanx.scheduler.mirroring import Mirror
 

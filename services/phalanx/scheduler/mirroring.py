@@ -18,15 +18,15 @@ from phalanx.adapters.redis.inventory import Changes, Cursor, Inventory
 from phalanx.config.queue_sources import pool_of
 from phalanx.config.settings import Settings
 from phalanx.engine import Pool, PoolMemory
-from phalanx.model.cluster import ForeignPod, Node
 from phalanx.model.errors import Unavailable
-from phalanx.model.jobs import Gang, Job
-from phalanx.model.policy import BackfillOrder
-from phalanx.model.predictions import RunTimes
-from phalanx.model.progress import engine_view
-from phalanx.model.queues import Queue, QueueTree
-from phalanx.model.records import JobRecord
-from phalanx.model.selectors import labels
+from phalanx.model.jobs.gangs import Gang, Job
+from phalanx.model.jobs.predictions import RunTimes
+from phalanx.model.life.progress import engine_view
+from phalanx.model.life.records import JobRecord
+from phalanx.model.nodes.cluster import ForeignPod, Node
+from phalanx.model.pods.selectors import labels
+from phalanx.model.scheduling.policy import BackfillOrder
+from phalanx.model.scheduling.queues import Queue, QueueTree
 from phalanx.runtime import heap
 
 T = TypeVar("T")

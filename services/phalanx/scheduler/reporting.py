@@ -11,8 +11,8 @@ from phalanx.adapters.postgres.epochs import Epoch, require_epoch
 from phalanx.adapters.postgres.mapping import to_json
 from phalanx.adapters.postgres.store import Store
 from phalanx.engine import Pool, estimate_starts
-from phalanx.model.plans import Report
-from phalanx.model.resources import CPU, in_units
+from phalanx.model.pods.resources import CPU, in_units
+from phalanx.model.scheduling.plans import Report
 from phalanx.runtime import metrics
 from phalanx.runtime.service import run_beside
 from phalanx.scheduler.mirroring import Mirror

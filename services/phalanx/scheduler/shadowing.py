@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from phalanx.engine import Pool
-from phalanx.model.plans import Evict, Report, Start, Wait, WaitingJob, WaitReason
+from phalanx.model.scheduling.plans import Evict, Report, Start, Wait, WaitingJob, WaitReason
 
 
 def shadow_report(engine: Pool, now: float, front: int) -> Report:

@@ -10,17 +10,18 @@ from dataclasses import replace
 from enum import IntEnum
 from itertools import count
 from math import inf
+from typing import Any, Literal
 
 from msgspec import structs
 
 from phalanx.engine import Pool
-from phalanx.model.commands import JobKey
-from phalanx.model.jobs import NOT_STARTED, PlacedPod, Presence
-from phalanx.model.plans import Evict, Start, Victim
-from phalanx.model.predictions import RunTimes
-from phalanx.model.records import Reason
-from phalanx.simulator.lives import Life
-from phalanx.simulator.outcome import OnEvent, OnProgress, Outcome, PodEvent
+from phalanx.model.jobs.commands import JobKey
+from phalanx.model.jobs.gangs import NOT_STARTED, PlacedPod
+from phalanx.model.jobs.predictions import RunTimes
+from phalanx.model.life.playing import Life
+from phalanx.model.life.records import Reason
+from phalanx.model.scheduling.plans import Evict, Start, Victim
+from phalanx.simulator.outcome import JobOutcome, OnEvent, OnProgress, Outcome, PodEvent
 from phalanx.simulator.workload import Arrival, Workload
 
 _PROGRESS_EVERY = 200
@@ -32,6 +33,20 @@ class _Due(IntEnum):
     FINISH = 1
     GONE = 2
     TIME_LIMIT = 3
+
+
+class _Life(Life):
+    __slots__ = ("arrival", "awaited", "outcome")
+
+    def __init__(self, arrival: Arrival) -> None:
+        super().__init__(arrival.job)
+        self.arrival, self.outcome = arrival, JobOutcome(arrival.job)
+        self.awaited = arrival.depends_on
+        """The jobs that it depends on and that have not succeeded."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.outcome.finished_at is not None
 
 
 def simulate(
@@ -50,15 +65,15 @@ class Simulation:
         self._arrived = 0
         self._on_event = on_event
         self._on_progress = on_progress
-        self._lives: dict[int, Life] = {}
-        self._agenda: list[tuple[float, _Due, int, Life, Sequence[PlacedPod]]] = []
+        self._lives: dict[int, _Life] = {}
+        self._agenda: list[tuple[float, _Due, int, _Life, Sequence[PlacedPod]]] = []
         self._order = count()
         self._wake_at: float | None = None
         self._ended = 0
         self._run_times = RunTimes()
         self._last_event_at = 0.0
         self._succeeded: dict[JobKey, bool] = {}
-        self._dependents: defaultdict[JobKey, list[Life]] = defaultdict(list)
+        self._dependents: defaultdict[JobKey, list[_Life]] = defaultdict(list)
 
     def run(self) -> Outcome:
         while self.step():
@@ -89,7 +104,7 @@ class Simulation:
 
     def _schedule(self) -> float | None:
         plan = self.pool.schedule(self.now)
-        hit: dict[Life, None] = {}
+        hit: dict[_Life, None] = {}
         for decision in plan.decisions:
             if isinstance(decision, Start):
                 self._start(self._lives[decision.job_id], decision)
@@ -102,95 +117,75 @@ class Simulation:
         self._wake_at = plan.wake_at
         return plan.wake_at
 
-    def _happen(self, due: _Due, life: Life, pods: Sequence[PlacedPod]) -> None:
+    def _happen(self, due: _Due, life: _Life, pods: Sequence[PlacedPod]) -> None:
         if due is _Due.GONE:
-            life.leaving = tuple(pod for pod in life.leaving if pod is not pods[0])
+            life.leaving.remove(pods[0])
             self._last_event_at = self.now
             self._tell_engine(life)
         elif life.has_ended:
             return
         elif due is _Due.TIME_LIMIT:
-            limit = life.job.time_limit_seconds
-            if (
-                life.clock_started_at is not None
-                and limit is not None
-                and life.clock_started_at + limit <= self.now
-            ):
-                self._end(life, "failed", Reason.TIME_LIMIT, f"ran for its time limit of {limit:g} s")
-        elif finished := life.still_running(pods):
+            if life.deadline <= self.now:
+                message = f"ran for its time limit of {life.job.time_limit_seconds:g} s"
+                self._end(life, "failed", Reason.TIME_LIMIT, message)
+        elif finished := [pod for pod in pods if life.running.get((pod.role, pod.index)) is pod]:
             self._finish(life, finished)
             life.done |= {(pod.role, pod.index) for pod in finished}
-            if life.has_succeeded:
+            if life.is_complete:
                 self._end(life, "succeeded")
             else:
                 self._tell_engine(life)
 
     def _arrive(self, arrival: Arrival) -> None:
         job = structs.replace(arrival.job, predicted_seconds=self._run_times.predict(arrival.job))
-        life = self._lives[job.id] = Life(replace(arrival, job=job))
+        life = self._lives[job.id] = _Life(replace(arrival, job=job))
         self._last_event_at = self.now
         if not (arrival.depends_on or arrival.held):
             self.pool.put(life.job, NOT_STARTED)
             return
-        life.awaited = arrival.depends_on
         for name in arrival.depends_on:
             self._dependents[life.arrival.key_of(name)].append(life)
         if self._check_dependencies(life):
             self._wake_dependents(life)
 
-    def _start(self, life: Life, start: Start) -> None:
+    def _start(self, life: _Life, start: Start) -> None:
         now, outcome = self.now, life.outcome
-        pods = [PlacedPod(pod.role, pod.index, pod.node, now) for pod in start.pods]
-        for pod in pods:
-            life.running[pod.role, pod.index] = pod
-            if self._on_event:
-                self._on_event(PodEvent(now, "start", life.job, pod.role, pod.index, pod.node))
-        self._last_event_at = now
+        starts_the_clock, pods = life.started_at is None, life.start(start.pods, now)
+        self._log("start", life, pods)
         outcome.state = "running"
         if outcome.started_at is None:
             outcome.started_at = now
         runtime, limit = life.arrival.runtime_seconds, life.job.time_limit_seconds
         if runtime is not None:
             self._plan(now + runtime, _Due.FINISH, life, pods)
-        if life.clock_started_at is None:
-            life.clock_started_at = now
-            ends_sooner = runtime is not None and limit is not None and runtime <= limit
-            if limit is not None and not (
-                ends_sooner and life.job.gang.min_available == life.job.gang.replicas
-            ):
-                self._plan(now + limit, _Due.TIME_LIMIT, life, ())
+        if starts_the_clock and limit is not None:
+            is_fixed = life.job.gang.min_available == life.job.gang.replicas
+            if not (is_fixed and runtime is not None and runtime <= limit):
+                self._plan(life.deadline, _Due.TIME_LIMIT, life, ())
 
-    def _evict(self, victim: Victim, asker: Life) -> None:
+    def _evict(self, victim: Victim, asker: _Life) -> None:
         life = self._lives[victim.job_id]
-        pod = life.running.pop((victim.role, victim.index))
+        seconds = life.arrival.termination_seconds
+        pod = life.stop((victim.role, victim.index), lingers=seconds > 0)
         life.outcome.evicted_pods += 1
         life.outcome.lost_work_seconds += self.now - pod.since
-        self._last_event_at = self.now
-        if self._on_event:
-            self._on_event(
-                PodEvent(self.now, "evict", life.job, pod.role, pod.index, pod.node, asker.job, victim.ground)
-            )
-        if seconds := life.arrival.termination_seconds:
-            life.leaving += (structs.replace(pod, presence=Presence.LEAVING),)
-            self._plan(self.now + seconds, _Due.GONE, life, life.leaving[-1:])
-        if not life.running:
-            life.clock_started_at = None
+        self._log("evict", life, [pod], asker.job, victim.ground)
+        if seconds:
+            self._plan(self.now + seconds, _Due.GONE, life, [pod])
 
-    def _finish(self, life: Life, pods: Sequence[PlacedPod]) -> None:
-        self._last_event_at = self.now
+    def _finish(self, life: _Life, pods: Sequence[PlacedPod]) -> None:
         for pod in pods:
             del life.running[pod.role, pod.index]
-            if self._on_event:
-                self._on_event(PodEvent(self.now, "finish", life.job, pod.role, pod.index, pod.node))
+        self._log("finish", life, pods)
 
-    def _end(self, life: Life, state: str, reason: str = "", message: str = "") -> None:
+    def _end(self, life: _Life, state: str, reason: str = "", message: str = "") -> None:
         self._close(life, state, reason, message)
         self._wake_dependents(life)
 
-    def _close(self, life: Life, state: str, reason: str, message: str) -> None:
+    def _close(self, life: _Life, state: str, reason: str, message: str) -> None:
         self._finish(life, list(life.running.values()))
-        if life.clock_started_at is not None:
-            self._run_times.record(life.job, self.now - life.clock_started_at)
+        if life.started_at is not None:
+            self._run_times.record(life.job, self.now - life.started_at)
         outcome = life.outcome
         outcome.state, outcome.reason, outcome.message, outcome.finished_at = state, reason, message, self.now
         life.done, life.running = frozenset(), {}
@@ -200,13 +195,13 @@ class Simulation:
         if self._on_progress and self._ended % _PROGRESS_EVERY == 0:
             self._on_progress(self._ended)
 
-    def _wake_dependents(self, life: Life) -> None:
+    def _wake_dependents(self, life: _Life) -> None:
         ended = [life] if self._dependents else []
         while ended:
             waiting = self._dependents.pop(ended.pop().arrival.key, [])
             ended += [each for each in waiting if not each.has_ended and self._check_dependencies(each)]
 
-    def _check_dependencies(self, life: Life) -> bool:
+    def _check_dependencies(self, life: _Life) -> bool:
         """Whether the job fails, because one that it depends on has."""
         results = {name: self._succeeded.get(life.arrival.key_of(name)) for name in life.awaited}
         if failed := next((name for name, succeeded in results.items() if succeeded is False), None):
@@ -216,15 +211,24 @@ class Simulation:
         self._tell_engine(life)
         return False
 
-    def _tell_engine(self, life: Life) -> None:
+    def _tell_engine(self, life: _Life) -> None:
         if life.has_ended and not life.leaving:
             self.pool.remove(life.job.id)
             return
         if not (life.has_ended or life.running):
             life.outcome.state = "pending"
+        life.blocked = life.has_ended or life.arrival.held or bool(life.awaited)
         self.pool.put(life.job, life.progress(self.pool.progress(life.job.id)))
 
-    def _plan(self, at: float, due: _Due, life: Life, pods: Sequence[PlacedPod]) -> None:
+    def _log(
+        self, kind: Literal["start", "evict", "finish"], life: _Life, pods: Sequence[PlacedPod], *cause: Any
+    ) -> None:
+        self._last_event_at = self.now
+        if on_event := self._on_event:
+            for pod in pods:
+                on_event(PodEvent(self.now, kind, life.job, pod.role, pod.index, pod.node, *cause))
+
+    def _plan(self, at: float, due: _Due, life: _Life, pods: Sequence[PlacedPod]) -> None:
         heapq.heappush(self._agenda, (at, due, next(self._order), life, pods))
 
     def _explain_waits(self) -> None:

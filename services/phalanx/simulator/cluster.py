@@ -6,18 +6,18 @@ from typing import Any
 
 from phalanx.config.checks import check_policy
 from phalanx.config.queues import parse_queues, parse_resources
-from phalanx.formats.constraints import EFFECTS
-from phalanx.formats.names import check_labels, dns_name
-from phalanx.formats.pods import foreign_pod
-from phalanx.formats.records import build, check_range, inside, suggestion
-from phalanx.formats.typed import one_of
-from phalanx.model.cluster import ForeignPod, Node
+from phalanx.formats.checking.names import check_labels, dns_name
+from phalanx.formats.checking.records import build, check_range, inside, suggestion
+from phalanx.formats.checking.typed import one_of
+from phalanx.formats.kubernetes.constraints import EFFECTS
+from phalanx.formats.kubernetes.pods import foreign_pod
 from phalanx.model.errors import InvalidInput
-from phalanx.model.policy import Policy
-from phalanx.model.queues import DEFAULT_POOL, QueueTree
-from phalanx.model.resources import MAX_AMOUNT, PODS, amounts
-from phalanx.model.selectors import labels
-from phalanx.model.shapes import Taint
+from phalanx.model.nodes.cluster import ForeignPod, Node
+from phalanx.model.pods.resources import MAX_AMOUNT, PODS, amounts
+from phalanx.model.pods.selectors import labels
+from phalanx.model.pods.shapes import Taint
+from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.queues import DEFAULT_POOL, QueueTree
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 PODS_PER_NODE = 110

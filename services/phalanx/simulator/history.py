@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from phalanx.model.jobs import Job
-from phalanx.model.resources import PODS
+from phalanx.model.jobs.gangs import Job
+from phalanx.model.pods.resources import PODS
 from phalanx.simulator.outcome import Outcome, PodEvent
 from phalanx.simulator.workload import Workload
 

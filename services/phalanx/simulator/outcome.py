@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from phalanx.model.jobs import Job
-from phalanx.model.plans import Ground
+from phalanx.model.jobs.gangs import Job
+from phalanx.model.scheduling.plans import Ground
 
 
 @dataclass(slots=True)

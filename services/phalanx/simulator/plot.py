@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from phalanx.formats.display import time_unit
-from phalanx.model.quantities import is_bytes
-from phalanx.model.resources import in_units
+from phalanx.formats.people.display import time_unit
+from phalanx.model.pods.quantities import is_bytes
+from phalanx.model.pods.resources import in_units
 from phalanx.simulator.history import History, Steps
 from phalanx.simulator.outcome import Outcome
 

@@ -8,11 +8,19 @@ from typing import Any
 from phalanx.config.settings import Limits
 from phalanx.contract.guards import check_queue
 from phalanx.contract.submits import parse_submit
-from phalanx.formats.documents import read_document
-from phalanx.formats.records import as_mapping, build, camel_case, check_range, closest, inside, keys_of
-from phalanx.model.commands import JobKey, Submit
+from phalanx.formats.checking.records import (
+    as_mapping,
+    build,
+    camel_case,
+    check_range,
+    closest,
+    inside,
+    keys_of,
+)
+from phalanx.formats.files.documents import read_document
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs import Gang, Job
+from phalanx.model.jobs.commands import JobKey, Submit
+from phalanx.model.jobs.gangs import Gang, Job
 from phalanx.simulator.cluster import Cluster, parse_cluster
 from phalanx.simulator.workload import Arrival, Workload
 

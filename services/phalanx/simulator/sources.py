@@ -7,9 +7,9 @@ from typing import Any
 
 from phalanx.config.loading import parse_settings
 from phalanx.config.settings import Settings
-from phalanx.formats.documents import parse_document, read_document
-from phalanx.formats.records import as_mapping, inside
-from phalanx.formats.text import read_text
+from phalanx.formats.checking.records import as_mapping, inside
+from phalanx.formats.files.documents import parse_document, read_document
+from phalanx.formats.files.text import read_text
 from phalanx.model.errors import InvalidInput
 from phalanx.simulator.workload import Workload
 
@@ -51,8 +51,8 @@ def _kind(path: Path, text: str) -> str:
 
 # Each reader is imported when it is needed, as loading them is most of a small run.
 def _trace(kind: str, text: str, source: str, settings: Settings, options: Options) -> Workload:
-    from phalanx.formats.philly import parse_philly, read_team_nodes
-    from phalanx.formats.swf import parse_swf
+    from phalanx.formats.traces.philly import parse_philly, read_team_nodes
+    from phalanx.formats.traces.swf import parse_swf
     from phalanx.simulator.traces import PHILLY_NODES, philly_workload, swf_workload
 
     if kind == "swf":

@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from phalanx.formats.display import decimal_duration
+from phalanx.formats.people.display import decimal_duration
 from phalanx.simulator.measures import Figures, Measures
 from phalanx.simulator.outcome import Outcome
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from phalanx.formats.philly import GPU, GPUS_PER_NODE, PhillyRow
-from phalanx.formats.swf import SwfLog
-from phalanx.model.cluster import Node
+from phalanx.formats.traces.philly import GPU, GPUS_PER_NODE, PhillyRow
+from phalanx.formats.traces.swf import SwfLog
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs import Gang, Job, Role, Topology
-from phalanx.model.policy import Policy
-from phalanx.model.queues import DEFAULT_QUEUE, Queue, QueueTree
-from phalanx.model.resources import CPU, PODS, amounts
-from phalanx.model.selectors import labels
-from phalanx.model.shapes import PodShape
+from phalanx.model.jobs.gangs import Gang, Job, Role, Topology
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.resources import CPU, PODS, amounts
+from phalanx.model.pods.selectors import labels
+from phalanx.model.pods.shapes import PodShape
+from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.queues import DEFAULT_QUEUE, Queue, QueueTree
 from phalanx.simulator.cluster import HOSTNAME_LABEL, PODS_PER_NODE
 from phalanx.simulator.workload import Arrival, Workload
 

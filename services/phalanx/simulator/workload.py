@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from phalanx.model.cluster import Node
-from phalanx.model.commands import JobKey
-from phalanx.model.jobs import Job
-from phalanx.model.policy import Policy
-from phalanx.model.queues import QueueTree
+from phalanx.model.jobs.commands import JobKey
+from phalanx.model.jobs.gangs import Job
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.queues import QueueTree
 
 
 @dataclass(frozen=True, slots=True)

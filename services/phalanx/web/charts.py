@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from phalanx.formats.display import amount
-from phalanx.model.quantities import is_bytes
+from phalanx.formats.people.display import amount
+from phalanx.model.pods.quantities import is_bytes
 
 WIDTH, HEIGHT = 560, 150
 COLOURS = 7

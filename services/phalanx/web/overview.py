@@ -11,7 +11,7 @@ from aiohttp import web
 from phalanx.adapters.postgres.views import Row, Views
 from phalanx.adapters.postgres.views_connection import TooSlow
 from phalanx.adapters.postgres.views_shapes import queue_tree, telling_resources
-from phalanx.model.resources import CPU
+from phalanx.model.pods.resources import CPU
 from phalanx.web.caching import Recent
 from phalanx.web.charts import COLOURS, Chart, stacked
 from phalanx.web.rendering import render

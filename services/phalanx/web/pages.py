@@ -10,8 +10,8 @@ from phalanx.adapters.following import find_job
 from phalanx.adapters.postgres.views import JobFilter, Views
 from phalanx.adapters.postgres.views_shapes import queue_tree, telling_resources, whole_nodes
 from phalanx.model.errors import InvalidInput, NoSuchJob
-from phalanx.model.records import JobState
-from phalanx.model.resources import CPU
+from phalanx.model.life.records import JobState
+from phalanx.model.pods.resources import CPU
 from phalanx.web.caching import Recent
 from phalanx.web.rendering import render
 

@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from phalanx.adapters.postgres import views_shapes
 from phalanx.adapters.postgres.views import MOST_COUNTED, Row
-from phalanx.formats import display
-from phalanx.formats.advice import advice
+from phalanx.formats.people import display
+from phalanx.formats.people.advice import advice
 
 
 def _link(path: str, **query: object) -> str:

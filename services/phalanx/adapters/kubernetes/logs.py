@@ -6,7 +6,7 @@ import aiohttp
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Refused
 from phalanx.adapters.kubernetes.pods import pods_path
-from phalanx.formats.sightings import failed_container
+from phalanx.formats.kubernetes.sightings import failed_container
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _CONNECT_SECONDS = 10

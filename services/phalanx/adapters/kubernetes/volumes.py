@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from phalanx.adapters.kubernetes.client import MERGE_PATCH, Kubernetes
 from phalanx.adapters.kubernetes.watching import list_all
-from phalanx.formats import volumes
-from phalanx.model.storage import Storage, VolumeRequest
+from phalanx.formats.kubernetes import volumes
+from phalanx.model.nodes.storage import Storage, VolumeRequest
 
 
 async def read_claims(

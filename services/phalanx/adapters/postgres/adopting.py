@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from phalanx.adapters.postgres.database import Database, Row, Transaction
 from phalanx.adapters.postgres.reading import PODS
-from phalanx.model.native import GroupKey
-from phalanx.model.records import PodRecord
-from phalanx.model.standing import Stake
+from phalanx.engine.groups import Stake
+from phalanx.model.life.records import PodRecord
+from phalanx.model.native.groups import GroupKey
 
 
 async def live_jobs(database: Database) -> dict[GroupKey, int]:

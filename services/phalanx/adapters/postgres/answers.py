@@ -7,7 +7,7 @@ from typing import NamedTuple
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Row, Transaction
 from phalanx.adapters.postgres.mapping import Columns
-from phalanx.model.resources import CPU
+from phalanx.model.pods.resources import CPU
 
 
 class WaitRow(NamedTuple):

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from phalanx.adapters.postgres.reading import read_jobs
 from phalanx.adapters.postgres.store import Store
-from phalanx.model.plans import WaitReason
-from phalanx.model.records import JobRecord
-from phalanx.model.resources import CPU
+from phalanx.model.life.records import JobRecord
+from phalanx.model.pods.resources import CPU
+from phalanx.model.scheduling.plans import WaitReason
 
 
 @dataclass(frozen=True, slots=True)

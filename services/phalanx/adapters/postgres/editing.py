@@ -12,12 +12,12 @@ from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import BY_ID, GANG_PLACE, JOBS, PODS, read_jobs
 from phalanx.adapters.postgres.submissions import store_submits
 from phalanx.contract.rendering import pod_name
-from phalanx.model import settling
-from phalanx.model.commands import Submit
-from phalanx.model.jobs import Gang
-from phalanx.model.progress import EngineView, engine_view
-from phalanx.model.records import Event, JobRecord, JobState, Moment, PodRecord
-from phalanx.model.timers import has_work
+from phalanx.model.jobs.commands import Submit
+from phalanx.model.jobs.gangs import Gang
+from phalanx.model.life import settling
+from phalanx.model.life.progress import EngineView, engine_view
+from phalanx.model.life.records import Event, JobRecord, JobState, Moment, PodRecord
+from phalanx.model.life.timers import has_work
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ import msgspec
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Transaction
 from phalanx.adapters.postgres.mapping import Columns, to_json
-from phalanx.model.jobs import Gang
+from phalanx.model.jobs.gangs import Gang
 
 _COLUMNS = Columns(tables.gangs, ["id", "spec"])
 _MOST_KEPT = 2000

@@ -9,9 +9,9 @@ import msgspec
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Database, Transaction
 from phalanx.adapters.postgres.mapping import Columns
-from phalanx.model.cluster import Node
-from phalanx.model.quarantine import Quarantine
-from phalanx.model.resources import Amounts, amounts
+from phalanx.model.life.quarantine import Quarantine
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.resources import Amounts, amounts
 
 _NODES = Columns(tables.nodes, tables.nodes.c.keys())
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Database, Row, Transaction
 from phalanx.adapters.postgres.mapping import Columns
-from phalanx.model.records import Event
+from phalanx.model.life.records import Event
 from phalanx.v1.internal_pb2 import JobsChanged, JobsToBind
 
 EVENT_SHARDS = 4

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from phalanx.adapters.postgres.database import Database, Transaction
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import read_jobs
-from phalanx.model.records import JobRecord
+from phalanx.model.life.records import JobRecord
 
 
 async def hold_nodes(transaction: Transaction, pool: str, names: Collection[str]) -> dict[str, str]:

@@ -11,9 +11,9 @@ from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Transaction
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.mapping import RecordColumns
-from phalanx.model.commands import Template
-from phalanx.model.jobs import Job
-from phalanx.model.records import JobRecord, PodRecord
+from phalanx.model.jobs.commands import Template
+from phalanx.model.jobs.gangs import Job
+from phalanx.model.life.records import JobRecord, PodRecord
 
 JOBS = RecordColumns(tables.jobs, JobRecord, {"gang": "gang_id"})
 PODS = RecordColumns(tables.pods, PodRecord)

@@ -9,7 +9,7 @@ from phalanx.adapters.postgres.database import Database, Transaction
 from phalanx.adapters.postgres.mapping import Columns, to_json
 from phalanx.bundled import bundled
 from phalanx.model.errors import Unavailable
-from phalanx.model.queues import Queue
+from phalanx.model.scheduling.queues import Queue
 
 _CLUSTER_QUEUES = Columns(tables.cluster_queues, ["name", "spec"])
 

@@ -11,7 +11,7 @@ from phalanx.adapters.postgres.epochs import Epoch, require_epoch
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.outbox import Letter
 from phalanx.config.settings import Settings
-from phalanx.model.records import Moment
+from phalanx.model.life.records import Moment
 
 _MOST_UNSENT = 1000
 

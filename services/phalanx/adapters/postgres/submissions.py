@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Transaction
 from phalanx.adapters.postgres.mapping import Columns, to_json
-from phalanx.model.commands import JobKey, Rejection, Submit
+from phalanx.model.jobs.commands import JobKey, Rejection, Submit
 
 _TEMPLATES = Columns(tables.templates, ["job_id", "by_role", "framework"])
 _DEPENDENCIES = Columns(tables.dependencies, ["job_id", "name", "namespace", "run_id", "added_at"])

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from phalanx.adapters.postgres.views import Row
-from phalanx.formats.display import in_order
-from phalanx.model.commands import JobKey
-from phalanx.model.resources import PODS
+from phalanx.formats.people.display import in_order
+from phalanx.model.jobs.commands import JobKey
+from phalanx.model.pods.resources import PODS
 
 
 def key_of(job: Row) -> JobKey:

@@ -17,8 +17,8 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from phalanx.config.settings import RedisSettings
-from phalanx.model.cluster import Node, Surroundings
 from phalanx.model.errors import Fenced, InvalidInput, Unavailable
+from phalanx.model.nodes.cluster import Node, Surroundings
 
 _SURROUNDINGS = "/surroundings"
 """Stored among the nodes, under a name that no node can have."""

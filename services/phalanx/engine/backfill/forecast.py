@@ -12,7 +12,7 @@ from phalanx.engine.state.indexes import pod_table as fact
 from phalanx.engine.state.room import Ints, slots
 from phalanx.engine.state.runs import Pod
 from phalanx.engine.state.state import State
-from phalanx.model.jobs import Presence
+from phalanx.model.jobs.gangs import Presence
 
 
 class Forecast:

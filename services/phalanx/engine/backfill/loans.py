@@ -6,7 +6,7 @@ from phalanx.engine.backfill.reservation import Reservation
 from phalanx.engine.eviction.protection import may_go_whole
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.state import State
-from phalanx.model.policy import BackfillMode, Policy
+from phalanx.model.scheduling.policy import BackfillMode, Policy
 
 
 def may_borrow(unit: Unit, policy: Policy) -> bool:

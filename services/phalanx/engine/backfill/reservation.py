@@ -19,7 +19,7 @@ from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.room import Ints, Mask, charge, slots
 from phalanx.engine.state.runs import Pod, requests_of
 from phalanx.engine.state.state import State
-from phalanx.model.policy import BackfillMode
+from phalanx.model.scheduling.policy import BackfillMode
 
 Cap = tuple[Account, str]
 _TOLERANCE_SECONDS = 1e-6

@@ -8,8 +8,17 @@ from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.runs import ACTIVE, HELD, LEAVING, Pod, Run
 from phalanx.engine.state.state import State
-from phalanx.model.jobs import Presence
-from phalanx.model.plans import Decision, DropHold, Evict, GiveUpRepair, Ground, Placement, Start, Victim
+from phalanx.model.jobs.gangs import Presence
+from phalanx.model.scheduling.plans import (
+    Decision,
+    DropHold,
+    Evict,
+    GiveUpRepair,
+    Ground,
+    Placement,
+    Start,
+    Victim,
+)
 
 
 class Actions:

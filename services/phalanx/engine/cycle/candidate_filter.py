@@ -14,7 +14,7 @@ from phalanx.engine.state.accounts import ROUNDING, Account
 from phalanx.engine.state.backlog import Row
 from phalanx.engine.state.room import Floats, Mask
 from phalanx.engine.state.state import State
-from phalanx.model.resources import PODS
+from phalanx.model.pods.resources import PODS
 
 _FEW_BUCKETS = 2
 """Up to here a search for each is cheaper than lining up all that could be reclaimed."""

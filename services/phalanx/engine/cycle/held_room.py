@@ -8,7 +8,7 @@ from phalanx.engine.placement.constraints import Constraints, Present, is_constr
 from phalanx.engine.placement.fit import staying
 from phalanx.engine.state.runs import Pod, Run, requests_of
 from phalanx.engine.state.state import State
-from phalanx.model.jobs import Presence
+from phalanx.model.jobs.gangs import Presence
 
 
 def settle_held_room(state: State, actions: Actions, now: float) -> None:

@@ -9,8 +9,8 @@ from math import inf
 from phalanx.engine.state.backlog import Bucket, Row
 from phalanx.engine.state.indexes.neighbours import jobs_named_by
 from phalanx.engine.state.state import State
-from phalanx.model.jobs import JOB_LABEL, Job
-from phalanx.model.shapes import PodTerm, Spread
+from phalanx.model.jobs.gangs import JOB_LABEL, Job
+from phalanx.model.pods.shapes import PodTerm, Spread
 
 
 class Likeness:

@@ -11,8 +11,8 @@ from phalanx.engine.cycle.turn import Turns
 from phalanx.engine.eviction.search import Searches
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.state import State
-from phalanx.model.plans import Plan
-from phalanx.model.policy import BackfillOrder
+from phalanx.model.scheduling.plans import Plan
+from phalanx.model.scheduling.policy import BackfillOrder
 
 
 def run_cycle(state: State, shortcuts: NoShortcuts, now: float, max_decisions: float) -> Plan:

@@ -12,7 +12,7 @@ from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.backlog import Bucket, Rank, Row
 from phalanx.engine.state.state import State
-from phalanx.model.policy import BackfillOrder
+from phalanx.model.scheduling.policy import BackfillOrder
 
 Precedence = tuple[bool, float, float, int]
 """The lowest goes first."""

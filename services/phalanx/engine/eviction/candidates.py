@@ -11,8 +11,8 @@ from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.indexes import pod_table as fact
 from phalanx.engine.state.room import Floats, Ints, Mask
 from phalanx.engine.state.state import State
-from phalanx.model.plans import Ground
-from phalanx.model.resources import PODS
+from phalanx.model.pods.resources import PODS
+from phalanx.model.scheduling.plans import Ground
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,8 +17,8 @@ from phalanx.engine.state.demand import Ask, Shape
 from phalanx.engine.state.room import Mask, charge, charge_on, slots_on
 from phalanx.engine.state.runs import Pod, Run, requests_of
 from phalanx.engine.state.state import State
-from phalanx.model.cluster import Budget
-from phalanx.model.plans import Ground
+from phalanx.model.nodes.cluster import Budget
+from phalanx.model.scheduling.plans import Ground
 
 _ROLE = attrgetter("role.name", "shape")
 

@@ -12,7 +12,7 @@ from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.runs import Pod, Run
 from phalanx.engine.state.state import State
-from phalanx.model.plans import Ground
+from phalanx.model.scheduling.plans import Ground
 
 Changes = Mapping[Account, Mapping[str, int]]
 """How the victims chosen so far change each queue's use."""

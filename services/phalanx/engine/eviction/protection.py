@@ -8,8 +8,8 @@ from operator import attrgetter
 from phalanx.engine.state.indexes.pod_table import SHIELDED, Exposure
 from phalanx.engine.state.runs import Pod, Run
 from phalanx.engine.state.state import State
-from phalanx.model.cluster import Budget
-from phalanx.model.policy import Policy
+from phalanx.model.nodes.cluster import Budget
+from phalanx.model.scheduling.policy import Policy
 
 _is_protected = attrgetter("protected")
 

@@ -24,8 +24,8 @@ from phalanx.engine.state.indexes.neighbours import (
 from phalanx.engine.state.room import Ints, Mask
 from phalanx.engine.state.runs import Pod
 from phalanx.engine.state.state import State
-from phalanx.model.jobs import Job, Presence, Role
-from phalanx.model.shapes import HostPort, PodTerm, Spread
+from phalanx.model.jobs.gangs import Job, Presence, Role
+from phalanx.model.pods.shapes import HostPort, PodTerm, Spread
 
 Present = Callable[[Pod], bool]
 """Which of our pods exist at the moment in question."""

@@ -11,7 +11,7 @@ from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.room import Ints, Mask, charge
 from phalanx.engine.state.runs import Pod
 from phalanx.engine.state.state import State
-from phalanx.model.jobs import Presence
+from phalanx.model.jobs.gangs import Presence
 
 
 def everyone(_: Pod) -> bool:

@@ -10,7 +10,7 @@ from phalanx.engine.state.demand import Part, Shape
 from phalanx.engine.state.node_sets import NodeSet
 from phalanx.engine.state.room import Floats, Ints, Mask, charge, charge_on, slots, slots_on, with_a_slot
 from phalanx.engine.state.state import State
-from phalanx.model.policy import Packing
+from phalanx.model.scheduling.policy import Packing
 
 _PACK = Packing.PACK
 _FEW_PODS = 32

@@ -6,7 +6,7 @@ import numpy as np
 
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Ints, Mask
-from phalanx.model.jobs import Topology
+from phalanx.model.jobs.gangs import Topology
 
 Placer = Callable[[Mask], list[int] | None]
 

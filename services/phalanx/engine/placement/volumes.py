@@ -6,10 +6,10 @@ import numpy as np
 
 from phalanx.engine.state.room import Mask
 from phalanx.engine.state.state import State
-from phalanx.model.cluster import Claim
-from phalanx.model.jobs import Job
-from phalanx.model.shapes import PodShape
-from phalanx.model.storage import pick_volumes
+from phalanx.model.jobs.gangs import Job
+from phalanx.model.nodes.cluster import Claim
+from phalanx.model.nodes.storage import pick_volumes
+from phalanx.model.pods.shapes import PodShape
 
 
 def claim_problem(state: State, job: Job, shape: PodShape) -> str | None:

@@ -23,10 +23,10 @@ from phalanx.engine.state.demand import Ask, Shape
 from phalanx.engine.state.room import Ints, slots
 from phalanx.engine.state.runs import Run
 from phalanx.engine.state.state import State
-from phalanx.model.jobs import Topology
-from phalanx.model.plans import Wait, WaitReason
-from phalanx.model.quantities import format_quantity as _amount
-from phalanx.model.resources import PODS, is_device
+from phalanx.model.jobs.gangs import Topology
+from phalanx.model.pods.quantities import format_quantity as _amount
+from phalanx.model.pods.resources import PODS, is_device
+from phalanx.model.scheduling.plans import Wait, WaitReason
 
 
 class Explainer:

@@ -14,8 +14,8 @@ from phalanx.engine.state.backlog import Bucket, Row, Standing
 from phalanx.engine.state.demand import Demand
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.state import State
-from phalanx.model.jobs import Gang
-from phalanx.model.plans import QueueUse, Report, Wait, WaitingJob, WaitReason
+from phalanx.model.jobs.gangs import Gang
+from phalanx.model.scheduling.plans import QueueUse, Report, Wait, WaitingJob, WaitReason
 
 _BLOCKED, _BROKEN = Standing.BLOCKED, Standing.BROKEN
 _PERSONAL = (WaitReason.RESERVED, WaitReason.CONSTRAINTS, WaitReason.WAITING_FOR_PODS)

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
-from phalanx.model.jobs import Job, Presence
-from phalanx.model.queues import Queue, QueueTree
-from phalanx.model.resources import PODS, Amounts
+from phalanx.model.jobs.gangs import Job, Presence
+from phalanx.model.pods.resources import PODS, Amounts
+from phalanx.model.scheduling.queues import Queue, QueueTree
 
 Use = defaultdict[str, int]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from phalanx.engine.state.demand import Demand
 from phalanx.engine.state.journal import Journal
-from phalanx.model.jobs import Job
+from phalanx.model.jobs.gangs import Job
 
 Rank = tuple[int, bool, float, int]
 

@@ -8,9 +8,9 @@ from weakref import WeakValueDictionary
 from phalanx.engine.state.node_sets import node_set_key
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Needs
-from phalanx.model.jobs import Gang, Role, Topology
-from phalanx.model.resources import MAX_AMOUNT, Amounts, amounts
-from phalanx.model.shapes import PodShape
+from phalanx.model.jobs.gangs import Gang, Role, Topology
+from phalanx.model.pods.resources import MAX_AMOUNT, Amounts, amounts
+from phalanx.model.pods.shapes import PodShape
 
 _AMOUNT_BITS = MAX_AMOUNT.bit_length() + 1
 """The highest of them is clear in every amount."""

@@ -8,8 +8,8 @@ import numpy as np
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.room import charge
 from phalanx.engine.state.state import State
-from phalanx.model.jobs import Presence
-from phalanx.model.plans import Evict, Plan, Start
+from phalanx.model.jobs.gangs import Presence
+from phalanx.model.scheduling.plans import Evict, Plan, Start
 
 
 class BrokenInvariant(Exception):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from phalanx.model.jobs import Slot
+from phalanx.model.jobs.gangs import Slot
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,9 @@ import numpy as np
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Floats, Mask
-from phalanx.model.cluster import Node
-from phalanx.model.resources import is_device
-from phalanx.model.shapes import PodShape, Taint
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.resources import is_device
+from phalanx.model.pods.shapes import PodShape, Taint
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _MOST_NODE_SETS = 2000

@@ -7,8 +7,8 @@ import numpy as np
 
 from phalanx.engine.state.journal import Journal, Memo
 from phalanx.engine.state.room import Ints, Mask, Needs, charge
-from phalanx.model.cluster import Node
-from phalanx.model.resources import MAX_AMOUNT, PODS, Amounts
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.resources import MAX_AMOUNT, PODS, Amounts
 
 
 class Nodes:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from math import inf
 
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.demand import Demand, Shape, Spec
 from phalanx.engine.state.journal import Journal
-from phalanx.model.jobs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Role, Slot
-from phalanx.model.resources import Amounts
+from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Role, Slot
+from phalanx.model.life.rules import deadline
+from phalanx.model.pods.resources import Amounts
 
 # Reading a member from its enum is several times slower than reading a global.
 ACTIVE, HELD, LEAVING = Presence.ACTIVE, Presence.HELD, Presence.LEAVING
@@ -147,9 +147,9 @@ class Run:
     @property
     def ends_at(self) -> float:
         """When its time limit runs out. A job that only holds room starts by the end of its hold."""
-        start = self.started_at if self.started_at is not None else self.hold_until
-        limit = self.job.time_limit_seconds
-        return inf if limit is None or start is None else start + limit
+        return deadline(
+            self.hold_until if self.started_at is None else self.started_at, self.job.time_limit_seconds
+        )
 
     def demand(self) -> Demand | None:
         """Its next unit, if it has one."""

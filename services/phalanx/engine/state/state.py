@@ -15,10 +15,10 @@ from phalanx.engine.state.node_sets import NodeSet
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.runs import ACTIVE, HELD, LEAVING, Pod, Run, Runs
 from phalanx.engine.state.surroundings import Around
-from phalanx.model.cluster import Surroundings
-from phalanx.model.jobs import Job, Presence
-from phalanx.model.policy import Policy
-from phalanx.model.queues import QueueTree
+from phalanx.model.jobs.gangs import Job, Presence
+from phalanx.model.nodes.cluster import Surroundings
+from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.queues import QueueTree
 
 _BOOKED_ALIKE = attrgetter("shape", "presence", "overdue")
 _FEW_RESOURCES = 12

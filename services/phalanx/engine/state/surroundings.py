@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from phalanx.model.cluster import Budget, Surroundings
+from phalanx.model.nodes.cluster import Budget, Surroundings
 
 
 class Around:

@@ -6,10 +6,10 @@ from phalanx.engine.state.accounts import Accounts
 from phalanx.engine.state.memory import PoolMemory
 from phalanx.engine.state.runs import Pod, Run
 from phalanx.engine.state.state import State
-from phalanx.model.cluster import Node
-from phalanx.model.jobs import NOT_STARTED, Job, PlacedPod, Presence, Progress
-from phalanx.model.policy import Policy
-from phalanx.model.queues import QueueTree
+from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.queues import QueueTree
 
 
 def put_job(state: State, job: Job, progress: Progress) -> None:

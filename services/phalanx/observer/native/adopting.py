@@ -10,11 +10,12 @@ from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.registry import read_cluster_queues, write_cluster_queues
 from phalanx.adapters.postgres.store import Store
 from phalanx.config.native_terms import Rules, terms_of
-from phalanx.model import adoption, lifecycle
-from phalanx.model.adoption import Circumstances
-from phalanx.model.native import GroupKey, Members, NativeReason, Terms
-from phalanx.model.native_endings import ending_of, has_no_pods
-from phalanx.model.records import JobRecord, storable
+from phalanx.model.life import lifecycle
+from phalanx.model.life.records import JobRecord, storable
+from phalanx.model.native import adoption
+from phalanx.model.native.adoption import Circumstances
+from phalanx.model.native.endings import ending_of, has_no_pods
+from phalanx.model.native.groups import GroupKey, Members, NativeReason, Terms
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.native.definitions import Definitions
 from phalanx.runtime.backoff import wait_for

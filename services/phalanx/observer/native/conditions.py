@@ -10,10 +10,10 @@ from functools import partial
 from phalanx.adapters.kubernetes.client import Kubernetes
 from phalanx.adapters.kubernetes.statuses import mark_unscheduled
 from phalanx.adapters.postgres.adopting import NativeWait
-from phalanx.model.native import Obstacle
-from phalanx.model.plans import WaitReason
-from phalanx.model.quantities import format_quantity
-from phalanx.model.queues import QueueTree
+from phalanx.model.native.groups import Obstacle
+from phalanx.model.pods.quantities import format_quantity
+from phalanx.model.scheduling.plans import WaitReason
+from phalanx.model.scheduling.queues import QueueTree
 from phalanx.observer.native.events import Events, pod_subject
 from phalanx.observer.native.pacing import Paced
 from phalanx.observer.native.roster import Roster

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from phalanx.adapters.kubernetes.client import Kubernetes
 from phalanx.adapters.kubernetes.watching import Changed, Listed
 from phalanx.config.native_terms import Rules, is_adopted, rules_of
-from phalanx.formats.dialects import KINDS, Definition, Kind, priority_class
-from phalanx.model.native import GroupKey, PriorityClass
-from phalanx.model.queues import Queue
+from phalanx.formats.kubernetes.dialects import KINDS, Definition, Kind, priority_class
+from phalanx.model.native.groups import GroupKey, PriorityClass
+from phalanx.model.scheduling.queues import Queue
 from phalanx.observer.cluster import Cluster, Watch
 from phalanx.observer.native.kinds import Kinds
 from phalanx.runtime.service import Service

@@ -6,8 +6,8 @@ import structlog
 
 from phalanx.adapters.kubernetes.client import Kubernetes
 from phalanx.adapters.kubernetes.statuses import Subject, create_event
-from phalanx.formats.dialects import Definition
-from phalanx.model.native import Obstacle
+from phalanx.formats.kubernetes.dialects import Definition
+from phalanx.model.native.groups import Obstacle
 from phalanx.observer.native.pacing import Paced
 
 log = structlog.get_logger(__name__)

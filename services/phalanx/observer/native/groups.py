@@ -10,11 +10,12 @@ from phalanx.adapters.postgres.adopting import NativeWait
 from phalanx.adapters.postgres.database import Database
 from phalanx.config.native_terms import Rules, terms_of
 from phalanx.config.queue_sources import pool_of
-from phalanx.formats.dialects import Definition
-from phalanx.formats.statuses import Status, group_status, has_ended, phase_of, was_admitted
-from phalanx.model.native import GroupKey, Obstacle
-from phalanx.model.plans import WaitReason
-from phalanx.model.standing import Stake, Standing, refusals, standing_of
+from phalanx.engine.groups import Stake, unadmitted
+from phalanx.formats.kubernetes.dialects import Definition
+from phalanx.formats.kubernetes.statuses import Status, group_status, has_ended, phase_of, was_admitted
+from phalanx.model.native.groups import GroupKey, Obstacle
+from phalanx.model.native.standing import Standing, standing_of
+from phalanx.model.scheduling.plans import WaitReason
 from phalanx.observer.native.definitions import Definitions
 from phalanx.observer.native.events import Events, subject_of
 from phalanx.observer.native.roster import Roster
@@ -142,7 +143,7 @@ class Groups:
         ]
         sizes = await adopting.pool_sizes(self._database)
         room = {name: sizes.get(pool_of(name, tree, rules.settings), {}) for name in tree.queues}
-        self._refused = refusals(stakes, tree, room)
+        self._refused = unadmitted(stakes, tree, room)
         for key, each in queued.items():
             each.admitted = key not in self._refused
 

@@ -9,7 +9,13 @@ import structlog
 
 from phalanx.adapters.kubernetes.client import Kubernetes
 from phalanx.adapters.kubernetes.watching import Changed, Interrupted, Listed, watch
-from phalanx.formats.dialects import KINDS, Definition, Kind, read_definition, unreadable_definition
+from phalanx.formats.kubernetes.dialects import (
+    KINDS,
+    Definition,
+    Kind,
+    read_definition,
+    unreadable_definition,
+)
 from phalanx.observer.cluster import Cluster, Watch
 
 log = structlog.get_logger(__name__)

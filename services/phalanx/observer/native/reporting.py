@@ -10,8 +10,8 @@ from phalanx.adapters.kubernetes.statuses import patch_status, timestamp
 from phalanx.adapters.postgres import adopting
 from phalanx.adapters.postgres.database import Database
 from phalanx.config.native_terms import Rules
-from phalanx.formats.dialects import Definition
-from phalanx.formats.statuses import Status, changes, queue_status
+from phalanx.formats.kubernetes.dialects import Definition
+from phalanx.formats.kubernetes.statuses import Status, changes, queue_status
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.native.conditions import Conditions
 from phalanx.observer.native.definitions import Definitions

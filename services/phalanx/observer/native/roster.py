@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import replace
 
-from phalanx.model.native import GroupKey, Member, Members
+from phalanx.model.native.groups import GroupKey, Member, Members
 from phalanx.observer.pods import SeenPod
 
 _MOST_JUST_BOUND = 1000

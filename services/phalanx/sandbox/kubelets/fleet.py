@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable
 from phalanx.adapters.kubernetes.client import Kubernetes, Object, connect
 from phalanx.adapters.kubernetes.watching import Changed, Listed, watch
 from phalanx.config.settings import KubernetesSettings
-from phalanx.formats.nodes import node_of
-from phalanx.model.cluster import Node
+from phalanx.formats.kubernetes.nodes import node_of
 from phalanx.model.errors import InvalidInput
-from phalanx.model.resources import PODS
+from phalanx.model.nodes.cluster import Node
+from phalanx.model.pods.resources import PODS
 from phalanx.sandbox.kubelets import nodes, statuses
 from phalanx.sandbox.kubelets.lives import Life, Runtime
 from phalanx.sandbox.kubelets.pods import Pod, read_pod

@@ -6,8 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from phalanx.adapters.kubernetes.client import MERGE_PATCH, Kubernetes, Refused
-from phalanx.model.cluster import Node
 from phalanx.model.errors import Unavailable
+from phalanx.model.nodes.cluster import Node
 
 KUBELET_LABEL = "sandbox.phalanx/kubelet"
 """A node that has it gets no simulated kubelet."""

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 
 from phalanx.adapters.kubernetes.client import Object
-from phalanx.formats.pods import pod_requests
-from phalanx.formats.sightings import seconds_of
+from phalanx.formats.kubernetes.pods import pod_requests
+from phalanx.formats.kubernetes.sightings import seconds_of
 from phalanx.model.errors import InvalidInput
-from phalanx.model.resources import Amounts
+from phalanx.model.pods.resources import Amounts
 
 TERMINATION_ANNOTATION = "sandbox.phalanx/termination-seconds"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Object, connect
 from phalanx.config.settings import KubernetesSettings
-from phalanx.formats.sightings import seconds_of
+from phalanx.formats.kubernetes.sightings import seconds_of
 from phalanx.sandbox import downloads, processes
 from phalanx.sandbox.credentials import nodes_kubeconfig
 from phalanx.sandbox.errors import SandboxError

@@ -7,7 +7,7 @@ import numpy as np
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Floats, Ints
-from phalanx.model.resources import PODS
+from phalanx.model.pods.resources import PODS
 
 _FEW_STALE = 16
 

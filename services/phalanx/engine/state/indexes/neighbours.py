@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.runs import Pod, Run, Runs
-from phalanx.model.jobs import JOB_ID_LABEL, JOB_LABEL, Job, Role
-from phalanx.model.selectors import Labels, Operator, Requirement, Selector
-from phalanx.model.shapes import HostPort, PodTerm
+from phalanx.model.jobs.gangs import JOB_ID_LABEL, JOB_LABEL, Job, Role
+from phalanx.model.pods.selectors import Labels, Operator, Requirement, Selector
+from phalanx.model.pods.shapes import HostPort, PodTerm
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -13,7 +13,7 @@ from phalanx.engine.state.memory import Loans
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Floats, Ints
 from phalanx.engine.state.runs import Pod, Run, Runs
-from phalanx.model.jobs import Presence, Slot
+from phalanx.model.jobs.gangs import Presence, Slot
 
 _FACTS = 15
 NODE, ENDS_AT, ACTIVE, SINCE, INDEX, SPARE, LOAN = range(7)

@@ -1,0 +1,1 @@
+"""Checks parsed documents, with errors that name the field."""

@@ -1,0 +1,1 @@
+"""Text, YAML, JSON and CSV."""

@@ -1,0 +1,1 @@
+"""Amounts, times and advice, as people read them."""

@@ -1,0 +1,127 @@
+"""A job as the engine sees it, whether it came from Kafka or from native pods. Times are in seconds.
+
+The values that are made by the million are structs, which are cheaper to build than dataclasses.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from msgspec import Struct
+
+from phalanx.model.pods.selectors import Labels
+from phalanx.model.pods.shapes import PodShape
+
+JOB_LABEL = "phalanx/job"
+JOB_ID_LABEL = "phalanx/job-id"
+ROLE_LABEL = "phalanx/role"
+INDEX_LABEL = "phalanx/index"
+
+Slot = tuple[str, int]
+"""One of a job's pods: its role's name and its index."""
+
+
+class OnFailure(StrEnum):
+    FAIL_JOB = "failJob"
+    REPLACE = "replace"
+    IGNORE = "ignore"
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    name: str
+    replicas: int
+    shape: PodShape
+    min_available: int = 0
+    labels: Labels = ()
+    grace_seconds: float = 30
+    """How long one of its pods may take to terminate."""
+    auxiliary: bool = False
+    on_failure: OnFailure = OnFailure.FAIL_JOB
+
+
+@dataclass(frozen=True, slots=True)
+class Topology:
+    required: str = ""
+    preferred: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, weakref_slot=True)
+class Gang:
+    """What a job asks for. Jobs that ask for the same share one of these."""
+
+    roles: tuple[Role, ...]
+    min_available: int
+    preemptible: bool = True
+    may_preempt: bool = True
+    """False for `preemptionPolicy: Never`."""
+    topology: Topology | None = None
+    native: bool = False
+    """Its pods are made by someone else's controller, and only bound by us."""
+
+    @property
+    def replicas(self) -> int:
+        return sum(role.replicas for role in self.roles)
+
+    def role(self, name: str) -> Role:
+        return next(role for role in self.roles if role.name == name)
+
+
+class Job(Struct, frozen=True, gc=False):
+    id: int
+    """Never reused. Breaks ties between equal submit times."""
+    namespace: str
+    name: str
+    queue: str
+    priority: int
+    submitted_at: float
+    gang: Gang
+    time_limit_seconds: float | None = None
+    owner: str = ""
+    predicted_seconds: float | None = None
+    """How long it will probably run. It only orders backfill candidates; promises rest on the limit."""
+
+    def pod_labels(self, role: Role) -> dict[str, str]:
+        """The labels that all pods of this role carry."""
+        if self.gang.native:
+            return dict(role.labels)
+        return dict(role.labels) | {JOB_LABEL: self.name, JOB_ID_LABEL: str(self.id), ROLE_LABEL: role.name}
+
+
+class Presence(StrEnum):
+    HELD = "held"
+    """Room is kept for it while victims terminate."""
+    ACTIVE = "active"
+    LEAVING = "leaving"
+    """Evicted, stopped or lost. It keeps its room until it is gone, and is no member of its gang."""
+
+
+class PlacedPod(Struct, frozen=True, gc=False):
+    role: str
+    index: int
+    node: str
+    since: float
+    presence: Presence = Presence.ACTIVE
+    protected: bool = False
+    """Kubernetes lately refused to evict it, so it is no victim."""
+
+
+class Progress(Struct, frozen=True, gc=False):
+    """How far a job has come. A slot may be in `pods` twice: leaving, and placed anew."""
+
+    pods: tuple[PlacedPod, ...] = ()
+    done: frozenset[Slot] = frozenset()
+    """Count toward the minimum and are not run again."""
+    absent: frozenset[Slot] = frozenset()
+    """Cannot start now and count toward nothing, such as a native pod that does not exist."""
+    started_at: float | None = None
+    """When the time limit's clock started."""
+    broken_since: float | None = None
+    """When it fell below its minimum with pods still active."""
+    hold_until: float | None = None
+    blocked: bool = False
+    """It waits for something other than room: it keeps its position, asks for nothing and is no head."""
+    avoided: tuple[str, ...] = ()
+    """The nodes that it takes only if it fits nowhere else. The one to avoid most is last."""
+
+
+NOT_STARTED = Progress()

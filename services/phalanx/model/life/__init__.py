@@ -1,0 +1,1 @@
+"""A job's life: its records, and every change to them."""

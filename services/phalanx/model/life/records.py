@@ -1,0 +1,305 @@
+"""Jobs, pods and events as they are stored. Their state changes only through this package.
+
+Times are seconds since 1970, by the database's clock.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from msgspec import Struct
+
+from phalanx.model.jobs.commands import JobKey
+from phalanx.model.jobs.gangs import Gang, Slot
+from phalanx.model.pods.resources import Amounts
+
+
+class JobState(StrEnum):
+    PENDING = "pending"
+    STARTING = "starting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class PodState(StrEnum):
+    WAITING = "waiting"
+    """A native pod that exists and has no node. While it has a `reason`, it is given none."""
+    HELD = "held"
+    PLACED = "placed"
+    """It has a node in the plan, and the binder has yet to create or bind it."""
+    STARTING = "starting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ON_A_NODE = frozenset({PodState.PLACED, PodState.STARTING, PodState.RUNNING})
+
+
+class Stop(StrEnum):
+    EVICT = "evict"
+    HALT = "halt"
+    """End its containers and leave the pod, with its logs."""
+    DELETE = "delete"
+    FORCE = "force"
+    """Its node is gone or unreachable, so no kubelet will confirm the deletion."""
+
+
+class Blame(StrEnum):
+    """Whose fault it is that a pod ended."""
+
+    NOBODY = "nobody"
+    """It succeeded."""
+    JOB = "job"
+    PEER = "peer"
+    """It failed because it had lost a peer."""
+    OVERTAKEN = "overtaken"
+    """Its kubelet refused it because the node had changed since we planned."""
+    REFUSED = "refused"
+    """Its kubelet refused it for any other reason."""
+    TAKEN = "taken"
+    """Someone meant to end it: a shutdown, a drain, a deletion."""
+    CRASHED = "crashed"
+    """Its node rebooted, went silent or ran out of memory or disk."""
+
+
+class Reason(StrEnum):
+    """Why a job or pod is in its state, where the engine is not the cause. Part of the views."""
+
+    QUEUED = "Queued"
+    HELD = "Held"
+    DEPENDENCY = "Dependency"
+    DEPENDENCY_FAILED = "DependencyFailed"
+    RETRYING = "Retrying"
+    RESOURCE_QUOTA = "ResourceQuota"
+    REPLANNED = "Replanned"
+    EVICTED = "Evicted"
+    POD_LOST = "PodLost"
+    POD_FAILED = "PodFailed"
+    POD_REFUSED = "PodRefused"
+    RESTARTING = "Restarting"
+    RESTART_LIMIT = "RestartLimit"
+    REPAIRING = "Repairing"
+    REPAIR_TIMEOUT = "RepairTimeout"
+    START_TIMEOUT = "StartTimeout"
+    TIME_LIMIT = "TimeLimit"
+    API_ERROR = "ApiError"
+    CANCELLED = "Cancelled"
+    COMPLETED = "Completed"
+
+
+class Event(Struct, frozen=True, gc=False):
+    type: str
+    at: float
+    job_id: int | None = None
+    namespace: str = ""
+    name: str = ""
+    run_id: str = ""
+    seq: int = 0
+    attempt: int = 0
+    state: str = ""
+    reason: str = ""
+    message: str = ""
+    request_id: str = ""
+
+
+class Outcome(Struct, frozen=True, gc=False):
+    """How a pod went, as evidence about its node."""
+
+    node: str
+    slot: Slot
+    blame: Blame | None
+    """None when it has only begun to run."""
+    uses_devices: bool
+    image: str = ""
+    detail: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class PodRecord:
+    id: int
+    """The placement's id, never reused. 0 until it is stored."""
+    job_id: int
+    attempt: int
+    role: str
+    index: int
+    state: PodState
+    requests: Amounts
+    name: str = ""
+    uid: str | None = None
+    node: str | None = None
+    node_type: str = ""
+    reason: str = ""
+    message: str = ""
+    exit_code: int | None = None
+    placed_at: float | None = None
+    started_at: float | None = None
+    finished_at: float | None = None
+    """Set exactly when it no longer takes room."""
+    stop: Stop | None = None
+    """Set once it is wanted gone."""
+    stop_sent: bool = False
+    lost: bool = False
+    """It stops through no wish of ours, or failed."""
+    claims: int = 0
+    """Counts the binders' claims, so that a late answer is told from the current one."""
+    busy_until: float | None = None
+    """No binder may claim it before then."""
+    doubt_until: float | None = None
+    """A create or bind had no answer, and may take effect until then."""
+    ground: str | None = None
+    for_job_id: int | None = None
+    for_namespace: str | None = None
+    for_job: str | None = None
+    evict_until: float | None = None
+    """When an eviction that Kubernetes keeps refusing, or a halt with no effect, is given up."""
+    evicted_at: float | None = None
+    protected_until: float | None = None
+    kept: bool = False
+    """It keeps its slot's room for a restart: an old pod that is stopping, or a new one not yet created."""
+
+    @property
+    def slot(self) -> Slot:
+        return self.role, self.index
+
+    @property
+    def is_member(self) -> bool:
+        return self.stop is None and self.state in ON_A_NODE
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.stop is not None and self.state in ON_A_NODE
+
+    @property
+    def may_stay(self) -> bool:
+        """Its eviction is not accepted yet, and may never be."""
+        return self.stop is Stop.EVICT and not self.stop_sent and self.state in ON_A_NODE
+
+    @property
+    def is_present(self) -> bool:
+        """It counts toward its gang's minimum."""
+        return self.is_member or self.may_stay or self.kept
+
+    @property
+    def is_unplaced(self) -> bool:
+        return self.state in (PodState.WAITING, PodState.HELD)
+
+
+@dataclass(slots=True, eq=False)
+class JobRecord:
+    id: int
+    namespace: str
+    name: str
+    pool: str
+    queue: str
+    priority: int
+    submitted_at: float
+    gang: Gang
+    run_id: str = ""
+    origin: str = ""
+    """Empty for a job from Kafka. For native pods, it tells this job from any other of the same name."""
+    fingerprint: bytes = b""
+    owner: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    time_limit_seconds: int | None = None
+    start_timeout_seconds: int | None = None
+    retries: int = 0
+    retries_used: int = 0
+    setbacks: int = 0
+    """Failures, losses and refusals of late. Each one lengthens the next backoff."""
+    version: int = 0
+    """Rises with every change that the engine can see."""
+    seq: int = 0
+    attempt: int = 1
+    state: JobState = JobState.PENDING
+    reason: str = ""
+    message: str = ""
+    started_at: float | None = None
+    finished_at: float | None = None
+    done: frozenset[Slot] = frozenset()
+    resting: frozenset[Slot] = frozenset()
+    """Lost pods whose replacements wait for `not_before`."""
+    running: int = 0
+    succeeded: int = 0
+    held: bool = False
+    waiting_for: tuple[str, ...] = ()
+    """The jobs that it depends on and that have not succeeded yet."""
+    obstacle: tuple[str, str] | None = None
+    """The reason and message of whatever else keeps native pods from being scheduled."""
+    not_before: float | None = None
+    draining_until: float | None = None
+    """The next attempt waits for the pods of the last to go, but no longer than this."""
+    blocked: bool = False
+    broken_since: float | None = None
+    hold_until: float | None = None
+    vetted: bool = False
+    """Kubernetes would accept the pods that room is held for, so evictions for them are of use."""
+    has_service: bool = False
+    live: bool = True
+    """Unfinished, or with pods that still take room."""
+    due_at: float | None = None
+    """When a timer runs out, or work for a binder is overdue."""
+    cleanup_at: float | None = None
+    restarts_whole: bool = False
+    """A fixed gang of a framework, whose pods cannot take in a lone replacement."""
+    suspect_until: float | None = None
+    """A pod has failed, and until then that may turn out to be the doing of a peer's node."""
+    suspicion: str = ""
+    """What to say of that pod if it does not."""
+    lost_at: float | None = None
+    """When it last lost a pod that its peers may have been talking to."""
+    crashes: int = 0
+    """How often in a row a node's crash has broken its gang."""
+    avoided: tuple[str, ...] = ()
+    """The nodes where its pods failed first, or were refused. The latest is last."""
+    stored_gang: int = 0
+    """The id under which its gang was read."""
+    pods: list[PodRecord] = field(default_factory=list)
+    """Those that were unfinished when the job was read, and any added since."""
+    events: list[Event] = field(default_factory=list)
+    """Those added since the job was read."""
+    outcomes: list[Outcome] = field(default_factory=list)
+    """Likewise. They are not stored."""
+
+    @property
+    def key(self) -> JobKey:
+        return JobKey(self.namespace, self.name, self.run_id)
+
+    @property
+    def finished(self) -> bool:
+        return self.finished_at is not None
+
+    @property
+    def members(self) -> list[PodRecord]:
+        return [pod for pod in self.pods if pod.is_member]
+
+    @property
+    def present(self) -> list[PodRecord]:
+        return [pod for pod in self.pods if pod.is_present]
+
+    @property
+    def is_paused(self) -> bool:
+        """It keeps its room while none of its pods may run."""
+        return any(pod.kept for pod in self.pods)
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """The time of a change, and the settings that timers are made from."""
+
+    now: float
+    backoff_seconds: float = 10
+    max_backoff_seconds: float = 300
+    repair_seconds: float = 60
+    pod_seconds: float = 3600
+    failed_pod_seconds: float = 86400
+    blame_seconds: float = 60
+    max_restarts: int = 5
+
+
+def storable(text: str, most: int = 2000) -> str:
+    """Text from outside, cut short and without what Postgres cannot hold."""
+    return text[:most].replace("\0", "\ufffd").encode(errors="replace").decode()

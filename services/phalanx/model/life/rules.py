@@ -1,0 +1,24 @@
+"""The rules of a job's life that hold alike in the services and wherever it is only played."""
+
+from collections import Counter
+from collections.abc import Set
+from math import inf
+
+from phalanx.model.jobs.gangs import Gang, Slot
+
+
+def is_complete(gang: Gang, done: Set[Slot]) -> bool:
+    """Once all its pods are done, those of auxiliary roles aside."""
+    if len(gang.roles) == 1:
+        return len(done) >= gang.roles[0].replicas
+    by_role = Counter(role for role, _ in done)
+    return all(role.auxiliary or by_role[role.name] >= role.replicas for role in gang.roles)
+
+
+def deadline(started_at: float | None, limit_seconds: float | None) -> float:
+    return inf if started_at is None or limit_seconds is None else started_at + limit_seconds
+
+
+def waits_for_its_old_pods(gang: Gang, running: int, leaving: int) -> bool:
+    """A gang does not start anew beside the pods of its last attempt, unless a controller makes them."""
+    return bool(leaving) and not running and not gang.native

@@ -1,0 +1,1 @@
+"""Jobs whose pods someone else's controller makes."""

@@ -1,0 +1,196 @@
+"""Keeps a native job equal to its pods and its PodGroup.
+
+`follow` compares the job's rows with the pods as they are now, so it can be repeated, and needs no history.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+
+from phalanx.model.jobs.gangs import Gang
+from phalanx.model.life import lifecycle, members, settling
+from phalanx.model.life.records import JobRecord, Moment, PodRecord, PodState
+from phalanx.model.life.sightings import Phase, Sighting
+from phalanx.model.native.groups import GroupKey, Member, Members, NativeReason, Obstacle, Terms
+from phalanx.model.native.roles import Roles, has_slot, task_of
+from phalanx.model.scheduling.plans import WaitReason
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    node_type: Callable[[str], str] = lambda node: ""
+    existing: Container[str] = ()
+    """The UIDs of all pods in the cluster, whoever's they are."""
+    may_disown: bool = True
+    """False until schedulers count a pod that is no longer ours as foreign. So long, its row stays."""
+    shadow: bool = False
+
+
+_PLAIN = Circumstances()
+
+
+def adopt(
+    job_id: int, key: GroupKey, pods: Members, terms: Terms, at: Moment, around: Circumstances = _PLAIN
+) -> JobRecord:
+    """A new job for these pods, of which one at least is live. Those with a node are taken as they are."""
+    created_at = min(member.pod.created_at or at.now for member in pods.values() if member.is_live)
+    job = JobRecord(
+        job_id,
+        key.namespace,
+        key.name,
+        terms.pool,
+        terms.queue,
+        terms.priority,
+        members.by_our_clock(created_at, at),
+        Gang((), terms.min_available, native=True),
+        origin=key.origin(job_id),
+        obstacle=terms.obstacle,
+    )
+    lifecycle.accept(job, at)
+    follow(job, pods, terms, at, around)
+    job.started_at = min((pod.placed_at for pod in job.members if pod.placed_at), default=None)
+    settling.settle(job, at)
+    return job
+
+
+def follow(
+    job: JobRecord, pods: Members, terms: Terms | None, at: Moment, around: Circumstances = _PLAIN
+) -> None:
+    """With no `terms`, the job keeps those that it has."""
+    was_started = not around.shadow and any(row.is_present for row in job.pods)
+    known, succeeded = {row.uid for row in job.pods}, job.succeeded
+    for row in job.pods:
+        _follow_row(job, row, pods.get(row.uid or ""), at, around)
+    if job.succeeded > succeeded:
+        lifecycle.note_run(job, at)
+    roles = Roles(job)
+    staying = [row for row in job.pods if has_slot(row)]
+    roles.recast((row, member.pod.role) for row in staying if (member := pods.get(row.uid or "")))
+    newcomers = [member for uid, member in pods.items() if uid not in known and member.is_live]
+    for member in sorted(newcomers, key=lambda each: (each.pod.created_at or 0, each.pod.name)):
+        pod = member.pod
+        row = PodRecord(
+            0, job.id, job.attempt, *roles.claim(pod.role), PodState.WAITING, pod.role.shape.requests
+        )
+        row.name, row.uid = pod.name, member.seen.uid
+        job.pods.append(row)
+        _follow_row(job, row, member, at, around)
+    _credit_successes(job, pods, roles)
+    _hold_back(job, pods, terms.obstacle if terms else None)
+    _take_terms(job, roles, terms, was_started)
+    job.obstacle = (terms and terms.obstacle) or _too_few(job, terms)
+
+
+def _follow_row(
+    job: JobRecord, row: PodRecord, member: Member | None, at: Moment, around: Circumstances
+) -> None:
+    if member is None and row.uid in around.existing:
+        if around.may_disown or row.state not in (PodState.STARTING, PodState.RUNNING):
+            _drop(job, row, at, NativeReason.DISOWNED, "joined another group, or is no longer adopted")
+        return
+    bound_to = row.node if row.state in (PodState.STARTING, PodState.RUNNING) else None
+    seen = member.seen if member else Sighting(row.uid or "", bound_to, Phase.PENDING, gone=True)
+    if seen.node is not None:
+        if bound_to is None and (row.state is not PodState.PLACED or row.node != seen.node):
+            _take_as_bound(job, row, seen, at, around)
+        members.observe(job, row, seen, at)
+    elif seen.ended or seen.deleting:
+        members.lose(job, row, at, "it was deleted before it was bound")
+        _drop(job, row, at, NativeReason.DELETED, "was deleted before it had a node")
+    elif around.shadow and bound_to is None and row.state is not PodState.WAITING:
+        lifecycle.unplace(row)
+
+
+def _take_as_bound(job: JobRecord, row: PodRecord, seen: Sighting, at: Moment, around: Circumstances) -> None:
+    """Someone else gave it a node, which holds whatever we had planned."""
+    assert seen.node is not None
+    if row.state is PodState.HELD:
+        members.drop_hold(job)
+    row.state, row.attempt, row.stop = PodState.PLACED, job.attempt, None
+    row.node, row.node_type = seen.node, around.node_type(seen.node)
+    row.placed_at = members.by_our_clock(seen.started_at or at.now, at)
+
+
+def _drop(job: JobRecord, row: PodRecord, at: Moment, reason: str, message: str) -> None:
+    if row.state is PodState.HELD:
+        members.drop_hold(job)
+    if row.state is PodState.PLACED:
+        row.node = None
+    row.state, row.finished_at, row.reason, row.message = PodState.CANCELLED, at.now, reason, message
+
+
+def _credit_successes(job: JobRecord, pods: Members, roles: Roles) -> None:
+    """Pods that succeeded before we knew them count toward the minimum, unless they are of an earlier run."""
+    live = [member.pod for member in pods.values() if member.is_live]
+    if not live or len(live) == len(pods):
+        return
+    controllers = {pod.controller for pod in live} - {""}
+    since = min(pod.created_at or float("inf") for pod in live)
+    credited = Counter(task_of(role) for role, _ in job.done)
+    done = set(job.done)
+    for pod, seen in pods.values():
+        is_of_this_run = pod.controller in controllers or (seen.finished_at or 0) > since
+        if seen.phase is Phase.SUCCEEDED and not seen.deleting and is_of_this_run:
+            credited[pod.role.name] -= 1
+            if credited[pod.role.name] < 0:
+                done.add(roles.claim(pod.role))
+    job.succeeded += len(done) - len(job.done)
+    job.done = frozenset(done)
+
+
+def _hold_back(job: JobRecord, pods: Members, obstacle: Obstacle | None) -> None:
+    """A waiting row with a reason is absent to the engine."""
+    if obstacle is not None:
+        members.drop_hold(job)
+    for row in job.pods:
+        if row.state is PodState.WAITING:
+            gates = pods[row.uid or ""].pod.gates
+            gated = gates and (NativeReason.GATED, f"waits for its scheduling gates: {', '.join(gates[:10])}")
+            row.reason, row.message = gated or obstacle or ("", "")
+
+
+def _take_terms(job: JobRecord, roles: Roles, terms: Terms | None, was_started: bool) -> None:
+    """A gang that runs is never below its minimum through our adopting it or through an edit of its group.
+
+    Its minimum rises only as far as it has pods, so nothing is released unless it loses one.
+    """
+    old = job.gang
+    old_by_task: Counter[str] = Counter()
+    for role in old.roles:
+        old_by_task[task_of(role.name)] += role.min_available
+    least, by_task = old.min_available, dict(old_by_task)
+    preemptible, may_preempt = old.preemptible, old.may_preempt
+    if terms is not None and not (terms.provisional and old.roles):
+        job.queue, job.pool, job.priority = terms.queue, terms.pool, terms.priority
+        job.labels = dict(terms.labels)
+        least, by_task = terms.min_available, dict(terms.task_minimums)
+        preemptible, may_preempt = terms.preemptible, terms.may_preempt
+    if present := [pod.slot for pod in job.pods if pod.is_present]:
+        have = Counter(task_of(role) for role, _ in job.done.union(present))
+        least = min(least, max(have.total(), old.min_available * was_started))
+        by_task = {
+            task: min(wanted, max(have[task], old_by_task[task] * was_started))
+            for task, wanted in by_task.items()
+        }
+    gang = Gang(roles.listed(by_task), least, preemptible, may_preempt, native=True)
+    if gang != old:
+        job.gang = gang
+
+
+def _too_few(job: JobRecord, terms: Terms | None) -> Obstacle | None:
+    rows = [pod for pod in job.pods if has_slot(pod)]
+    gated = [pod for pod in rows if pod.reason == NativeReason.GATED]
+    have = Counter(task_of(pod.role) for pod in rows if pod.reason != NativeReason.GATED)
+    needed = job.gang.min_available if have else max(job.gang.min_available, len(job.done) + 1)
+    have.update(task_of(role) for role, _ in job.done)
+    lacks = [f"needs {needed} of its pods; it has {have.total()}"] if have.total() < needed else []
+    lacks += [
+        f'needs {wanted} of the task "{task}"; it has {have[task]}'
+        for task, wanted in (terms.task_minimums if terms else ())
+        if have[task] < wanted
+    ]
+    if not lacks:
+        return None
+    if gated:
+        return NativeReason.GATED, f"{lacks[0]}, and pod {gated[0].name} {gated[0].message}"
+    return WaitReason.WAITING_FOR_PODS, lacks[0]

@@ -1,0 +1,1 @@
+"""Nodes, volumes and the other objects that limit placement."""

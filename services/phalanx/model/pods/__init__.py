@@ -1,0 +1,1 @@
+"""What a pod asks for: amounts, selectors and constraints."""

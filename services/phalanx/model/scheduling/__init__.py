@@ -1,0 +1,1 @@
+"""The settings, the queues, and what the engine decides."""

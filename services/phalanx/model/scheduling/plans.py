@@ -1,0 +1,140 @@
+"""What the engine decides, and what it says about the jobs that wait."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from msgspec import Struct
+
+from phalanx.model.jobs.gangs import Gang
+
+
+class Ground(StrEnum):
+    PRIORITY = "priority"
+    GUARANTEE = "guarantee"
+    FAIR_SHARE = "fairShare"
+    BACKFILL = "backfill"
+
+
+class Placement(Struct, frozen=True, gc=False):
+    role: str
+    index: int
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
+class Victim:
+    job_id: int
+    role: str
+    index: int
+    node: str
+    ground: Ground
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """Run these pods now. A slot that was held becomes active."""
+
+    job_id: int
+    pods: tuple[Placement, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    """Evict the victims, and hold room for `pods` until they are gone."""
+
+    job_id: int
+    pods: tuple[Placement, ...]
+    victims: tuple[Victim, ...]
+    hold_until: float
+
+
+@dataclass(frozen=True, slots=True)
+class DropHold:
+    """Give up all room that is held for the job."""
+
+    job_id: int
+
+
+@dataclass(frozen=True, slots=True)
+class GiveUpRepair:
+    """The gang was not repaired in time: stop its other pods and return it to its queue."""
+
+    job_id: int
+
+
+Decision = Start | Evict | DropHold | GiveUpRepair
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    decisions: tuple[Decision, ...]
+    wake_at: float | None = None
+    """When the engine's next timer runs out. `now` if it stopped early and has more to do."""
+
+
+class WaitReason(StrEnum):
+    """Why the engine does not start a job. The codes are part of the views."""
+
+    TOO_LARGE = "TooLarge"
+    NO_MATCHING_NODES = "NoMatchingNodes"
+    EXCEEDS_QUEUE_MAX = "ExceedsQueueMax"
+    QUEUE_AT_MAX = "QueueAtMax"
+    INSUFFICIENT_RESOURCES = "InsufficientResources"
+    CONSTRAINTS = "Constraints"
+    RESERVED = "Reserved"
+    NOT_PREEMPTIBLE = "NotPreemptible"
+    WAITING_FOR_VICTIMS = "WaitingForVictims"
+    UNSUPPORTED = "UnsupportedConstraint"
+    VOLUME_NOT_READY = "VolumeNotReady"
+    UNKNOWN_QUEUE = "UnknownQueue"
+    SHADOW = "Shadow"
+    WAITING_FOR_PODS = "WaitingForPods"
+
+    @property
+    def wants_nodes(self) -> bool:
+        """Whether more nodes could end the wait. They cannot end a wait for a quota."""
+        return self in (
+            WaitReason.TOO_LARGE,
+            WaitReason.NO_MATCHING_NODES,
+            WaitReason.INSUFFICIENT_RESOURCES,
+            WaitReason.CONSTRAINTS,
+            WaitReason.RESERVED,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    reason: WaitReason
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class WaitingJob:
+    job_id: int
+    queue: str
+    position: int | None
+    """From 1 in its queue. None for a job that runs its minimum and waits only with surplus pods."""
+    wait: Wait | None
+    """None for a blocked job, whose reason the engine does not know."""
+    promised_start: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class QueueUse:
+    """A queue with all below it."""
+
+    name: str
+    min: Mapping[str, int]
+    used: Mapping[str, int]
+    pending: Mapping[str, int]
+    share: float
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    front: tuple[WaitingJob, ...]
+    """The first jobs of each queue, every job with a hold or reservation, and those with waiting surplus."""
+    buckets: Mapping[tuple[str, Gang], Wait]
+    """By queue and gang: the reason of the waiting jobs behind the front."""
+    queues: tuple[QueueUse, ...]

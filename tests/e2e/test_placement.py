@@ -2,7 +2,7 @@
 
 from phalanx.adapters.kubernetes import pods
 from phalanx.adapters.kubernetes.client import Refused
-from phalanx.binder import claiming, dispatching
+from phalanx.binder import dispatching
 from tests.rig.installation import role
 
 

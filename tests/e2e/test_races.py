@@ -29,7 +29,7 @@ async def one_node(phalanx):
 @pytest.fixture
 def short_claims(phalanx, monkeypatch):
     for module in ("claiming", "dispatching"):
-        monkeypatch.setattr(f"phalanx.binder.{module}.CLAIM_SECONDS", 1)
+        monkeypatch.setattr(f"phalanx.binder.{module}.LEASE_SECONDS", 1)
     phalanx.configure(kubernetes={"requestTimeoutSeconds": 2})
 
 

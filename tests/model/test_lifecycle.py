@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from phalanx.binder.claiming import claim, review_evictions
+from phalanx.binder.leasing import lease, review_evictions
 from phalanx.binder.orders import Answer, Order, Result
 from phalanx.binder.recording import record
 from phalanx.model.jobs.gangs import Gang, OnFailure, Presence, Role
@@ -79,7 +79,7 @@ class World:
 
     def claim(self):
         review_evictions(self.job, {ASKER.id: True}, self.at)
-        if calls := claim(self.job, {ASKER.id: True}, self.at, 10, 100):
+        if calls := lease(self.job, {ASKER.id: True}, self.at, 10, 100):
             self.orders.append(copy.deepcopy(Order(self.job, 0, calls)))
 
     def answer(self, troubled=True):

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 
-from phalanx.binder.claiming import claim
 from phalanx.binder.orders import Answer, Order, Result
 from phalanx.binder.recording import record
 from phalanx.config.loading import parse_settings

@@ -1,5 +1,7 @@
 """One set of tests for both kinds of kubelet, so that the simulated ones cannot drift from the real."""
 
+from functools import partial
+
 import pytest
 
 from phalanx.adapters.kubernetes.client import connect
@@ -135,3 +137,19 @@ async def test_a_pod_that_is_too_large_is_refused(both):
     await both.run("true", cpu="10000")
 
     await both.agree_once(phase="Failed", reason="OutOfcpu", message="Pod was rejected")
+
+
+async def test_both_keep_showing_that_their_nodes_are_alive(both):
+    async def renewed_at(node):
+        found = await both.cluster.client.find(
+            f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{node}"
+        )
+        return found and found["spec"]["renewTime"]
+
+    for node in both.NODES:
+        first = await until(partial(renewed_at, node))
+
+        async def is_renewed(node=node, first=first):
+            return await renewed_at(node) > first
+
+        await until(is_renewed)

@@ -1,4 +1,4 @@
-"""The binder's loop. One transaction records the answers that are in, and claims the next calls."""
+"""The binder's loop. One transaction records the answers that are in, and leases the next calls."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ from phalanx.adapters.postgres.editing import Edit
 from phalanx.adapters.postgres.reading import read_templates
 from phalanx.adapters.postgres.store import Store
 from phalanx.binder.calling import Caller
-from phalanx.binder.claiming import CLAIM_SECONDS, claim, review_evictions, to_vet
+from phalanx.binder.leasing import LEASE_SECONDS, lease, review_evictions, to_vet
 from phalanx.binder.orders import DO_NOT_DISRUPT, Order
 from phalanx.binder.recording import record
 from phalanx.contract.rendering import Launch
@@ -23,7 +23,7 @@ from phalanx.runtime.service import Service
 _BACKLOG_JOBS = 50_000
 _SWEEP_JOBS = 2000
 _CALLS_PER_SLOT = 6
-"""How far claims run ahead of the calls. Far enough to keep the API server busy, and well within a claim."""
+"""How far leases run ahead of the calls. Far enough to keep the API server busy, and well within a lease."""
 
 
 class Dispatcher:
@@ -54,7 +54,7 @@ class Dispatcher:
             self.wake(await chores.due_jobs(self._store.database, _SWEEP_JOBS))
 
     async def run(self) -> None:
-        """On a stop it claims no more, and returns once the calls under way are answered and recorded."""
+        """On a stop it leases no more, and returns once the calls under way are answered and recorded."""
         async with asyncio.TaskGroup() as group:
 
             async def turn() -> None:
@@ -82,7 +82,7 @@ class Dispatcher:
         woken = list(islice(self._backlog, max(1, int(room / self._calls_per_job)) if room else 0))
         for job_id in woken:
             del self._backlog[job_id]
-        deadline = time.monotonic() + CLAIM_SECONDS
+        deadline = time.monotonic() + LEASE_SECONDS
         async with self._store.editing() as edit:
             edit.wakes_binders = not room
             await edit.lock({*woken, *(order.job.id for order in answered)})
@@ -91,7 +91,7 @@ class Dispatcher:
                     record(job, order, edit.at)
             vetted = {order.job.id for order in answered if order.vetting}
             victims = await chores.victims_of(edit.transaction, vetted)
-            orders, unfinished = await self._claim(edit, room, deadline, vetted)
+            orders, unfinished = await self._lease(edit, room, deadline, vetted)
         del self._answered[: len(answered)]
         self._vetting = (self._vetting - vetted) | {order.job.id for order in orders if order.vetting}
         self._backlog = (
@@ -107,7 +107,7 @@ class Dispatcher:
             self._woken.set()
         return orders
 
-    async def _claim(
+    async def _lease(
         self, edit: Edit, room: int, deadline: float, vetted: set[int]
     ) -> tuple[list[Order], list[int]]:
         """Also returns the jobs whose calls did not all find room."""
@@ -124,7 +124,7 @@ class Dispatcher:
         for job in edit.jobs.values():
             review_evictions(job, askers, at)
             settling.settle(job, at)
-            calls = claim(job, askers, at, timeout, room)
+            calls = lease(job, askers, at, timeout, room)
             room -= len(calls)
             may_vet = room > 0 and job.id not in self._vetting and job.id not in vetted
             order = Order(job, deadline, calls, to_vet(job) if may_vet else [], timeout_seconds=timeout)

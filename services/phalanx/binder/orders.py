@@ -1,4 +1,4 @@
-"""What a binder has claimed, and what came of it."""
+"""What a binder has leased, and what came of it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -50,13 +50,13 @@ class Call:
     work: Work
     pod: PodRecord
     earlier_doubt: float | None
-    """The pod's `doubt_until` before this claim."""
+    """The pod's `doubt_until` before this lease."""
     answer: Answer = NOT_SENT
 
 
 @dataclass(slots=True)
 class Order:
-    """One job's claimed calls. The records are as they stood at the claim."""
+    """One job's leased calls. The records are as they stood at the lease."""
 
     job: JobRecord
     deadline: float
@@ -66,7 +66,7 @@ class Order:
     """A pod of each role that room is held for, to be tried in a dry run before anything is evicted."""
     verdicts: list[tuple[PodRecord, Answer]] = field(default_factory=list)
     timeout_seconds: float = 10
-    """For each call. The claims allow for it."""
+    """For each call. The leases allow for it."""
     was_refused: bool = False
     """Once one of its pods is, no further one is created."""
     annotations: Mapping[str, str] = field(default_factory=dict)

@@ -56,7 +56,7 @@ class Preparer:
         # A pod in doubt may exist, and would then be refused for the quota that it takes itself.
         may_try = job.gang.replicas > 1 and not any(call.earlier_doubt for call in starts)
         samples = list({call.pod.role: call.pod for call in starts}.values()) if may_try else []
-        is_alone = is_first and len(starts) >= sum(pod.claims > 0 for pod in placed)
+        is_alone = is_first and len(starts) >= sum(pod.leases > 0 for pod in placed)
         needed = max(1, job.gang.min_available - len(job.done)) if is_alone else 0
         answers, service, _ = await asyncio.gather(
             self._try(order, samples, placed, needed),

@@ -1,4 +1,4 @@
-"""Applies what came of an order to its job, which may have changed since the claim."""
+"""Applies what came of an order to its job, which may have changed since the lease."""
 
 from dataclasses import replace
 
@@ -15,8 +15,8 @@ _BIND_SECONDS = 600
 def record(job: JobRecord, order: Order, at: Moment) -> None:
     pods = {pod.id: pod for pod in job.pods}
     calls = [(pods[call.pod.id], call) for call in order.calls if call.pod.id in pods]
-    # Every claim is closed before any refusal stops the gang, so that unsent pods are known to be so.
-    current = [(pod, call) for pod, call in calls if _close_claim(job, pod, call, at)]
+    # Every lease is closed before any refusal stops the gang, so that unsent pods are known to be so.
+    current = [(pod, call) for pod, call in calls if _close_lease(job, pod, call, at)]
     for pod, call in current:
         if call.work is Work.START and pod.is_member:
             _follow_start(job, pod, call.answer, at)
@@ -24,8 +24,8 @@ def record(job: JobRecord, order: Order, at: Moment) -> None:
         _follow_vetting(job, order, at)
 
 
-def _close_claim(job: JobRecord, pod: PodRecord, call: Call, at: Moment) -> bool:
-    """Returns whether this is the answer to the pod's latest claim."""
+def _close_lease(job: JobRecord, pod: PodRecord, call: Call, at: Moment) -> bool:
+    """Returns whether this is the answer to the pod's latest lease."""
     answer = call.answer
     if answer.result is Result.DONE and call.work in (Work.START, Work.LOOK):
         members.arrived(pod, answer.uid)
@@ -33,7 +33,7 @@ def _close_claim(job: JobRecord, pod: PodRecord, call: Call, at: Moment) -> bool
         members.stop_accepted(job, pod, at)
     elif answer.result is Result.REFUSED and pod.stop is call.pod.stop is Stop.HALT:
         pod.stop = Stop.DELETE
-    if pod.claims != call.pod.claims:
+    if pod.leases != call.pod.leases:
         return False
     pod.busy_until = at.now + answer.retry_seconds if answer.retry_seconds else None
     if pod.state is PodState.PLACED:

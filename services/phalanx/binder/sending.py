@@ -35,7 +35,7 @@ class Sender:
     def timeout_seconds(self) -> float:
         """Longer for a while after a slow call, since a silent webhook holds each one up for 10 s or more.
 
-        It is not long from the start, because it is also how long a dead binder's claims last.
+        It is not long from the start, because it is also how long a dead binder's leases last.
         """
         return self._usual_seconds * (_PATIENCE if time.monotonic() < self._patient_until else 1)
 

@@ -16,7 +16,7 @@ from phalanx.model.jobs.gangs import Job
 from phalanx.model.life.records import JobRecord, PodRecord
 
 JOBS = RecordColumns(tables.jobs, JobRecord, {"gang": "gang_id"})
-PODS = RecordColumns(tables.pods, PodRecord)
+PODS = RecordColumns(tables.pods, PodRecord, {"leases": "claims"})
 GANG_PLACE = JOBS.fields.index("gang")
 
 BY_ID = "WHERE id = ANY($1) ORDER BY id"

@@ -120,10 +120,12 @@ class Run:
 
     def take_slots(self, role: Role, count: int) -> list[Slot]:
         """Those with the lowest indexes that can start."""
-        name, claimed = role.name, []
+        name, chosen = role.name, []
         index = self._next_index.get(name, 0)
         self.startable[name] -= count
         taken = [slots for slots in (self.active, self.held, self.done, self.absent) if slots]
+        if not taken:
+            chosen, index, count = [(name, each) for each in range(index, index + count)], index + count, 0
         while count:
             slot = (name, index)
             index += 1
@@ -131,10 +133,10 @@ class Run:
                 if slot in slots:
                     break
             else:
-                claimed.append(slot)
+                chosen.append(slot)
                 count -= 1
         self._next_index[name] = index
-        return claimed
+        return chosen
 
     @property
     def is_whole(self) -> bool:

@@ -86,7 +86,8 @@ def _of_keys(
 
 
 def _must_be(wanted: list[type], found: type) -> str:
-    cause = f"must be {' or '.join(_WORDS[each] for each in wanted if not (each is int and float in wanted))}"
+    words = sorted(_WORDS[each] for each in wanted if not (each is int and float in wanted))
+    cause = f"must be {' or '.join(words)}"
     if wanted == [str] and found in (int, float, bool):
         return f"{cause}; put it in quotes"
     return f"{cause}, not {'a fraction' if (wanted, found) == ([int], float) else _WORDS.get(found, 'text')}"

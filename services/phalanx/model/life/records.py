@@ -144,10 +144,10 @@ class PodRecord:
     stop_sent: bool = False
     lost: bool = False
     """It stops through no wish of ours, or failed."""
-    claims: int = 0
-    """Counts the binders' claims, so that a late answer is told from the current one."""
+    leases: int = 0
+    """Counts the binders' leases, so that a late answer is told from the current one."""
     busy_until: float | None = None
-    """No binder may claim it before then."""
+    """No binder may lease it before then."""
     doubt_until: float | None = None
     """A create or bind had no answer, and may take effect until then."""
     ground: str | None = None

@@ -7,7 +7,7 @@ from phalanx.model.life.records import ON_A_NODE, JobRecord, Moment, PodRecord, 
 from phalanx.model.life.rules import deadline
 
 OVERDUE_SECONDS = 2
-"""Work is announced through Kafka. If it is still unclaimed after this long, any binder takes it."""
+"""Work is announced through Kafka. If it is still not leased after this long, any binder takes it."""
 
 
 class Work(StrEnum):
@@ -30,7 +30,7 @@ def owed(pod: PodRecord) -> Work | None:
     return {Stop.EVICT: Work.EVICT, Stop.HALT: Work.HALT}.get(pod.stop, Work.DELETE)
 
 
-def claimable_at(pod: PodRecord, work: Work) -> float:
+def leasable_at(pod: PodRecord, work: Work) -> float:
     return max(pod.busy_until or 0, (pod.doubt_until or 0) if work is Work.LOOK else 0)
 
 
@@ -40,7 +40,7 @@ def needs_vetting(job: JobRecord) -> bool:
 
 def has_work(job: JobRecord, now: float) -> bool:
     return needs_vetting(job) or any(
-        (work := owed(pod)) is not None and claimable_at(pod, work) <= now for pod in job.pods
+        (work := owed(pod)) is not None and leasable_at(pod, work) <= now for pod in job.pods
     )
 
 
@@ -56,7 +56,7 @@ def next_due(job: JobRecord, at: Moment) -> float | None:
         times.append(at.now + OVERDUE_SECONDS)
     for pod in job.pods:
         if (work := owed(pod)) is not None:
-            ready_at = claimable_at(pod, work)
+            ready_at = leasable_at(pod, work)
             times.append(ready_at if ready_at > at.now else at.now + OVERDUE_SECONDS)
         elif pod.stop is Stop.HALT and pod.is_leaving:
             times.append(pod.evict_until)

@@ -36,7 +36,12 @@ async def keep_alive(client: Kubernetes, ready_nodes: Callable[[], Iterable[str]
     while True:
         for name in list(ready_nodes()):
             now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-            lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": {"renewTime": now}}
+            lease = {
+                "apiVersion": "coordination.k8s.io/v1",
+                "kind": "Lease",
+                "metadata": {"name": name},
+                "spec": {"renewTime": now},
+            }
             path = f"/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}"
             with suppress(Refused, Unavailable):
                 owner = {"fieldManager": "kubelet", "force": "true"}

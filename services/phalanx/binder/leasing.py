@@ -1,14 +1,14 @@
-"""Claims the calls that a job's rows ask for, so that no other binder makes them meanwhile."""
+"""Leases the calls that a job's rows ask for, so that no other binder makes them meanwhile."""
 
 from collections.abc import Mapping
 
 from phalanx.binder.orders import Call
 from phalanx.model.life import lifecycle, members
 from phalanx.model.life.records import JobRecord, Moment, PodRecord, PodState
-from phalanx.model.life.timers import Work, claimable_at, needs_vetting, owed
+from phalanx.model.life.timers import Work, leasable_at, needs_vetting, owed
 
-CLAIM_SECONDS = 5
-"""A binder sends nothing later than this after it began to claim."""
+LEASE_SECONDS = 5
+"""A binder sends nothing later than this after it began to lease."""
 
 
 def review_evictions(job: JobRecord, askers: Mapping[int, bool], at: Moment) -> None:
@@ -28,22 +28,22 @@ def review_evictions(job: JobRecord, askers: Mapping[int, bool], at: Moment) -> 
             members.spare(pod, at, protected=False)
 
 
-def claim(
+def lease(
     job: JobRecord, askers: Mapping[int, bool], at: Moment, timeout_seconds: float, most: int
 ) -> list[Call]:
     calls: list[Call] = []
-    # A large gang takes several claims. The first has a pod of each role, for the dry runs.
+    # A large gang takes several leases. The first has a pod of each role, for the dry runs.
     leaders = {pod.role: pod for pod in reversed(job.pods) if pod.state is PodState.PLACED}
     for pod in dict.fromkeys([*reversed(leaders.values()), *job.pods]):
         if len(calls) >= most:
             break
-        if (work := owed(pod)) is None or claimable_at(pod, work) > at.now:
+        if (work := owed(pod)) is None or leasable_at(pod, work) > at.now:
             continue
         if work is Work.EVICT and askers.get(pod.for_job_id or 0) is False:
             continue
         calls.append(Call(work, pod, pod.doubt_until))
-        pod.claims += 1
-        pod.busy_until = at.now + CLAIM_SECONDS + timeout_seconds
+        pod.leases += 1
+        pod.busy_until = at.now + LEASE_SECONDS + timeout_seconds
         if work is Work.START:
             pod.doubt_until = pod.busy_until
     return calls

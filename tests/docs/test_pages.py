@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 from urllib.request import urlopen
 
 import pytest
@@ -99,3 +100,13 @@ def test_every_query_of_the_cookbook_finds_something_for_a_teams_login(demo):
 @pytest.mark.parametrize("text", blocks("docs/cli.md", "yaml") + blocks("docs/teams.md", "yaml"))
 def test_a_config_on_a_page_is_valid_and_changes_something(text):
     assert parse_settings(parse_document(text, "the page")) != parse_settings({})
+
+
+def test_each_rule_of_the_architecture_leads_to_a_function():
+    (page,) = Path(__file__).parents[2].glob("docs/**/architecture.md")
+    places = re.findall(r"\| `([\w/]+)\.py`: `([\w.]+)` \|", page.read_text())
+
+    assert len(places) > 40
+    assert all(
+        callable(resolve_name(f"phalanx.engine.{file.replace('/', '.')}:{name}")) for file, name in places
+    )

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from phalanx.binder.leasing import lease
 from phalanx.binder.orders import Answer, Order, Result
 from phalanx.binder.recording import record
 from phalanx.config.loading import parse_settings
@@ -65,7 +66,7 @@ class Group:
     def answer_binds(self, answer):
         for number, row in enumerate(self.job.pods, 1):
             row.id = number
-        calls = [replace(call, answer=answer) for call in claim(self.job, {}, self.at, 10, 100)]
+        calls = [replace(call, answer=answer) for call in lease(self.job, {}, self.at, 10, 100)]
         record(self.job, Order(self.job, 0, calls), self.at)
         settling.settle(self.job, self.at)
 

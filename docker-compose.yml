@@ -1,4 +1,4 @@
-# Phalanx with its servers and a one-node Kubernetes, for trying it out. See docs/install.md.
+# Phalanx with its servers and a one-node Kubernetes, for trying it out. See docs/guides/install.md.
 name: phalanx
 
 x-checks: &checks

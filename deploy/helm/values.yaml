@@ -10,7 +10,7 @@ image:
 # in these and in no others.
 jobNamespaces: []
 
-# The config file; see docs/configuration.md. kafka.bootstrapServers is required.
+# The config file; see docs/reference/configuration.md. kafka.bootstrapServers is required.
 config: {}
 
 # Keys of Secrets that exist in the release's namespace. The first two are required.

@@ -1,4 +1,4 @@
-"""Holds docs/configuration.md to the settings."""
+"""Holds docs/reference/configuration.md to the settings."""
 
 import dataclasses
 import re
@@ -10,7 +10,7 @@ from phalanx.config.settings import Settings
 from phalanx.formats.checking.records import build, camel_case, keys_of
 from phalanx.formats.files.documents import parse_document
 
-PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/configuration.md").read_text()
 ROWS = dict(re.findall(r"^\| `([a-z][\w.\[\]]*)` \| ([^|]*) \|", PAGE, re.MULTILINE))
 
 
@@ -34,15 +34,17 @@ KEYS = list(leaves(FILE_KEYS, values_of(Settings())))
 
 def test_every_key_has_a_row_and_every_row_a_key():
     keys = {key for key, _, _ in KEYS}
-    assert not keys - ROWS.keys(), "add a row for each of these keys to docs/configuration.md"
-    assert not ROWS.keys() - keys, "docs/configuration.md has rows for keys that do not exist"
+    assert not keys - ROWS.keys(), "add a row for each of these keys to docs/reference/configuration.md"
+    assert not ROWS.keys() - keys, "docs/reference/configuration.md has rows for keys that do not exist"
 
 
 def test_each_row_gives_the_real_default():
     for key, kind, default in KEYS:
         cell = ROWS.get(key, "")
         written = None if cell == "none" else parse_document(cell.strip("`"), key)
-        assert build(kind, written, key) == default, f"correct the default of {key} in docs/configuration.md"
+        assert build(kind, written, key) == default, (
+            f"correct the default of {key} in docs/reference/configuration.md"
+        )
 
 
 def test_the_examples_load():

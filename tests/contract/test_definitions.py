@@ -77,7 +77,7 @@ def test_the_schema_is_current():
 
 
 def test_the_schema_and_the_parser_take_the_example_jobs():
-    examples = [parse_document(text, "training.md") for text in blocks("training.md", "yaml")]
+    examples = [parse_document(text, "training.md") for text in blocks("guides/training.md", "yaml")]
     for document in (FULL_JOB, read_document(ROOT / "examples/pytorch/job.yaml"), *examples):
         Draft202012Validator(SCHEMA).validate(document)
         assert parse_submit(document, Limits()).framework == "pytorch"
@@ -100,13 +100,13 @@ def test_the_schema_marks_a_mistake(document):
 
 
 def test_the_manuals_messages_are_protobuf_json():
-    for line in "".join(blocks("messages.md", "jsonl")).splitlines():
+    for line in "".join(blocks("reference/messages.md", "jsonl")).splitlines():
         assert isinstance(command := decoded(line.encode()), Command)
         assert decoded(as_binary(json.loads(line))) == command
 
 
 def test_the_manual_lists_every_field_and_reason():
-    manual = (ROOT / "docs/messages.md").read_text()
+    manual = (ROOT / "docs/reference/messages.md").read_text()
     fields = [
         each.json_name for message in (v1.Command, v1.Submit, v1.Role) for each in message.DESCRIPTOR.fields
     ]

@@ -181,7 +181,7 @@ def test_the_chart_names_this_version():
 
 
 def test_the_values_in_the_manual_are_enough():
-    manual = (ROOT / "docs" / "install.md").read_text()
+    manual = (ROOT / "docs/guides/install.md").read_text()
     rendered = render(values=yaml.safe_load(manual.split("```yaml")[1].split("```")[0]))
     assert rendered.returncode == 0, rendered.stderr
     roles = [each for each in yaml.safe_load_all(rendered.stdout) if each["kind"] == "Role"]

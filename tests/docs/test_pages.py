@@ -17,7 +17,7 @@ from phalanx.sandbox.sandbox import running
 from tests.rig.installation import role
 
 ROOT = Path(__file__).parents[2]
-PAGES = [f"docs/{name}.md" for name in ("cli", "client", "teams", "dashboard")]
+PAGES = [f"docs/{name}.md" for name in ("reference/cli", "guides/client", "guides/teams", "guides/dashboard")]
 DONE_BY_THE_FIXTURE = re.compile(r"^(make |phalanx sandbox (up|down)).*$", re.MULTILINE)
 
 
@@ -48,9 +48,9 @@ def script_of(page):
 
 
 def test_the_quick_start_goes_as_it_says(demo):
-    out = shell(script_of("docs/quick-start.md"), with_env=False)
+    out = shell(script_of("docs/guides/quick-start.md"), with_env=False)
 
-    for line in blocks("docs/quick-start.md", "text")[0].splitlines():
+    for line in blocks("docs/guides/quick-start.md", "text")[0].splitlines():
         assert line.removesuffix("...") in out
     assert re.search(r"^State: +succeeded", out, re.MULTILINE)
     assert float(re.search(r"gpu_hours *\n-+\n *([\d.]+)", out)[1]) > 0
@@ -87,8 +87,8 @@ def test_every_query_of_the_cookbook_finds_something_for_a_teams_login(demo):
         client.cancel(low)
         with pytest.raises(Rejected):
             client.submit({"name": "lost", "queue": "none", "roles": [role()]})
-    (login,) = blocks("docs/teams.md", "sql")
-    queries = blocks("docs/sql.md", "sql") + blocks("README.md", "sql")
+    (login,) = blocks("docs/guides/teams.md", "sql")
+    queries = blocks("docs/guides/sql.md", "sql") + blocks("README.md", "sql")
     script = login + "set role vision;\n" + "".join(f"{query}\\echo rows :ROW_COUNT\n" for query in queries)
 
     out = shell('psql "$DATABASE_URL" -X -v ON_ERROR_STOP=1', stdin=script)
@@ -97,7 +97,9 @@ def test_every_query_of_the_cookbook_finds_something_for_a_teams_login(demo):
     assert [query for query, count in zip(queries, counts, strict=True) if count == "0"] == []
 
 
-@pytest.mark.parametrize("text", blocks("docs/cli.md", "yaml") + blocks("docs/teams.md", "yaml"))
+@pytest.mark.parametrize(
+    "text", blocks("docs/reference/cli.md", "yaml") + blocks("docs/guides/teams.md", "yaml")
+)
 def test_a_config_on_a_page_is_valid_and_changes_something(text):
     assert parse_settings(parse_document(text, "the page")) != parse_settings({})
 

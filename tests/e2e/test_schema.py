@@ -48,8 +48,8 @@ async def test_the_schema_holds_only_the_views_and_every_column_has_a_comment(ph
 
 async def test_the_docs_list_every_column_and_reason_code(phalanx):
     docs = Path(__file__).parents[2] / "docs"
-    lines = (docs / "views.md").read_text().splitlines()
-    everything = "".join(page.read_text() for page in docs.glob("*.md"))
+    lines = (docs / "reference/views.md").read_text().splitlines()
+    everything = "".join(page.read_text() for page in docs.rglob("*.md"))
     views = await phalanx.sql(
         """SELECT table_name, string_agg(column_name, ', ' ORDER BY ordinal_position) AS names
            FROM information_schema.columns WHERE table_schema = $1 GROUP BY 1""",

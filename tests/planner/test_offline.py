@@ -391,4 +391,4 @@ def test_the_example_prints_the_tables_that_the_docs_show():
     printed = invoke("-f", "-", "--cluster", cluster, input=manifests).stdout
 
     assert "EVICTS" in printed
-    assert printed in (EXAMPLES.parents[1] / "docs" / "plan.md").read_text()
+    assert printed in (EXAMPLES.parents[1] / "docs/guides/plan.md").read_text()

@@ -141,7 +141,7 @@ def test_a_json_run_loads_no_library_that_it_does_not_need(scenario):
 
 
 def test_the_docs_example_prints_what_the_page_shows(run, scenario):
-    page = (Path(__file__).parents[2] / "docs" / "simulator.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/simulator.md").read_text()
     example, shown = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
     scenario.write_text(example)
     assert run(scenario)[1].split() == shown.split()

@@ -66,7 +66,7 @@ def test_running_services_serve_every_metric_and_label_that_is_used(desk):
 
 
 def test_the_page_lists_every_metric_and_alert(desk):
-    page = (ROOT / "docs/monitoring.md").read_text()
+    page = (ROOT / "docs/guides/monitoring.md").read_text()
     names = {
         family.name + "_total" * (family.type == "counter")
         for family in scrape(desk)

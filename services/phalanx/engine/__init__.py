@@ -1,6 +1,6 @@
 """The scheduling policy, as a pure function of a pool's state and the time.
 
-docs/architecture.md leads from each rule to the function that holds it.
+docs/concepts/architecture.md leads from each rule to the function that holds it.
 """
 
 from phalanx.engine.estimates import estimate_starts

@@ -56,8 +56,8 @@ def test_the_quick_start_goes_as_it_says(demo):
     assert float(re.search(r"gpu_hours *\n-+\n *([\d.]+)", out)[1]) > 0
 
 
-def test_the_readme_submits_a_job_that_is_accepted(demo):
-    shell(script_of("README.md") + "\nuntil phalanx why hello; do :; done")
+def test_the_readme_submits_jobs_that_are_accepted(demo):
+    shell(script_of("README.md") + "\nphalanx why hello\nuntil phalanx why raw; do :; done")
 
 
 @pytest.mark.parametrize("page", PAGES)

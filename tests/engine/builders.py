@@ -20,11 +20,21 @@ def shape(cpu=1, gpu=0, **fields):
 
 
 def job(
-    job_id, replicas=1, cpu=1, *, minimum=None, queue="default", priority=0, limit=None, roles=None, **gang
+    job_id,
+    replicas=1,
+    cpu=1,
+    *,
+    minimum=None,
+    queue="default",
+    priority=0,
+    limit=None,
+    roles=None,
+    owner="",
+    **gang,
 ):
     roles = roles or (Role("w", replicas, shape(cpu)),)
     gang = Gang(tuple(roles), minimum or sum(role.replicas for role in roles), **gang)
-    return Job(job_id, "ns", f"j{job_id}", queue, priority, job_id, gang, limit)
+    return Job(job_id, "ns", f"j{job_id}", queue, priority, job_id, gang, limit, owner)
 
 
 def pool_of(*nodes, queues=(), **policy):

@@ -11,9 +11,9 @@ from tests.rig import endings
 DELETED_LATER = {"deletionTimestamp": "2099-01-01T00:00:00Z"}
 
 
-def blame(status, lost_at=None, **metadata):
+def blame(status, lost_at=None, started_at=None, **metadata):
     job = JobRecord(1, "ml", "job", "default", "default", 0, 0, Gang((), 1), lost_at=lost_at)
-    pod = PodRecord(1, 1, 1, "w", 0, PodState.RUNNING, (), placed_at=100)
+    pod = PodRecord(1, 1, 1, "w", 0, PodState.RUNNING, (), placed_at=100, started_at=started_at)
     seen = sighting_of({"metadata": {"uid": "u"} | metadata, "spec": {"nodeName": "n"}, "status": status})
     return blame_for(job, pod, seen, Moment(1000))
 
@@ -54,3 +54,13 @@ def test_draining_a_pod_that_has_ended_does_not_change_its_outcome():
 @pytest.mark.parametrize(("lost_at", "expected"), [(990, Blame.PEER), (300, Blame.JOB), (50, Blame.JOB)])
 def test_only_a_pod_that_lately_ran_beside_a_lost_one_is_excused(lost_at, expected):
     assert blame(endings.exited(1), lost_at) is expected
+
+
+@pytest.mark.parametrize(
+    ("message", "started_at"),
+    [("Pod ephemeral local storage usage exceeds the total limit of containers 1Gi.", None), ("", 110)],
+)
+def test_passing_its_own_disk_limit_is_the_jobs_fault_although_the_status_has_no_times(message, started_at):
+    status = endings.exited(137, "ContainerStatusUnknown", startedAt=None, finishedAt=None)
+
+    assert blame(status | {"reason": "Evicted", "message": message}, started_at=started_at) is Blame.JOB

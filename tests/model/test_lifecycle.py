@@ -208,16 +208,19 @@ def test_an_evicted_pod_that_exits_cleanly_has_not_succeeded():
     )
 
 
-def running_gang(replicas, on_failure=OnFailure.FAIL_JOB):
+def running_gang(replicas, on_failure=OnFailure.FAIL_JOB, *, minimum=None, restarts_whole=False):
     world = World(random.Random(1))
-    world.job.gang, world.job.retries = (
-        Gang((Role("w", replicas, SHAPE, on_failure=on_failure),), replicas),
-        0,
-    )
+    world.job.gang = Gang((Role("w", replicas, SHAPE, on_failure=on_failure),), minimum or replicas)
+    world.job.retries, world.job.restarts_whole = 0, restarts_whole
+    return started(world)
+
+
+def started(world):
     for step in (world.schedule, world.claim, lambda: world.answer(False)):
         step()
         world.commit()
-    for pod in world.job.pods:
+    for index, pod in enumerate(world.job.pods):
+        pod.node = f"n{index}"
         see(world, pod, Phase.RUNNING)
     return world
 
@@ -266,3 +269,68 @@ def test_replacing_a_failed_pod_does_not_turn_the_time_limits_clock_back():
     world.commit()
 
     assert (world.job.state, world.job.reason) == (JobState.FAILED, Reason.TIME_LIMIT)
+
+
+def suspected_gang():
+    world = running_gang(2, restarts_whole=True)
+    first, second = world.job.pods
+    see(world, first, Phase.FAILED, exit_code=1)
+    assert world.job.suspect_until is not None
+    return world, second
+
+
+def test_an_eviction_while_its_peers_nodes_are_checked_does_not_fail_the_job():
+    world, _ = suspected_gang()
+
+    world.evict()
+    world.commit()
+
+    assert (world.job.state, world.job.reason) == (JobState.PENDING, Reason.EVICTED)
+
+
+def test_a_peer_that_turns_out_to_have_been_deleted_excuses_the_failure():
+    world, peer = suspected_gang()
+
+    see(world, peer, Phase.PENDING, gone=True)
+
+    assert (world.job.finished, world.job.attempt) == (False, 2)
+
+
+def test_an_elastic_job_that_crashes_all_its_nodes_ends():
+    world = running_gang(4, minimum=2)
+
+    for _ in range(world.at.max_restarts + 1):
+        assert not world.job.finished
+        pods = started(world).job.members
+        world.now += 100
+        for pod in pods:
+            see(world, pod, Phase.FAILED, reason="Evicted", disruption="TerminationByKubelet")
+        world.now += 400
+        world.commit()
+
+    assert world.job.reason == Reason.RESTART_LIMIT
+
+
+def half_evicted(**options):
+    world = running_gang(2, **options)
+    first, second = world.job.pods
+    world.evict()
+    see(world, first, Phase.FAILED, deleting=True, gone=True)
+    world.now += 31
+    world.claim()
+    world.commit()
+    return world, second
+
+
+def test_a_spared_pod_that_fails_for_want_of_its_evicted_peer_does_not_fail_the_job():
+    world, spared = half_evicted()
+
+    see(world, spared, Phase.FAILED, exit_code=1)
+
+    assert not world.job.finished
+
+
+def test_a_gang_that_cannot_take_a_lone_replacement_restarts_after_half_an_eviction():
+    world, spared = half_evicted(restarts_whole=True)
+
+    assert (world.job.attempt, spared.is_leaving) == (2, True)

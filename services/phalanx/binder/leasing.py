@@ -23,9 +23,9 @@ def review_evictions(job: JobRecord, askers: Mapping[int, bool], at: Moment) -> 
         if not pod.may_stay or (pod.busy_until or 0) > at.now:
             continue
         if (pod.evict_until or 0) <= at.now:
-            members.spare(pod, at, protected=True)
+            members.spare(job, pod, at, protected=True)
         elif pod.for_job_id not in askers and is_whole:
-            members.spare(pod, at, protected=False)
+            members.spare(job, pod, at, protected=False)
 
 
 def lease(

@@ -10,7 +10,8 @@ import numpy as np
 from phalanx.engine.backfill.loans import lends
 from phalanx.engine.backfill.reservation import Reservation
 from phalanx.engine.placement.constraints import Present
-from phalanx.engine.placement.fit import could_ever_run, fit, nodes_of_use
+from phalanx.engine.placement.eligibility import could_ever_run
+from phalanx.engine.placement.fit import fit, nodes_of_use
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.demand import Ask

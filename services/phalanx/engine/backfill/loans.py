@@ -3,7 +3,7 @@
 from math import inf
 
 from phalanx.engine.backfill.reservation import Reservation
-from phalanx.engine.eviction.protection import may_go_whole
+from phalanx.engine.eviction.protection import is_never_a_victim, may_go_whole
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.state import State
 from phalanx.model.scheduling.policy import BackfillMode, Policy
@@ -11,7 +11,7 @@ from phalanx.model.scheduling.policy import BackfillMode, Policy
 
 def may_borrow(unit: Unit, policy: Policy) -> bool:
     """Room is lent only to what could be evicted from it."""
-    return unit.job.gang.preemptible and (unit.surplus or may_go_whole(unit.spec.fewest_pods, policy))
+    return not is_never_a_victim(unit.job) and (unit.surplus or may_go_whole(unit.spec.fewest_pods, policy))
 
 
 def lends(head: Reservation, unit: Unit, policy: Policy) -> bool:

@@ -8,6 +8,7 @@ from phalanx.engine.backfill.reservation import Reservation
 from phalanx.engine.cycle.outcomes import Evicts, Obstacle, Outcome, Starts, Waits
 from phalanx.engine.cycle.shortcuts import NoShortcuts
 from phalanx.engine.eviction.search import Searches
+from phalanx.engine.placement.eligibility import forbidden
 from phalanx.engine.placement.fit import everyone, fit_avoiding, fit_now
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.demand import Ask
@@ -40,10 +41,11 @@ class Turns:
 
     def _open_asks(self, unit: Unit) -> Sequence[Ask]:
         """A job that is not preemptible may not use others' guarantees, nor pass a like job that waits."""
+        asks = [ask for ask in unit.asks if forbidden(self._state, unit, ask) is None]
         if unit.job.gang.preemptible:
-            return unit.asks
+            return asks
         excess, ahead = self._state.accounts.unpreemptible_excess, self._heads.unpreemptible_ahead
-        return [ask for ask in unit.asks if not (excess(unit.account, ask.requests) or ahead(unit, ask))]
+        return [ask for ask in asks if not (excess(unit.account, ask.requests) or ahead(unit, ask))]
 
     def _free_room(self, unit: Unit, asks: Sequence[Ask]) -> Starts | Obstacle:
         """The first ask that is under every cap, fits now, and delays no head or may be a loan."""

@@ -8,10 +8,16 @@ from operator import attrgetter
 from phalanx.engine.state.indexes.pod_table import SHIELDED, Exposure
 from phalanx.engine.state.runs import Pod, Run
 from phalanx.engine.state.state import State
+from phalanx.model.jobs.gangs import Job
 from phalanx.model.nodes.cluster import Budget
 from phalanx.model.scheduling.policy import Policy
 
 _is_protected = attrgetter("protected")
+
+
+def is_never_a_victim(job: Job) -> bool:
+    """Such a job gets no loan either."""
+    return not job.gang.preemptible
 
 
 def exposure(run: Run, policy: Policy) -> Exposure:
@@ -19,7 +25,7 @@ def exposure(run: Run, policy: Policy) -> Exposure:
 
     It is asked again when the job or the settings change, so it may not depend on the time.
     """
-    if not run.job.gang.preemptible:
+    if is_never_a_victim(run.job):
         return SHIELDED
     active, minimum = run.active.values(), run.minimum_pods()
     surplus: Collection[Pod] = ()

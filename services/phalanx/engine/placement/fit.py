@@ -114,17 +114,6 @@ def fits_empty_pool(state: State, unit: Unit, ask: Ask) -> bool:
     return known[ask]
 
 
-def could_ever_run(state: State, unit: Unit, ask: Ask) -> bool:
-    """A job that could not, even with all our other pods gone, blocks nobody."""
-    if unit.account.caps_exceeded(ask.requests):
-        return False
-    if not unit.job.gang.preemptible and state.accounts.unpreemptible_excess(
-        unit.account, ask.requests, alone=True
-    ):
-        return False
-    return fits_empty_pool(state, unit, ask)
-
-
 def domains_for(state: State, unit: Unit, ask: Ask, room: Ints, allowed: Mask | None = None) -> list[Mask]:
     """For a job with a required topology: the domains that may hold it in this room."""
     assert unit.spec.topology

@@ -6,12 +6,11 @@ import numpy as np
 
 from phalanx.engine.backfill.heads import Heads
 from phalanx.engine.placement.constraints import Constraints, Present, is_constrained
+from phalanx.engine.placement.eligibility import could_ever_run, forbidden, on_others_guarantees
 from phalanx.engine.placement.fit import (
-    could_ever_run,
     everyone,
     fit_now,
     fits,
-    fits_empty_pool,
     nobody,
     room_when_alone,
     staying,
@@ -61,14 +60,7 @@ class Explainer:
                 return Wait(WaitReason.UNSUPPORTED, f'the role "{role.name}" uses {problem}')
             if missing := claim_problem(state, unit.job, role.shape):
                 return Wait(WaitReason.VOLUME_NOT_READY, missing)
-        for queue, resource in unit.account.caps_exceeded(ask.requests):
-            limit = f'the max of the queue "{queue.name}" is {_amount(resource, queue.max[resource])}'
-            return Wait(WaitReason.EXCEEDS_QUEUE_MAX, f"{_needs(ask, resource)}; {limit}")
-        if not fits_empty_pool(state, unit, ask):
-            return self._shortage(unit, ask, room_when_alone(state, unit), nobody)
-        return self._unpreemptible(
-            unit, ask, state.accounts.unpreemptible_excess(unit.account, ask.requests, alone=True)
-        )
+        return forbidden(state, unit, ask) or self._shortage(unit, ask, room_when_alone(state, unit), nobody)
 
     def _for_now(self, unit: Unit, ask: Ask) -> Wait:
         state, heads = self._state, self._heads
@@ -77,12 +69,10 @@ class Explainer:
             used = _amount(resource, most - queue.headroom(resource))
             use = f"{used} of its max of {_amount(resource, most)}"
             return Wait(
-                WaitReason.QUEUE_AT_MAX, f'{_needs(ask, resource)}; the queue "{queue.name}" uses {use}'
+                WaitReason.QUEUE_AT_MAX, f'{ask.needs(resource)}; the queue "{queue.name}" uses {use}'
             )
-        if not unit.job.gang.preemptible and (
-            excess := state.accounts.unpreemptible_excess(unit.account, ask.requests)
-        ):
-            return self._unpreemptible(unit, ask, excess)
+        if not unit.job.gang.preemptible and (wait := on_others_guarantees(state, unit, ask)):
+            return wait
         if not self._fits_now(unit, ask):
             if state.nodes.leaving_pods and fits(state, unit, ask, state.nodes.later(), staying):
                 leaving = _pods(state.nodes.leaving_pods)
@@ -105,15 +95,6 @@ class Explainer:
         if (key := (ask, unit.spec.topology)) not in self._fitting:
             self._fitting[key] = fit_now(self._state, unit, ask) is not None
         return self._fitting[key]
-
-    def _unpreemptible(self, unit: Unit, ask: Ask, excess: dict[str, int]) -> Wait:
-        resource, amount = next(iter(excess.items()))
-        free = _amount(resource, self._state.accounts.unpromised(resource))
-        return Wait(
-            WaitReason.NOT_PREEMPTIBLE,
-            f"{_needs(ask, resource)} and is not preemptible; such jobs would use "
-            f"{_amount(resource, amount)} beyond their queues' mins, and {free} is guaranteed to nobody",
-        )
 
     def _shortage(self, unit: Unit, ask: Ask, room: Ints, present: Present) -> Wait:
         ever = present is nobody
@@ -217,7 +198,7 @@ class Explainer:
         }
         resource, _ = max(ask.requests, key=lambda request: request[1] / max(1, free[request[0]]))
         shapes = f"in {_pods(ask.size)} of {len(ask.parts)} shapes that do not fit together"
-        return f"{_needs(ask, resource)}, {shapes}; {_amount(resource, free[resource])} free"
+        return f"{ask.needs(resource)}, {shapes}; {_amount(resource, free[resource])} free"
 
     def _no_nodes(self, shape: Shape) -> str:
         node_set = self._state.node_set(shape)
@@ -247,10 +228,6 @@ def explain_hold(state: State, run: Run) -> Wait:
         WaitReason.WAITING_FOR_VICTIMS,
         f"{holds}; {_pods(leaving or state.nodes.leaving_pods)} still terminating",
     )
-
-
-def _needs(ask: Ask, resource: str) -> str:
-    return f"needs {_amount(resource, dict(ask.requests)[resource])} {resource}"
 
 
 def _pods(count: int) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from phalanx.engine.backfill.heads import Heads
+from phalanx.engine.placement.eligibility import forbidden
 from phalanx.engine.placement.fit import fit_now
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.reasons.explain import Explainer, explain_hold
@@ -128,10 +129,11 @@ class _Answers:
             return self._by_bucket[bucket]
         wait = None
         if bucket.standing is not _BLOCKED:
-            shared = _is_judged_by_room_alone(state, row)
+            unit = Unit(state, row, self._now)
+            shared = _is_judged_by_room_alone(state, unit)
             wait = self._by_demand.get(bucket.demand) if shared else None
             if wait is None:
-                wait = self._explainer.explain(Unit(state, row, self._now))
+                wait = self._explainer.explain(unit)
                 if (
                     not state.shortcuts
                     or wait.reason in _PERSONAL
@@ -159,13 +161,13 @@ def _first_rows(buckets: list[Bucket], count: int) -> list[Row]:
     return first
 
 
-def _is_judged_by_room_alone(state: State, row: Row) -> bool:
+def _is_judged_by_room_alone(state: State, unit: Unit) -> bool:
     """Whether a reason that is not personal would be the same for its demand in any such queue."""
-    leaf = state.accounts.leaf(row.bucket.queue)
-    has_own_terms = (
-        row.job_id in state.runs or state.indexes.neighbours.any_repels or not row.job.gang.preemptible
-    )
-    return leaf.takes_jobs and not (leaf.capped or has_own_terms)
+    leaf, job = unit.account, unit.job
+    has_own_terms = job.id in state.runs or state.indexes.neighbours.any_repels or not job.gang.preemptible
+    if leaf.capped or has_own_terms or not leaf.takes_jobs:
+        return False
+    return not any(forbidden(state, unit, ask) for ask in unit.asks)
 
 
 def _minimums_by_queue(state: State) -> dict[str, list[Bucket]]:

@@ -9,6 +9,7 @@ from phalanx.engine.state.node_sets import node_set_key
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Needs
 from phalanx.model.jobs.gangs import Gang, Role, Topology
+from phalanx.model.pods.quantities import format_quantity
 from phalanx.model.pods.resources import MAX_AMOUNT, Amounts, amounts
 from phalanx.model.pods.shapes import PodShape
 
@@ -70,6 +71,10 @@ class Ask:
     size: int
     constrained: bool
     unsupported: bool
+
+    def needs(self, resource: str) -> str:
+        """For people."""
+        return f"needs {format_quantity(resource, dict(self.requests)[resource])} {resource}"
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -6,6 +6,8 @@ from phalanx.model.life.sightings import Phase, Sighting
 _PEER_SECONDS = 600
 """How long a pod may take to notice that a peer is gone. It is NCCL's default time-out."""
 _REJECTED = "Pod was rejected"
+_PAST_A_LIMIT = " exceed"
+"""A kubelet that evicts a pod for its own use of disk may forget when the pod started, but says this."""
 _OVERTAKEN = ("OutOf", "NodeAffinity", "NodePorts", "NodeName", "TaintToleration")
 _SHUT_DOWN = ("NodeShutdown", "Terminated", "Preempting")
 _NODE_WENT_SILENT = ("DeletionByTaintManager", "DeletionByPodGC")
@@ -14,15 +16,15 @@ _CONTAINER_VANISHED = ("Unknown", "ContainerStatusUnknown", "NodeLost")
 
 def blame_for(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> Blame:
     """For a pod that ended, or is being deleted, although we did not stop it."""
-    if (blame := _by_its_status(seen)) is Blame.JOB and _follows_a_peer(job, pod, at):
+    if (blame := _by_its_status(seen, pod)) is Blame.JOB and _follows_a_peer(job, pod, at):
         return Blame.PEER
     return blame
 
 
-def _by_its_status(seen: Sighting) -> Blame:
+def _by_its_status(seen: Sighting, pod: PodRecord) -> Blame:
     if seen.reason.startswith(_OVERTAKEN):
         return Blame.OVERTAKEN
-    if _was_refused(seen):
+    if _was_refused(seen, pod):
         return Blame.REFUSED
     if _crashed(seen):
         return Blame.CRASHED
@@ -35,9 +37,10 @@ def was_deleted(seen: Sighting) -> bool:
     return seen.deleting or (seen.gone and seen.phase in (Phase.PENDING, Phase.RUNNING))
 
 
-def _was_refused(seen: Sighting) -> bool:
+def _was_refused(seen: Sighting, pod: PodRecord) -> bool:
     """The reasons are many, but they share the message. Older kubelets word these two otherwise."""
-    under_pressure = seen.reason == "Evicted" and seen.started_at is None
+    has_run = seen.started_at or pod.started_at or _PAST_A_LIMIT in seen.message
+    under_pressure = seen.reason == "Evicted" and not has_run
     return seen.message.startswith(_REJECTED) or seen.reason == "UnexpectedAdmissionError" or under_pressure
 
 

@@ -77,6 +77,7 @@ def _count_crash(job: JobRecord, pod: PodRecord, at: Moment, blame: Blame) -> No
     if quiet_seconds > _FORGIVEN_SECONDS:
         job.crashes = 0
     is_new = quiet_seconds > _ONE_CRASH_SECONDS or (pod.placed_at or 0) >= (job.lost_at or 0)
+    is_new |= not job.is_paused and lifecycle.makes_minimum(job, [*job.present, pod])
     if blame is Blame.CRASHED and is_new and not lifecycle.makes_minimum(job, job.present):
         job.crashes += 1
 

@@ -44,6 +44,10 @@ def drop_hold(job: JobRecord) -> None:
 
 def evict(job: JobRecord, victims: Iterable[Victim], asker: JobRecord, at: Moment, until: float) -> None:
     """Mark the victims. They stay in their gang until Kubernetes accepts their eviction."""
+    if job.suspect_until is not None:
+        # Its pods are stopping already, and how they do can no longer tell whose fault the failure was.
+        lifecycle.requeue(job, at, Reason.EVICTED, f"evicted for {asker.namespace}/{asker.name}")
+        return
     members = {pod.slot: pod for pod in job.present}
     for victim in victims:
         pod = members[victim.role, victim.index]
@@ -59,7 +63,7 @@ def evict(job: JobRecord, victims: Iterable[Victim], asker: JobRecord, at: Momen
 def stop_accepted(job: JobRecord, pod: PodRecord, at: Moment) -> None:
     """Kubernetes has begun to remove a pod that we wanted gone."""
     if pod.may_stay:
-        pod.evicted_at = at.now
+        pod.evicted_at = job.lost_at = at.now
         if not job.finished and pod.attempt == job.attempt:
             job.reason, job.message = pod.reason, pod.message
             lifecycle.announce(job, at, "evicted", message=f"pod {pod.name} was {pod.message}")
@@ -68,12 +72,15 @@ def stop_accepted(job: JobRecord, pod: PodRecord, at: Moment) -> None:
     pod.stop_sent = True
 
 
-def spare(pod: PodRecord, at: Moment, *, protected: bool) -> None:
+def spare(job: JobRecord, pod: PodRecord, at: Moment, *, protected: bool) -> None:
     """Give up an eviction. If others of its gang are gone by now, the gang goes to repair."""
     pod.stop = pod.ground = pod.evict_until = pod.for_job_id = pod.for_namespace = pod.for_job = None
     pod.reason = pod.message = ""
     if protected:
         pod.protected_until = at.now + _PROTECTED_SECONDS
+    is_over = not any(other.may_stay for other in job.pods)
+    if is_over and job.restarts_whole and not lifecycle.makes_minimum(job, job.present):
+        restarts.restart(job, at, "only some of its pods could be evicted")
 
 
 def lose(job: JobRecord, pod: PodRecord, at: Moment, cause: str, blame: Blame = Blame.TAKEN) -> None:
@@ -141,7 +148,8 @@ def observe(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> None:
 
 
 def _follow_deletion(job: JobRecord, pod: PodRecord, seen: Sighting, at: Moment) -> None:
-    if pod.stop is None:
+    is_witness = job.suspect_until is not None and pod.kept and pod.stop is Stop.HALT
+    if pod.stop is None or is_witness:
         lose(job, pod, at, "someone else deleted it", blame_for(job, pod, seen, at))
     if pod.stop is not Stop.FORCE:
         stop_accepted(job, pod, at)

@@ -16,7 +16,7 @@ _CHUNK = 128
 class Preference:
     """Loans, then lower priority, then surplus over whole gangs, then the least work lost, in pod-seconds.
 
-    Ties go to the job with fewer pods, then the later submit time, then the higher index.
+    Ties go to the job with fewer pods, then the later submit time, then the higher index and id.
     """
 
     def __init__(self, pod_table: PodTable, candidates: Candidates, now: float) -> None:
@@ -30,7 +30,9 @@ class Preference:
         work = pods * now - np.where(is_whole, facts[fact.JOB_SINCE], facts[fact.SINCE])
         is_loan = np.where(is_whole, facts[fact.JOB_LOAN], facts[fact.LOAN])
         tier = 2 * facts[fact.PRIORITY] + is_whole - 2.0**40 * is_loan
-        order = np.lexsort((-facts[fact.INDEX], -facts[fact.SUBMITTED_AT], pods, work, tier))
+        order = np.lexsort(
+            (-facts[fact.JOB_ID], -facts[fact.INDEX], -facts[fact.SUBMITTED_AT], pods, work, tier)
+        )
         self.entries: Ints = entries[order]
         """PodTable entries, by rank. A pod of an elastic job is here twice."""
         self.nodes: Ints = facts[fact.NODE, order].astype(np.int64)

@@ -15,9 +15,9 @@ from phalanx.engine.state.room import Floats, Ints
 from phalanx.engine.state.runs import Pod, Run, Runs
 from phalanx.model.jobs.gangs import Presence, Slot
 
-_FACTS = 15
+_FACTS = 16
 NODE, ENDS_AT, ACTIVE, SINCE, INDEX, SPARE, LOAN = range(7)
-QUEUE, PRIORITY, SUBMITTED_AT, STARTED_AT, JOB_PODS, JOB_SINCE, WHOLE, JOB_LOAN = range(7, _FACTS)
+QUEUE, PRIORITY, SUBMITTED_AT, JOB_ID, STARTED_AT, JOB_PODS, JOB_SINCE, WHOLE, JOB_LOAN = range(7, _FACTS)
 """The rows of `PodTable.facts`.
 
 SPARE is 1 for a pod that may be evicted as surplus, and WHOLE for one that may go with its whole job.
@@ -157,8 +157,8 @@ class PodTable:
             gone_at = inf if pod.overdue or pod.gone_at is None else pod.gone_at
             of_pods += pod.node, ends_at if pod.presence is Presence.HELD else gone_at, 0, 0, 0, 0, 0
             pods.append(pod)
-        of_jobs += run.account.number, job.priority, job.submitted_at, run.started_at or 0, len(active), since
-        of_jobs += bool(minimum), bool(lent) and any(pod.slot in lent for pod in minimum)
+        of_jobs += run.account.number, job.priority, job.submitted_at, job.id, run.started_at or 0
+        of_jobs += len(active), since, bool(minimum), bool(lent) and any(pod.slot in lent for pod in minimum)
 
     def _vacate(self, run: Run) -> None:
         """A vacant entry never ends and is no victim."""

@@ -6,8 +6,10 @@ from collections import Counter
 
 import pytest
 
+from phalanx.model.jobs.gangs import Role
 from phalanx.model.scheduling.plans import Start
-from tests.engine.builders import answers, job, node, pool_of
+from phalanx.model.scheduling.queues import Queue
+from tests.engine.builders import answers, job, node, pool_of, shape
 from tests.engine.world import ACTIVE, LEAVING, World
 
 
@@ -101,3 +103,31 @@ def test_one_queue_with_limits_is_easy_backfilling(seed):
             starts[start.job_id] = now
             ends.setdefault(now + arrivals[start.job_id][2], []).append(start.job_id)
     assert starts == easy_backfilling(jobs, 10)
+
+
+@pytest.mark.parametrize("batch", range(3))
+def test_a_team_guaranteed_cores_and_one_guaranteed_gpus_do_not_evict_each_other_for_ever(batch):
+    evictions = 0
+    for seed in range(100 * batch, 100 * batch + 100):
+        rng = random.Random(seed)
+        nodes = [node(f"n{n}", rng.randint(8, 16), rng.choice([4, 8])) for n in range(rng.randint(1, 3))]
+        queues = [
+            Queue("cores", min={"cpu": rng.randint(8, 16), "gpu": rng.randint(0, 2)}),
+            Queue("gpus", min={"cpu": rng.randint(0, 2), "gpu": rng.randint(4, 8)}),
+        ]
+        pool = pool_of(*nodes, queues=queues)
+        for job_id in range(5):
+            role = Role("w", rng.randint(1, 2), shape(rng.randint(1, 12), rng.choice([1, 2, 4, 8])))
+            pool.put(
+                job(job_id, roles=[role], queue=rng.choice(["cores", "gpus"]), priority=rng.randint(0, 1))
+            )
+            for _ in range(30):
+                decisions = pool.schedule(job_id).decisions
+                victims = {victim.job_id for each in decisions for victim in getattr(each, "victims", ())}
+                evictions += bool(victims)
+                for victim in victims:
+                    pool.let_go(victim)
+                if not decisions:
+                    break
+            assert not decisions, f"law 6, seed {seed}"
+    assert evictions > 20

@@ -33,11 +33,13 @@ class World:
             ),
             fair_share=FairShare(rng.choice([None, None, 100])),
         )
+        mins = [{"gpu": rng.randint(0, 3)} for _ in range(3)]
+        if seed % 2:
+            # One team is guaranteed mostly cores, and another mostly GPUs.
+            mins[::2] = {"cpu": rng.randint(6, 12), "gpu": 1}, {"cpu": rng.randint(0, 2), "gpu": 6}
         leaves = [
-            Queue(
-                name, parent, rng.randint(1, 3), {"gpu": rng.randint(0, 3)}, rng.choice([{}, {}, {"gpu": 6}])
-            )
-            for name, parent in (("a", "org"), ("b", "org"), ("c", None))
+            Queue(name, parent, rng.randint(1, 3), least, rng.choice([{}, {}, {"gpu": 6}]))
+            for name, parent, least in zip("abc", ("org", "org", None), mins, strict=True)
         ]
         self.queues = QueueTree([Queue("org", max=rng.choice([{}, {"cpu": 14}])), *leaves])
         self.nodes, self.jobs, self.progress = {}, {}, {}

@@ -20,6 +20,7 @@ from phalanx.formats.kubernetes.kubectl import as_kubectl_reads
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import JobKey, Submit
 from phalanx.model.jobs.gangs import Gang, Role, Topology
+from phalanx.model.jobs.leads import leads
 from phalanx.model.pods.resources import PODS
 from phalanx.model.scheduling.queues import DEFAULT_QUEUE
 
@@ -153,8 +154,8 @@ def _gang(
     pods = sum(role.replicas for role in roles)
     if minimum > pods:
         raise InvalidInput("minAvailable", f"is {minimum}, but the roles' replicas add up to only {pods}")
-    if framework == PYTORCH and 0 < minimum < pods:
-        roles = _with_rendezvous_host(roles)
+    if 0 < minimum < pods:
+        roles = _with_leads(roles, framework)
     minimum = max(minimum or pods, sum(role.min_available for role in roles))
     may_preempt = one_of(policy, ("", *PREEMPTION_POLICIES), "preemptionPolicy") != "Never"
     return Gang(roles, minimum, preemptible, may_preempt, topology)
@@ -177,11 +178,14 @@ def _check_together(roles: Sequence[Role]) -> None:
         check_resource_count(len(totals.keys() - {PODS}), "roles")
 
 
-def _with_rendezvous_host(roles: tuple[Role, ...]) -> tuple[Role, ...]:
-    """The others meet at the first pod that trains, so it cannot be surplus."""
-    host = next(role for role in roles if not role.auxiliary)
+def _with_leads(roles: tuple[Role, ...], framework: str) -> tuple[Role, ...]:
+    """In PyTorch the others meet at the first pod that trains, so that leads too."""
+    leading = leads(roles)
+    if framework == PYTORCH:
+        leading.add(next(role.name for role in roles if not role.auxiliary))
     return tuple(
-        replace(role, min_available=role.min_available or 1) if role is host else role for role in roles
+        replace(role, min_available=role.min_available or 1) if role.name in leading else role
+        for role in roles
     )
 
 

@@ -12,6 +12,7 @@ from phalanx.engine.backfill.reservation import Reservation
 from phalanx.engine.placement.constraints import Present
 from phalanx.engine.placement.eligibility import could_ever_run
 from phalanx.engine.placement.fit import fit, nodes_of_use
+from phalanx.engine.placement.shortness import is_guaranteed
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.demand import Ask
@@ -56,12 +57,12 @@ class Heads:
                 return None
         if not asks:
             return None
-        if under_caps := [ask for ask in asks if not leaf.caps_hit(ask.requests)]:
+        if under_caps := [ask for ask in asks if not unit.caps_hit(ask)]:
             if not self.vacant or (has_room and not self.of_pool):
                 return None
             earlier = [head for head in self.of_pool if self._binds(head, unit, under_caps[0])]
             return Reservation(state, unit, asks, self._now, None, earlier)
-        unled = [cap for cap, _ in leaf.caps_hit(asks[0].requests) if cap not in self.of_cap]
+        unled = [cap for cap, _ in unit.caps_hit(asks[0]) if cap not in self.of_cap]
         return Reservation(state, unit, asks, self._now, unled[-1], []) if unled else None
 
     def add(self, head: Reservation) -> None:
@@ -164,12 +165,14 @@ class Heads:
             head.note_start(unit, ask, admission.placed, harmless=head in binding and not loan, loan=loan)
 
     def _binds(self, head: Reservation, unit: Unit, ask: Ask) -> bool:
-        """A reservation never holds back a guaranteed unit of another queue."""
+        """A reservation never holds back a guaranteed unit of another queue, nor a pledge under its `max`."""
+        if head.cap and unit.is_pledged(ask):
+            return False
         if unit.account is head.unit.account:
             return _is_behind(unit, head.unit)
         guaranteed = False
         for queue in unit.account.below_fork(head.unit.account):
-            guaranteed |= queue.guarantees(ask.requests)
+            guaranteed |= is_guaranteed(self._state, unit, ask, queue)
         return not guaranteed
 
     def _over(self, leaf: Account) -> list[Reservation]:

@@ -11,7 +11,10 @@ from phalanx.model.scheduling.policy import BackfillMode, Policy
 
 def may_borrow(unit: Unit, policy: Policy) -> bool:
     """Room is lent only to what could be evicted from it."""
-    return not is_never_a_victim(unit.job) and (unit.surplus or may_go_whole(unit.spec.fewest_pods, policy))
+    could_go = (
+        not unit.spec.grows_by_subgroups if unit.surplus else may_go_whole(unit.spec.fewest_pods, policy)
+    )
+    return could_go and not is_never_a_victim(unit.job)
 
 
 def lends(head: Reservation, unit: Unit, policy: Policy) -> bool:

@@ -105,8 +105,8 @@ class Reservation:
         return any(
             all(
                 dict(ask.requests)[resource]
-                <= account.headroom(resource, later=True) + _use(gone, account, resource)
-                for account, resource in self.unit.account.caps_hit(ask.requests, later=True)
+                <= self.unit.headroom(ask, account, resource, later=True) + _use(gone, account, resource)
+                for account, resource in self.unit.caps_hit(ask, later=True)
             )
             and fits(state, self.unit, ask, room, lambda pod: staying(pod) and pod not in gone)
             for ask in self.asks

@@ -101,8 +101,8 @@ class CandidateFilter:
                 }
                 may_evict |= self._within(limits, -1) & table.live
             if left := {leaf: _left_of_min(own) for leaf, own in forks.items() if own.min}:
-                unnamed = self._within({leaf: dict.fromkeys(named, 0) for leaf, named in left.items()}, inf)
-                guaranteed |= self._within(left, -1) & ~unnamed
+                requests = table.requests
+                guaranteed |= ((requests > 0) & (requests <= self._by_bucket(left, -1, -1))).any(axis=0)
         doubtful = (may_evict & ~guaranteed).nonzero()[0]
         if len(doubtful) > _FEW_BUCKETS:
             may_evict[doubtful] = Reclaimable(state).could_serve(doubtful, outranking[doubtful])
@@ -110,17 +110,21 @@ class CandidateFilter:
 
     def _within(self, limits: Mapping[Account, Mapping[str, float]], otherwise: float) -> Mask:
         """Whether each bucket asks for no more than its leaf's limits, or than `otherwise`."""
+        requests = self._state.indexes.bucket_table.requests
+        within: Mask = np.logical_and.reduce(requests <= self._by_bucket(limits, otherwise, inf))
+        return within
+
+    def _by_bucket(
+        self, limits: Mapping[Account, Mapping[str, float]], otherwise: float, unnamed: float
+    ) -> Floats:
         state, rows = self._state, self._state.nodes.resources
         most: Floats = np.full((len(rows), len(state.accounts.all)), otherwise, np.float64)
-        most[:, [leaf.number for leaf in limits]] = inf
+        most[:, [leaf.number for leaf in limits]] = unnamed
         for leaf, amounts in limits.items():
             for resource, amount in amounts.items():
                 if resource in rows:
                     most[rows[resource], leaf.number] = max(0, amount)
-        within: Mask = np.logical_and.reduce(
-            state.indexes.bucket_table.requests <= most.take(state.indexes.bucket_table.leaves, axis=1)
-        )
-        return within
+        return most.take(state.indexes.bucket_table.leaves, axis=1)
 
 
 def _stands_alone(state: State, leaf: Account) -> bool:

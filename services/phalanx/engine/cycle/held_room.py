@@ -18,7 +18,8 @@ def settle_held_room(state: State, actions: Actions, now: float) -> None:
             actions.drop_hold(run)
             continue
         held = list(run.held.values())
-        for unit in [[pod] for pod in held] if run.is_whole else [held]:
+        one_by_one = run.is_whole and not run.spec.grows_by_subgroups
+        for unit in [[pod] for pod in held] if one_by_one else [held]:
             if _has_room(state, run, unit):
                 actions.start_held(run, unit)
         if run.held and (run.hold_until is None or now >= run.hold_until):
@@ -39,9 +40,7 @@ def _is_possible(state: State, run: Run) -> bool:
             for row, _ in pod.shape.needs
         ):
             return False
-    return not run.account.caps_hit(
-        tuple((resource, 0) for resource in requests_of(pods)), later=True
-    ) and _allows(state, run, pods, staying)
+    return not run.account.is_over_a_cap(requests_of(pods), later=True) and _allows(state, run, pods, staying)
 
 
 def _has_room(state: State, run: Run, pods: Sequence[Pod]) -> bool:

@@ -6,10 +6,11 @@ from phalanx.engine.cycle.actions import Actions
 from phalanx.engine.cycle.held_room import settle_held_room
 from phalanx.engine.cycle.order import ShortestFirst, Walk
 from phalanx.engine.cycle.outcomes import Evicts, Obstacle, Starts, Waits
+from phalanx.engine.cycle.repairs import free_kept_room, keep_room_for_repairs
 from phalanx.engine.cycle.shortcuts import NoShortcuts
 from phalanx.engine.cycle.turn import Turns
 from phalanx.engine.eviction.search import Searches
-from phalanx.engine.placement.units import Unit
+from phalanx.engine.placement.mixes import unit_of
 from phalanx.engine.state.state import State
 from phalanx.model.scheduling.plans import Plan
 from phalanx.model.scheduling.policy import BackfillOrder
@@ -18,8 +19,10 @@ from phalanx.model.scheduling.policy import BackfillOrder
 def run_cycle(state: State, shortcuts: NoShortcuts, now: float, max_decisions: float) -> Plan:
     """It stops early after an eviction, whose victims must rejoin the order before anybody passes them."""
     actions, searches = Actions(state, now, max_decisions), Searches(state, now)
+    free_kept_room(state)
     timers.catch_up(state, now)
     settle_held_room(state, actions, now)
+    keep_room_for_repairs(state, now)
     is_settled = False
     while not (is_settled or actions.must_stop):
         is_settled = Pass(state, actions, searches, shortcuts, now).run()
@@ -42,6 +45,7 @@ class Pass:
         self._now = now
         self._heads = Heads(state, now)
         self._turns = Turns(state, self._heads, searches, shortcuts, now)
+        state.memory.held_back.clear()
         shortcuts.begin_pass(self._heads)
 
     def run(self) -> bool:
@@ -59,7 +63,7 @@ class Pass:
     def _visit(self, order: Walk | ShortestFirst, *, only_finds_heads: bool = False) -> None:
         state, heads, actions = self._state, self._heads, self._actions
         for row in () if actions.must_stop else order:
-            unit = Unit(state, row, self._now)
+            unit = unit_of(state, row, self._now)
             if unit.job.id in heads.all:
                 order.follow(unit, Waits(Obstacle.RESERVATION if len(heads.all) > 1 else Obstacle.ROOM))
                 continue
@@ -72,6 +76,8 @@ class Pass:
             elif outcome.reservation:
                 heads.add(outcome.reservation)
                 state.memory.head_since.setdefault(unit.job.id, self._now)
+            if isinstance(outcome, Waits) and outcome.obstacle is Obstacle.RESERVATION:
+                state.memory.held_back.add(unit.bucket.key)
             self._shortcuts.note(unit, outcome)
             if actions.must_stop:
                 return

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from phalanx.engine.backfill.loans import may_borrow
 from phalanx.engine.cycle.outcomes import Obstacle
+from phalanx.engine.placement.shortness import short_resources
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.state import State
 
@@ -21,8 +22,8 @@ class _Refusal(NamedTuple):
 
 class Refusals:
     def __init__(self, state: State) -> None:
-        self._policy = state.policy
-        self._refused: dict[tuple[str, bool], list[_Refusal]] = {}
+        self._state = state
+        self._refused: dict[object, list[_Refusal]] = {}
 
     def add(self, unit: Unit, obstacle: Obstacle, longest: float) -> None:
         if uniform := unit.uniform:
@@ -45,7 +46,7 @@ class Refusals:
                 return obstacle
         return None
 
-    def _peers(self, unit: Unit) -> tuple[str, bool]:
+    def _peers(self, unit: Unit) -> object:
         """Equal for units with the same usable nodes, the same resources and the same rights."""
         bucket = unit.bucket
         if not bucket.peers:
@@ -54,4 +55,5 @@ class Refusals:
             bucket.peers = intern(
                 f"{bucket.queue} {shape.node_set_key} {list(dict(shape.requests))} {rights}"
             )
-        return bucket.peers, may_borrow(unit, self._policy)
+        state = self._state
+        return bucket.peers, may_borrow(unit, state.policy), short_resources(state, unit, unit.asks[0])

@@ -112,7 +112,7 @@ class Shortcuts(NoShortcuts):
 
     def free_room(self, unit: Unit, asks: Sequence[Ask], rule: FindRoom) -> Starts | Obstacle:
         heads, uniform = self._heads, unit.uniform
-        if self._has_refused and uniform and asks and not unit.account.caps_hit(asks[0].requests):
+        if self._has_refused and uniform and asks and not unit.caps_hit(asks[0]):
             if self._state.indexes.free_slots.of(uniform.shape) < uniform.pods:
                 return Obstacle.ROOM
             if self._held_back.foretell(unit):

@@ -29,7 +29,7 @@ class Turns:
 
     def take(self, unit: Unit, *, may_pass_a_head: bool = True) -> Outcome:
         """A unit that may not pass a head can still become one, and evict as one."""
-        asks = self._open_asks(unit)
+        asks = self._open_asks(unit, unit.asks)
         found = self._shortcuts.free_room(unit, asks, self._free_room)
         if isinstance(found, Starts):
             return found if may_pass_a_head else Waits(Obstacle.ORDER)
@@ -39,9 +39,9 @@ class Turns:
             return freed if isinstance(freed, Evicts) else Waits(freed, reservation)
         return Waits(found, reservation)
 
-    def _open_asks(self, unit: Unit) -> Sequence[Ask]:
+    def _open_asks(self, unit: Unit, asks: Sequence[Ask]) -> Sequence[Ask]:
         """A job that is not preemptible may not use others' guarantees, nor pass a like job that waits."""
-        asks = [ask for ask in unit.asks if forbidden(self._state, unit, ask) is None]
+        asks = [ask for ask in asks if forbidden(self._state, unit, ask) is None]
         if unit.job.gang.preemptible:
             return asks
         excess, ahead = self._state.accounts.unpreemptible_excess, self._heads.unpreemptible_ahead
@@ -51,7 +51,7 @@ class Turns:
         """The first ask that is under every cap, fits now, and delays no head or may be a loan."""
         state, obstacle = self._state, Obstacle.ROOM
         for ask in asks:
-            if not unit.account.caps_hit(ask.requests) and (placed := fit_now(state, unit, ask)):
+            if not unit.caps_hit(ask) and (placed := fit_now(state, unit, ask)):
                 if admission := self._heads.admit(unit, ask, placed, state.nodes.free(), everyone):
                     return Starts(ask, admission)
                 obstacle = Obstacle.RESERVATION
@@ -61,6 +61,8 @@ class Turns:
         """The cheapest victims in whose place the whole unit fits, and which the heads let it take."""
         state, heads, obstacle = self._state, self._heads, Obstacle.ROOM
         calls_in_loans = own is not None and may_call_in_loans(state, own, self._now)
+        if unit.bucket.demand.mixes and (mix := self._searches.mix_for(unit, calls_in_loans=calls_in_loans)):
+            asks = [*asks, *self._open_asks(unit, [mix])]
         for ask in asks:
             if not (search := self._searches.open_to(unit, ask, calls_in_loans=calls_in_loans)):
                 continue

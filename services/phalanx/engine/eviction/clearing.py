@@ -82,11 +82,12 @@ class Clearing:
         return staying(pod) and pod not in self.gone
 
     def caps_hit(self) -> list[tuple[Account, str]]:
-        wanted = dict(self.ask.requests)
+        unit, ask, wanted = self.unit, self.ask, dict(self.ask.requests)
         return [
-            (account, resource)
-            for account, resource in self.unit.account.caps_hit(self.ask.requests, later=True)
-            if wanted[resource] + self._changes[account][resource] > account.headroom(resource, later=True)
+            (queue, resource)
+            for queue, resource in unit.caps_hit(ask, later=True)
+            if wanted[resource] + self._changes[queue][resource]
+            > unit.headroom(ask, queue, resource, later=True)
         ]
 
     def fits(self) -> bool:

@@ -7,6 +7,7 @@ from math import inf
 from typing import NamedTuple
 
 from phalanx.engine.eviction.protection import seasoned_until
+from phalanx.engine.placement.shortness import is_guaranteed, short_resources
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.demand import Ask
@@ -37,6 +38,8 @@ class Rights(NamedTuple):
     lender: int | None
     """The head whose loans it calls in."""
     forks: tuple[Fork, ...]
+    short: frozenset[str]
+    """The resources on which victims are judged guaranteed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +57,7 @@ def rights_of(state: State, unit: Unit, ask: Ask, *, calls_in_loans: bool) -> Ri
     cooling = job.id in state.memory.cooling_since
     forks = []
     for own in leaf.path if policy.reclaim.enabled else ():
-        if own.guarantees(ask.requests):
+        if is_guaranteed(state, unit, ask, own):
             ground, share = _GUARANTEE, 0.0
         elif policy.reclaim.fair_share and not cooling:
             ground, share = _FAIR_SHARE, accounts.share_with(own, dict(ask.requests))
@@ -67,7 +70,8 @@ def rights_of(state: State, unit: Unit, ask: Ask, *, calls_in_loans: bool) -> Ri
     lender = job.id if calls_in_loans and not cooling and job.id in state.memory.loans.by_head else None
     if not (outranks or forks) and lender is None:
         return None
-    return Rights(leaf, job.priority if outranks else -inf, lender, tuple(forks))
+    short = short_resources(state, unit, ask)
+    return Rights(leaf, job.priority if outranks else -inf, lender, tuple(forks), short)
 
 
 class Grounds:
@@ -107,7 +111,7 @@ class Grounds:
         if not (reclaim or is_loan):
             return None
         for account in run.account.below_fork(self.rights.leaf):
-            if _is_guaranteed(account, size, freed, changes.get(account, {})):
+            if _is_guaranteed(account, size, freed, changes.get(account, {}), self.rights.short):
                 return None
         if is_loan or reclaim is None:
             return Ground.BACKFILL
@@ -121,14 +125,18 @@ class Grounds:
 
 
 def _is_guaranteed(
-    account: Account, unit: Mapping[str, int], freed: Mapping[str, int], change: Mapping[str, int]
+    account: Account,
+    unit: Mapping[str, int],
+    freed: Mapping[str, int],
+    change: Mapping[str, int],
+    short: frozenset[str],
 ) -> bool:
     """After the earlier victims and its job's surplus have gone. Room that is only held does not count."""
     before = {}
     for name in account.min:
         if name in unit:
             before[name] = change.get(name, 0) - freed.get(name, 0) + unit[name] - account.held[name]
-    return account.guarantees(unit.items(), before)
+    return account.guarantees(unit.items(), before, short)
 
 
 def _reclaims(state: State, forks: Sequence[Fork]) -> Iterator[Reclaim]:

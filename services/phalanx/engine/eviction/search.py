@@ -13,7 +13,8 @@ from phalanx.engine.eviction.preference import Preference
 from phalanx.engine.eviction.victims import choose_victims
 from phalanx.engine.placement.bounds import SlotBound
 from phalanx.engine.placement.constraints import Present
-from phalanx.engine.placement.fit import needs_only_room
+from phalanx.engine.placement.fit import needs_only_room, nobody
+from phalanx.engine.placement.mixes import mix_for
 from phalanx.engine.placement.packing import capacity
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.demand import Ask, Shape
@@ -83,6 +84,14 @@ class Searches:
             search = self._searches[rights] = Search(state, rights, self._now, self._kept)
         return search if search.reach.could_free(ask) else None
 
+    def mix_for(self, unit: Unit, *, calls_in_loans: bool) -> Ask | None:
+        """The mix of its roles that suits the room with every candidate gone."""
+        searches = (self.open_to(unit, ask, calls_in_loans=calls_in_loans) for ask in unit.asks)
+        if not (search := next(filter(None, searches), None)) or search.cleared is None:
+            return None
+        exceeds = unit.account.caps_exceeded
+        return mix_for(self._state, unit, search.cleared[0], nobody, lambda ask: exceeds(ask.requests))
+
 
 class Search:
     """All that units with the same rights could evict."""
@@ -97,9 +106,9 @@ class Search:
 
     def cheapest(self, unit: Unit, ask: Ask, allowed: Mask | None = None) -> Eviction | None:
         """Victims with which the unit fits on these nodes."""
-        if (allowed is not None and not allowed.any()) or self._cleared is None:
+        if (allowed is not None and not allowed.any()) or self.cleared is None:
             return None
-        state, (cleared, bound), shape = self._state, self._cleared, ask.parts[0].shape
+        state, (cleared, bound), shape = self._state, self.cleared, ask.parts[0].shape
         if state.shortcuts and bound.is_short_of(*ask.parts[-1]):
             return None
         precedents = self._precedents[ask.size, shape.node_set_key, shape.bottleneck]
@@ -129,7 +138,7 @@ class Search:
         return self.reach.candidates()
 
     @cached_property
-    def _cleared(self) -> tuple[Ints, SlotBound] | None:
+    def cleared(self) -> tuple[Ints, SlotBound] | None:
         """The room with every candidate gone, if there is one."""
         if not len(entries := self._candidates.entries):
             return None

@@ -1,6 +1,9 @@
 """Places pods that constrain each other: one pod at a time, with a bounded amount of backtracking."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,23 +14,80 @@ from phalanx.engine.state.room import Ints, Mask, charge, slots
 from phalanx.engine.state.state import State
 
 _SPARE_STEPS = 400
+_MOST_HOMES = 8
 Move = tuple[int, int]
 """A member's number and a node."""
 
 
 def arrange(state: State, members: Sequence[Member], room: Ints, allowed: Mask | None) -> list[int] | None:
     """A node for each pod, in the order of `members`. The members' tallies are left as they were."""
-    if pack(state, [Part(member.shape, member.count) for member in members], room, allowed) is None:
+    if not _has_room(state, members, room, allowed):
         return None
-    return _Arrangement(state, members, room, allowed).search()
+    allowed, cut_short = (
+        np.ones(room.shape[1], np.bool_) if allowed is None else allowed,
+        state.searches_cut_short,
+    )
+    placed = _Arrangement(state, members, room, allowed).search()
+    if placed or state.searches_cut_short == cut_short:
+        return placed
+    tries = (
+        _Arrangement(state, members, room, allowed, home) for home in _homes(state, members, room, allowed)
+    )
+    return next(filter(None, (each.search() for each in islice(tries, _MOST_HOMES))), None)
+
+
+class _Home(NamedTuple):
+    """One domain for the pods that an affinity keeps together."""
+
+    nodes: Mask
+    followers: Collection[Member]
+    """All their pods must run there."""
+    followed: Collection[Member]
+    """Those whose pods meet the affinity. The first pod of each must."""
+
+
+def _has_room(state: State, members: Iterable[Member], room: Ints, allowed: Mask | None) -> bool:
+    return pack(state, [Part(member.shape, member.count) for member in members], room, allowed) is not None
+
+
+def _homes(state: State, members: Sequence[Member], room: Ints, allowed: Mask) -> Iterator[_Home]:
+    """For an affinity that no pod meets yet: the domains with room for all who have it, roomiest first."""
+    unmet = [
+        (tally, member)
+        for member in members
+        for tally in member.tallies
+        if tally.sense is Sense.BESIDE and not tally.counts.any()
+    ]
+    if not unmet:
+        return
+    widest = min((tally for tally, _ in unmet), key=lambda tally: len(tally.counts))
+    followers = dict.fromkeys(member for tally, member in unmet if tally.name == widest.name)
+    followed = [member for member in members if any(tally.name == widest.name for tally in member.feeds)]
+    enough = np.min(
+        [
+            np.bincount(widest.domains, slots(room, each.shape.needs) * (each.unbarred() & allowed))
+            / each.count
+            for each in followers
+        ],
+        axis=0,
+    )
+    enough[0] = 0
+    for domain in (-enough).argsort(kind="stable")[: min(np.count_nonzero(enough >= 1), _SPARE_STEPS)]:
+        nodes = allowed & (widest.domains == domain)
+        first_pods = [replace(each, count=1) for each in followed if each not in followers][:1]
+        if _has_room(state, [*followers, *first_pods], room, nodes):
+            yield _Home(nodes, followers, followed)
 
 
 class _Arrangement:
-    def __init__(self, state: State, members: Sequence[Member], room: Ints, allowed: Mask | None) -> None:
+    def __init__(
+        self, state: State, members: Sequence[Member], room: Ints, allowed: Mask, home: _Home | None = None
+    ) -> None:
         self._state = state
         self._members = members
         self._room = room.copy()
-        self._allowed = np.ones(room.shape[1], np.bool_) if allowed is None else allowed
+        self._allowed = [home.nodes if home and each in home.followers else allowed for each in members]
+        self._home = home
         self._left = [member.count for member in members]
         self._moves: list[Move] = []
         self._tallies = [tally for member in members for tally in member.tallies]
@@ -51,6 +111,7 @@ class _Arrangement:
         for move in self._moves:
             self._apply(move, -1)
         if len(self._moves) < size:
+            self._state.searches_cut_short += not steps
             return None
         return [node for _, node in sorted(self._moves, key=lambda move: move[0])]
 
@@ -65,10 +126,13 @@ class _Arrangement:
         options = []
         for number, member in enumerate(self._members):
             if self._left[number]:
-                room_for = slots(self._room, member.shape.needs) * (member.unbarred() & self._allowed)
+                room_for = slots(self._room, member.shape.needs) * (member.unbarred() & self._allowed[number])
                 if self._most_that_fit(member, room_for) < self._left[number]:
                     return
-                options.append((number, (member.allowed() & (room_for > 0)).nonzero()[0]))
+                open_to = member.allowed() & (room_for > 0)
+                if self._home and member in self._home.followed and self._left[number] == member.count:
+                    open_to &= self._home.nodes
+                options.append((number, open_to.nonzero()[0]))
         for number, columns in sorted(options, key=lambda option: len(option[1])):
             if not len(columns):
                 continue

@@ -5,6 +5,7 @@ import numpy as np
 from phalanx.engine.placement.arranging import arrange
 from phalanx.engine.placement.constraints import Constraints, Planned, Present, is_constrained
 from phalanx.engine.placement.packing import capacity, pack
+from phalanx.engine.placement.subgroups import Subgroups
 from phalanx.engine.placement.topology import Gathering, Placer
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.demand import Ask
@@ -39,11 +40,14 @@ def fit(
     if ask.unsupported:
         return None
     constrained = is_constrained(state, unit.job, ask) or (planned and planned.ask.constrained)
-    if not constrained and unit.spec.topology is None:
+    if not (constrained or unit.spec.topology or unit.spec.has_subgroups):
         return pack(state, ask.parts, room, allowed)
     members = Constraints(state, unit.job, present).members(ask, planned) if constrained else None
+    subgroups = Subgroups(state, unit, ask, room, members) if unit.spec.has_subgroups else None
 
     def place(within: Mask | None) -> list[int] | None:
+        if subgroups:
+            return subgroups.place(within)
         return arrange(state, members, room, within) if members else pack(state, ask.parts, room, within)
 
     if unit.spec.topology is None:

@@ -45,7 +45,10 @@ def pack(state: State, parts: Sequence[Part], room: Ints, allowed: Mask | None) 
             return placed
         if not attempt and not _totals_suffice(parts, room, np.any(room_for, axis=0)):
             return None
-    return _Search(parts, scarcest_first, room, room_for).run()
+    search = _Search(parts, scarcest_first, room, room_for)
+    placed = search.run()
+    state.searches_cut_short += placed is None and search.steps <= 0
+    return placed
 
 
 def _evidently_scarcest_first(state: State, parts: Sequence[Part]) -> list[int] | None:
@@ -177,13 +180,13 @@ class _Search:
         self._rooms: list[list[int]] = room[:, columns].T.tolist()
         self._limits: list[list[int]] = limits[:, columns].T.tolist()
         self._beyond = [[*accumulate(row[::-1], initial=0)][::-1] for row in limits[:, columns].tolist()]
-        self._steps = _SEARCH_STEPS + len(order) * sum(self._wanted)
+        self.steps = _SEARCH_STEPS + len(order) * sum(self._wanted)
 
     def run(self) -> list[int] | None:
         seen = set()
         path: list[tuple[int, ...]] = [self._wanted]
         choices = [self._mixes(0, self._wanted, self._rooms[0], ())]
-        while choices and self._steps > 0:
+        while choices and self.steps > 0:
             left, depth = next(choices[-1], None), len(choices)
             if left is None:
                 choices.pop()
@@ -204,12 +207,12 @@ class _Search:
         """What is left to place after each way to fill this node."""
         part = len(left)
         most = slots_on(room, self._needs[part], min(wanted[part], self._limits[depth][part]))
-        self._steps -= 1
+        self.steps -= 1
         if part == len(wanted) - 1:
             yield (*left, wanted[part] - most)
             return
         for count in range(most, max(0, wanted[part] - self._beyond[part][depth + 1]) - 1, -1):
-            if self._steps <= 0:
+            if self.steps <= 0:
                 return
             rest = room.copy()
             charge_on(rest, self._needs[part], count)

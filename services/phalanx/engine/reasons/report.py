@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from phalanx.engine.backfill.heads import Heads
 from phalanx.engine.placement.eligibility import forbidden
 from phalanx.engine.placement.fit import fit_now
+from phalanx.engine.placement.mixes import unit_of
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.reasons.explain import Explainer, explain_hold
 from phalanx.engine.state.accounts import Account, Use
@@ -81,7 +82,7 @@ class _Answers:
         self._state = state
         self._now = now
         self.heads = _heads_of_last_cycle(state, now)
-        self._explainer = Explainer(state, self.heads)
+        self._explainer = Explainer(state, self.heads, now)
         self._by_bucket: dict[Bucket, Wait | None] = {}
         self._by_demand: dict[Demand, Wait] = {}
 
@@ -129,7 +130,7 @@ class _Answers:
             return self._by_bucket[bucket]
         wait = None
         if bucket.standing is not _BLOCKED:
-            unit = Unit(state, row, self._now)
+            unit = unit_of(state, row, self._now)
             shared = _is_judged_by_room_alone(state, unit)
             wait = self._by_demand.get(bucket.demand) if shared else None
             if wait is None:
@@ -165,7 +166,7 @@ def _is_judged_by_room_alone(state: State, unit: Unit) -> bool:
     """Whether a reason that is not personal would be the same for its demand in any such queue."""
     leaf, job = unit.account, unit.job
     has_own_terms = job.id in state.runs or state.indexes.neighbours.any_repels or not job.gang.preemptible
-    if leaf.capped or has_own_terms or not leaf.takes_jobs:
+    if leaf.capped or has_own_terms or not leaf.takes_jobs or unit.bucket.key in state.memory.held_back:
         return False
     return not any(forbidden(state, unit, ask) for ask in unit.asks)
 
@@ -183,7 +184,7 @@ def _heads_of_last_cycle(state: State, now: float) -> Heads:
     for job_id in state.memory.heads:
         row = state.backlog.rows.get(job_id)
         if row and row.bucket.demand.asks and row.bucket.standing is not Standing.BLOCKED:
-            unit = Unit(state, row, now)
+            unit = unit_of(state, row, now)
             if head := heads.due_to(unit, has_room=any(fit_now(state, unit, ask) for ask in unit.asks)):
                 heads.add(head)
     return heads

@@ -1,7 +1,7 @@
 """What each queue uses, and what follows from it: its share, its guarantee and its caps."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 
 from phalanx.model.jobs.gangs import Job, Presence
@@ -44,6 +44,8 @@ class Account:
         self.leaving: Use = defaultdict(int)
         self.overdue: Use = defaultdict(int)
         """The part of `leaving` that should have gone by now."""
+        self.pledged: Use = defaultdict(int)
+        """What admitted groups count for beyond their use."""
         self.unpreemptible: Use = defaultdict(int)
         """By jobs that are not preemptible."""
         self.priorities: dict[int, Use] = {}
@@ -124,11 +126,18 @@ class Account:
         return self.cached_smallest
 
     def guarantees(
-        self, requests: Iterable[tuple[str, int]], change: Mapping[str, int] | None = None
+        self,
+        requests: Collection[tuple[str, int]],
+        change: Mapping[str, int] | None = None,
+        short: Collection[str] = (),
     ) -> bool:
-        """Whether a unit is guaranteed here. It is added to the use, unless `change` says how use changes."""
+        """Whether a unit is guaranteed here. It is added to the use, unless `change` says how use changes.
+
+        It is judged on the `short` resources alone, if it requests one of them that the min names.
+        """
         named, least = False, self.min
-        for resource, amount in requests:
+        judged = [each for each in requests if each[0] in short and each[0] in least] if short else ()
+        for resource, amount in judged or requests:
             if resource in least:
                 added = amount if change is None else change.get(resource, 0)
                 if self.used[resource] + added > least[resource]:
@@ -148,16 +157,12 @@ class Account:
             return left - self.overdue[resource]
         return left - max(self.overdue[resource], self.leaving[resource] - self.held[resource])
 
-    def caps_hit(self, requests: Amounts, *, later: bool = False) -> "list[tuple[Account, str]]":
-        """The caps from this queue upward that leave too little, each with the resource."""
-        if not self.capped:
-            return []
-        return [
-            (account, resource)
+    def is_over_a_cap(self, resources: Iterable[str], *, later: bool = False) -> bool:
+        return any(
+            name in account.max and account.headroom(name, later=later) < 0
+            for name in resources
             for account in self.capped
-            for resource, amount in requests
-            if resource in account.max and amount > account.headroom(resource, later=later)
-        ]
+        )
 
     def caps_exceeded(self, requests: Amounts) -> "list[tuple[Account, str]]":
         """The caps that are smaller than these requests alone."""
@@ -191,6 +196,8 @@ class Accounts:
                 account.takes_jobs = True
                 self.leaves[name] = account
         self.promises = {resource for account in self.all for resource, least in account.min.items() if least}
+        self.promised_jointly = {name for account in self.all if len(account.min) > 1 for name in account.min}
+        """The resources that some min names beside others. Only of these does it matter which are short."""
 
     def leaf(self, name: str) -> Account:
         """Where a job is charged. A queue that is missing or no leaf gets a stand-in with no guarantee."""

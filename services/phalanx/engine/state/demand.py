@@ -1,10 +1,11 @@
 """What a unit asks for: the mixes of pods that would make up a job's minimum, or one surplus pod."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from phalanx.engine.state.mixes import Mixes
 from phalanx.engine.state.node_sets import node_set_key
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Needs
@@ -86,6 +87,8 @@ class Demand:
     surplus: bool
     uniform: Part | None
     """Set if it has one ask, of pods that are all alike and need nothing but room."""
+    mixes: Mixes | None = None
+    """Set if its asks are only a sample of the mixes that would do."""
 
 
 class Spec:
@@ -102,11 +105,14 @@ class Spec:
         self.topology = gang.topology if gang.topology and gang.topology != Topology() else None
         self.confined = bool(self.topology and self.topology.required)
         """Whether its pods must share a domain."""
+        self.has_subgroups = any(role.subgroup for role in gang.roles)
+        self.grows_by_subgroups = any(role.subgroup_size for role in gang.roles)
         self.repels = any(shape.pod.anti_affinity for shape in shapes.values())
         self.requests = self.requests_of([(role, role.replicas) for role in gang.roles])
         self.least_requests = _least_of([role.shape.requests for role in gang.roles])
         """What every one of its pods requests at least."""
         self._demands: dict[object, Demand] = {}
+        self._mixed: dict[tuple[Mixes, tuple[int, ...]], Ask] = {}
         self.fresh = self.minimum({}, self.sizes, running=False)
 
     def is_whole(self, have: Mapping[str, int]) -> bool:
@@ -117,15 +123,26 @@ class Spec:
 
     def is_uniform(self, ask: Ask) -> bool:
         """Whether the ask has one shape, and no constraint of its own."""
-        return len(ask.parts) == 1 and not (self.confined or ask.unsupported or ask.constrained)
+        return len(ask.parts) == 1 and not (
+            self.confined or self.has_subgroups or ask.unsupported or ask.constrained
+        )
 
     def minimum(self, have: Mapping[str, int], startable: Mapping[str, int], *, running: bool) -> Demand:
         """What a job lacks to be whole. With nothing running that is at least one pod."""
         least = {name: max(0, wanted - have.get(name, 0)) for name, wanted in self.role_minimums}
         size = max(self.gang.min_available - sum(have.values()), sum(least.values()), 0 if running else 1)
+        if self.grows_by_subgroups:
+            uncut = {
+                name: min(count, least.get(name, 0)) if self.roles[name].subgroup_size else count
+                for name, count in startable.items()
+            }
+            if (demand := self._demand(least, uncut, size, surplus=False)).asks:
+                return demand
         return self._demand(least, startable, size, surplus=False)
 
-    def surplus(self, startable: Mapping[str, int]) -> Demand:
+    def surplus(self, have: Mapping[str, int], startable: Mapping[str, int]) -> Demand:
+        if self.grows_by_subgroups:
+            return self._next_subgroups(have, startable)
         open_roles = tuple([name for name, count in startable.items() if count])
         if open_roles not in self._demands:
             self._demands[open_roles] = self._demand({}, startable, 1, surplus=True)
@@ -156,44 +173,51 @@ class Spec:
             tuple(map(Part._make, parts.items())), tuple(roles), requests, size, constrained, unsupported
         )
 
+    def ask_for(self, mixes: Mixes, split: tuple[int, ...]) -> Ask:
+        """The same object for the same mix, since answers are remembered by ask."""
+        if len(self._mixed) > _MOST_REMEMBERED:
+            self._mixed.clear()
+        if (mixes, split) not in self._mixed:
+            self._mixed[mixes, split] = self.ask(mixes.roles(split))
+        return self._mixed[mixes, split]
+
     def _demand(
         self, least: Mapping[str, int], most: Mapping[str, int], size: int, *, surplus: bool
     ) -> Demand:
         bounds = tuple([(least.get(name, 0), min(most.get(name, 0), size)) for name in self.roles])
         key = (bounds, size, surplus)
-        demand = self._demands.get(key)
-        if demand is None:
-            asks = tuple(self._asks(bounds, size))
+        if (demand := self._demands.get(key)) is None:
+            mixes: Mixes | None = None
+            asks: tuple[Ask, ...] = ()
+            if len(bounds) == 1 and bounds[0][0] <= size == bounds[0][1] > 0:
+                asks = (self.ask([(self.gang.roles[0], size)]),)
+            elif all(low <= high for low, high in bounds):
+                mixes = Mixes(self.gang.roles, bounds, size)
+                asks = tuple(self.ask(mixes.roles(split)) for split in mixes.splits(_MOST_MIXES))
             uniform = asks[0].parts[0] if len(asks) == 1 and self.is_uniform(asks[0]) else None
-            demand = self._demands[key] = Demand(self, asks, surplus, uniform)
+            more = mixes if len(asks) == _MOST_MIXES else None
+            demand = self._demands[key] = Demand(self, asks, surplus, uniform, more)
         return demand
 
-    def _asks(self, bounds: Sequence[tuple[int, int]], size: int) -> Iterator[Ask]:
-        """Pods of one shape stand in for each other, so only the count of each shape varies."""
-        if len(bounds) == 1 and size:
-            if bounds[0][0] <= size == bounds[0][1]:
-                yield self.ask([(self.gang.roles[0], size)])
-            return
-        groups: dict[Shape, list[tuple[Role, int, int]]] = {}
-        latitude: dict[Shape, int] = {}
-        extra = size
-        for role, (least, most) in zip(self.gang.roles, bounds, strict=True):
-            if least > most:
-                return
-            if most:
-                shape = self.shapes[role.name]
-                groups.setdefault(shape, []).append((role, least, most - least))
-                latitude[shape] = latitude.get(shape, 0) + most - least
-                extra -= least
-        for split in _splits(extra, list(latitude.values()), _MOST_MIXES):
-            roles = []
-            for group, left in zip(groups.values(), split, strict=True):
-                for role, least, spare in group:
-                    more = min(left, spare)
-                    left -= more
-                    if least + more:
-                        roles.append((role, least + more))
-            yield self.ask(roles)
+    def _next_subgroups(self, have: Mapping[str, int], startable: Mapping[str, int]) -> Demand:
+        """One pod of a role that grows by pods, or else all that the next subgroup of another lacks."""
+        wanted: dict[object, list[tuple[Role, int]]] = {}
+        for role in self.gang.roles:
+            if (count := startable.get(role.name, 0)) and role.subgroup and role.subgroup.size:
+                size, name = role.subgroup.size, role.subgroup.name
+                lacking = count if name else -have.get(role.name, 0) % size or size
+                if lacking <= count:
+                    wanted.setdefault(name or role, []).append((role, lacking))
+            elif count:
+                wanted[role] = [(role, 1)]
+        key = tuple((role.name, count) for roles in wanted.values() for role, count in roles)
+        if key not in self._demands:
+            asks = [self.ask(sorted(roles, key=self._by_shape)) for roles in wanted.values()]
+            self._demands[key] = Demand(self, tuple(asks[:_MOST_MIXES]), True, None)
+        return self._demands[key]
+
+    def _by_shape(self, role: tuple[Role, int]) -> int:
+        return list(self.shapes.values()).index(self.shapes[role[0].name])
 
 
 def _least_of(requests: Sequence[Amounts]) -> Amounts:
@@ -201,33 +225,6 @@ def _least_of(requests: Sequence[Amounts]) -> Amounts:
     for other in map(dict, requests[1:]):
         least = tuple([(name, min(amount, other[name])) for name, amount in least if name in other])
     return least
-
-
-def _splits(total: int, latitude: Sequence[int], most: int) -> list[tuple[int, ...]]:
-    """Ways to split `total` within `latitude`, earlier groups first: all, or `most` evenly spaced ones."""
-    if total > sum(latitude):
-        return []
-    if len(latitude) == 1:
-        return [(total,)]
-    if total == sum(latitude):
-        return [tuple(latitude)]
-    partial: list[tuple[tuple[int, ...], int]] = [((), total)]
-    rest = sum(latitude)
-    for room in latitude:
-        rest -= room
-        partial = [
-            ((*taken, count), left - count)
-            for taken, left in partial
-            for count in _spaced(range(min(room, left), max(0, left - rest) - 1, -1), most)
-        ]
-        partial = [partial[index] for index in _spaced(range(len(partial)), most)]
-    return [taken for taken, _ in partial]
-
-
-def _spaced(values: range, most: int) -> Sequence[int]:
-    if len(values) <= most:
-        return values
-    return [values[step * (len(values) - 1) // (most - 1)] for step in range(most)]
 
 
 class Catalog:

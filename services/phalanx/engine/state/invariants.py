@@ -30,7 +30,7 @@ def _book_faults(state: State) -> Iterator[str]:
     physical, leaving, held = nodes.empty.copy(), np.zeros_like(nodes.empty), np.zeros_like(nodes.empty)
     used: defaultdict[Account, Counter[str]] = defaultdict(Counter)
     for run in state.runs.values():
-        for pod in run.pods():
+        for pod in (*run.pods(), *run.kept):
             if pod.presence is Presence.HELD:
                 charge(held, pod.shape.needs, (pod.node,), -1)
             else:
@@ -82,5 +82,5 @@ def _plan_faults(state: State, plan: Plan) -> Iterator[str]:
                 shape = run.spec.shapes[placement.role]
                 if any(state.nodes.physical[row, column] < 0 for row, _ in shape.needs):
                     yield f"job {run.job.id} overcommits node {placement.node}"
-                if run.account.caps_hit(tuple((resource, 0) for resource, _ in shape.requests)):
+                if run.account.is_over_a_cap(dict(shape.requests)):
                     yield f"job {run.job.id} exceeds a max"

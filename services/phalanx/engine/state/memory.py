@@ -95,5 +95,7 @@ class Memory:
         self.past_use = PastUse()
         self.heads: list[int] = []
         """The jobs that were heads when the last cycle ended, in order."""
+        self.held_back: set[object] = set()
+        """The keys of the buckets in which a head may have held a unit back in the last pass."""
         self.stirred = False
         """Whether a job arrived or a pod finished since the last cycle."""

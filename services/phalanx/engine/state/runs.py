@@ -1,7 +1,9 @@
 """A job that has made progress, and its pods. A job that only waits has no such record."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count as from_zero
+from itertools import islice, product
 
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.demand import Demand, Shape, Spec
@@ -46,6 +48,7 @@ def requests_of(pods: Iterable[Pod]) -> dict[str, int]:
 class Run:
     __slots__ = (
         "_next_index",
+        "_pledged_to",
         "absent",
         "account",
         "active",
@@ -58,12 +61,14 @@ class Run:
         "held",
         "hold_until",
         "job",
+        "kept",
         "leaving",
         "smallest_unit",
         "snapshot",
         "spec",
         "startable",
         "started_at",
+        "unused_pledge",
     )
 
     def __init__(self, job: Job, spec: Spec, account: Account) -> None:
@@ -73,6 +78,10 @@ class Run:
         self.active: dict[Slot, Pod] = {}
         self.held: dict[Slot, Pod] = {}
         self.leaving: list[Pod] = []
+        self.kept: Sequence[Pod] = ()
+        """Stand-ins that hold room for replacements which cannot start yet. Only the engine knows of them."""
+        self.unused_pledge: dict[str, int] | None = None
+        self._pledged_to = account
         self.done = NOT_STARTED.done
         self.absent = NOT_STARTED.absent
         self.started_at: float | None = None
@@ -105,6 +114,18 @@ class Run:
                     each[0].count_unit(each[1], step)
             self.smallest_unit = filed
 
+    def file_pledge(self, pledge: Amounts) -> None:
+        """Tell the queues over it how much of this pledge it does not use."""
+        used = requests_of([*self.active.values(), *self.held.values()])
+        unused = {name: max(0, amount - used.get(name, 0)) for name, amount in pledge}
+        for leaf, amounts, sign in (
+            (self._pledged_to, self.unused_pledge or {}, -1),
+            (self.account, unused, 1),
+        ):
+            for queue, (name, amount) in product(leaf.path, amounts.items()):
+                queue.pledged[name] += sign * amount
+        self._pledged_to, self.unused_pledge = self.account, unused or None
+
     def recount(self) -> None:
         sizes = self.spec.sizes
         self.have = {}
@@ -117,6 +138,11 @@ class Run:
             if index < sizes.get(name, 0):
                 startable[name] -= 1
         self._next_index = {}
+
+    def next_indexes(self, role: Role, count: int) -> list[int]:
+        """Those that `take_slots` would give."""
+        taken, name = (self.active, self.held, self.done, self.absent), role.name
+        return list(islice((n for n in from_zero() if not any((name, n) in slots for slots in taken)), count))
 
     def take_slots(self, role: Role, count: int) -> list[Slot]:
         """Those with the lowest indexes that can start."""
@@ -160,7 +186,7 @@ class Run:
             if self.held or (finished and not self.active):
                 return None
             return self.spec.minimum(self.have, self.startable, running=bool(self.active))
-        return self.spec.surplus(self.startable) if any(self.startable.values()) else None
+        return self.spec.surplus(self.have, self.startable) if any(self.startable.values()) else None
 
     def is_whole_without(self, lost: Mapping[str, int]) -> bool:
         """`lost` is a number of active pods by role. If so, they are surplus."""
@@ -174,7 +200,7 @@ class Run:
         have, least = dict(self.have), dict(self.spec.role_minimums)
         kept = []
         for pod in sorted(self.active.values(), key=lambda pod: (-pod.since, -pod.index)):
-            if spare and have[pod.role.name] > least.get(pod.role.name, 0):
+            if spare and have[pod.role.name] > least.get(pod.role.name, 0) and not pod.role.subgroup_size:
                 have[pod.role.name] -= 1
                 spare -= 1
             else:
@@ -220,6 +246,8 @@ class Runs(dict[int, Run]):
         run.broken_since = run.broken_since if is_broken else None
         run.hold_until = run.hold_until if run.held else None
         run.file_smallest_unit()
+        if run.job.gang.pledge or run.unused_pledge:
+            run.file_pledge(run.job.gang.pledge)
         belongs = run.held, is_broken, run.leaving, run.spec.repels
         subsets = self.holding, self.broken, self.terminating, self.repelling
         for among, does in zip(subsets, belongs, strict=True) if any(belongs) or any(subsets) else ():
@@ -235,4 +263,5 @@ class Runs(dict[int, Run]):
         for among in (self, self.holding, self.broken, self.terminating, self.repelling):
             among.pop(run.job.id, None)
         run.file_smallest_unit()
+        run.file_pledge(())
         self.changes.note_one(run)

@@ -37,6 +37,10 @@ class State:
         self.accounts = Accounts(queues, self.nodes.totals)
         self.backlog = Backlog()
         self.runs = Runs()
+        self.keeping: dict[int, Run] = {}
+        """The runs for whose repair room is kept."""
+        self.searches_cut_short = 0
+        """Counts the searches for a placement that ran out of steps."""
         self.memory = Memory()
         self.around = Around(Surroundings())
         self._exposure = exposure
@@ -101,6 +105,19 @@ class State:
             )
             run.account.book(run.job, shape.requests, presence, overdue, sum(steps.values()))
 
+    def keep_room(self, run: Run, pods: Sequence[Pod]) -> None:
+        run.kept = [*run.kept, *pods]
+        self.keeping[run.job.id] = run
+        self.book(run, pods, 1)
+
+    def free_kept_room(self, run: Run) -> None:
+        if pods := run.kept:
+            run.kept = ()
+            del self.keeping[run.job.id]
+            self.book(run, pods, -1)
+            for pod in pods:
+                self.nodes.recycle(pod.node)
+
     def enlist(self, job: Job) -> None:
         """Queue the minimum of a job that has made no progress."""
         standing = COOLING if job.id in self.memory.cooling_since else READY
@@ -119,7 +136,8 @@ class State:
             if run.blocked or broken:
                 standing = Standing.BLOCKED if run.blocked else Standing.BROKEN
             limit = inf if job.time_limit_seconds is None else job.time_limit_seconds
-            tied = bool(run.active) and (broken or run.spec.topology is not None)
+            tied = bool(run.active) and (broken or run.spec.topology is not None or run.spec.has_subgroups)
+            tied |= bool(job.gang.pledge)
             self.backlog.add(job, demand, standing, run.ends_at if run.active else limit, alone=tied)
 
     def requeue(self, job_id: int) -> None:

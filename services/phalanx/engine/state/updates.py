@@ -17,7 +17,7 @@ def put_job(state: State, job: Job, progress: Progress) -> None:
     row = state.backlog.rows.get(job.id)
     if run is None and row is None:
         state.memory.stirred = True
-    if run is None and (progress is NOT_STARTED or progress == NOT_STARTED):
+    if run is None and _only_waits(job, progress):
         if row is None or row.job != job:
             if row:
                 state.backlog.discard(job.id)
@@ -31,11 +31,20 @@ def put_job(state: State, job: Job, progress: Progress) -> None:
 def add_waiting(state: State, jobs: Iterable[Job]) -> None:
     state.memory.stirred = True
     for job in jobs:
-        state.enlist(job)
+        if job.gang.pledge:
+            put_job(state, job, NOT_STARTED)
+        else:
+            state.enlist(job)
+
+
+def _only_waits(job: Job, progress: Progress) -> bool:
+    """Such a job needs no run."""
+    return (progress is NOT_STARTED or progress == NOT_STARTED) and not job.gang.pledge
 
 
 def _replace_pods(state: State, run: Run, job: Job, pods: Sequence[PlacedPod]) -> None:
     """Pods that stay keep their records, and are charged anew only if the job itself changed."""
+    state.free_kept_room(run)
     before = run.pods()
     known = {(pod.slot, pod.node, pod.presence): pod for pod in before}
     roles = {pod.role.name: (pod.role, pod.shape) for pod in before}
@@ -83,7 +92,7 @@ def _replace_progress(state: State, run: Run, progress: Progress) -> None:
     run.recount()
     state.refile(run)
     run.snapshot = progress
-    if not progress.pods and progress == NOT_STARTED:
+    if not progress.pods and _only_waits(run.job, progress):
         _forget_run(state, run)
 
 
@@ -91,6 +100,7 @@ def remove_job(state: State, job_id: int) -> None:
     if state.job(job_id) is None:
         return
     if run := state.runs.get(job_id):
+        state.free_kept_room(run)
         pods = run.pods()
         state.detach(run, pods)
         for pod in pods:
@@ -119,11 +129,13 @@ def configure(state: State, policy: Policy, queues: QueueTree) -> None:
     if queues != state.accounts.tree:
         state.accounts = Accounts(queues, state.nodes.totals)
         for run in state.runs.values():
+            state.free_kept_room(run)
             pods = run.pods()
             state.book(run, pods, -1)
             run.account = state.accounts.leaf(run.job.queue)
             state.book(run, pods, 1)
             run.file_smallest_unit()
+            run.file_pledge(run.job.gang.pledge)
 
 
 def remember(state: State) -> PoolMemory:

@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from phalanx.model.pods.resources import Amounts
 from phalanx.model.pods.selectors import Labels
 from phalanx.model.pods.shapes import PodShape
 
@@ -27,6 +28,23 @@ class OnFailure(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Topology:
+    required: str = ""
+    preferred: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Subgroup:
+    """Some of a job's pods, with a topology of their own."""
+
+    topology: Topology
+    size: int = 0
+    """So many pods start together, and then belong to the minimum. 0 is a whole role, elastic as ever."""
+    name: str = ""
+    """All pods of the roles that have this name are one subgroup. Without one, a role is cut by index."""
+
+
+@dataclass(frozen=True, slots=True)
 class Role:
     name: str
     replicas: int
@@ -37,12 +55,21 @@ class Role:
     """How long one of its pods may take to terminate."""
     auxiliary: bool = False
     on_failure: OnFailure = OnFailure.FAIL_JOB
+    priority: int = 0
+    """Of a native pod. It only tells which of a job's pods leads."""
+    subgroup: Subgroup | None = None
 
+    @property
+    def subgroup_size(self) -> int:
+        return self.subgroup.size if self.subgroup else 0
 
-@dataclass(frozen=True, slots=True)
-class Topology:
-    required: str = ""
-    preferred: tuple[str, ...] = ()
+    def subgroup_of(self, index: int) -> Slot | None:
+        """Equal for the pods of one subgroup."""
+        if self.subgroup is None:
+            return None
+        if self.subgroup.name:
+            return self.subgroup.name, -1
+        return self.name, index // (self.subgroup.size or self.replicas)
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True)
@@ -57,6 +84,8 @@ class Gang:
     topology: Topology | None = None
     native: bool = False
     """Its pods are made by someone else's controller, and only bound by us."""
+    pledge: Amounts = ()
+    """An admitted group's `minResources`: it counts for at least this much against each `max` over it."""
 
     @property
     def replicas(self) -> int:

@@ -82,6 +82,7 @@ class WaitReason(StrEnum):
     QUEUE_AT_MAX = "QueueAtMax"
     INSUFFICIENT_RESOURCES = "InsufficientResources"
     CONSTRAINTS = "Constraints"
+    SEARCH_LIMIT = "SearchLimit"
     RESERVED = "Reserved"
     NOT_PREEMPTIBLE = "NotPreemptible"
     WAITING_FOR_VICTIMS = "WaitingForVictims"
@@ -99,6 +100,7 @@ class WaitReason(StrEnum):
             WaitReason.NO_MATCHING_NODES,
             WaitReason.INSUFFICIENT_RESOURCES,
             WaitReason.CONSTRAINTS,
+            WaitReason.SEARCH_LIMIT,
             WaitReason.RESERVED,
         )
 

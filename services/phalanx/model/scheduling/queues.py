@@ -26,7 +26,9 @@ class Queue:
 class QueueTree:
     """A checked tree of queues, in which `default` always exists."""
 
-    def __init__(self, queues: Iterable[Queue] = ()) -> None:
+    def __init__(self, queues: Iterable[Queue] = (), faults: Mapping[str, str] | None = None) -> None:
+        self.faults = dict(faults or {})
+        """By name: what is wrong with each queue that is defined, and had to be left out."""
         self.queues: dict[str, Queue] = {}
         for queue in queues:
             if queue.name in self.queues:
@@ -42,7 +44,7 @@ class QueueTree:
             self._mins[name] = self._checked_min(self.queues[name])
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, QueueTree) and self.queues == other.queues
+        return isinstance(other, QueueTree) and (self.queues, self.faults) == (other.queues, other.faults)
 
     def __contains__(self, name: str) -> bool:
         return name in self.queues
@@ -53,6 +55,11 @@ class QueueTree:
 
     def is_leaf(self, name: str) -> bool:
         return name in self.queues and name not in self._children
+
+    def why_no_leaf(self, name: str) -> str:
+        if name in self.faults:
+            return f'the queue "{name}" is not valid: {self.faults[name]}'
+        return f'the queue "{name}" ' + ("has queues below it" if name in self.queues else "does not exist")
 
     def path(self, name: str) -> tuple[str, ...]:
         """The queue, then its ancestors."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from phalanx.engine.state.backlog import Backlog
-from phalanx.engine.state.demand import Ask, Shape
+from phalanx.engine.state.demand import Ask, Demand, Shape
 from phalanx.engine.state.indexes.bucket_table import BucketTable
 from phalanx.engine.state.indexes.emptiness import Emptiness
 from phalanx.engine.state.indexes.fill_order import FillOrder
@@ -32,6 +32,8 @@ class Indexes:
         self.bucket_table = BucketTable(nodes, backlog, self.free_slots)
         self.neighbours = Neighbours(nodes, runs)
         self.fits_empty_pool = Memo[Ask, bool](nodes.spec_changes)
+        self.short_resources = Memo[tuple[Ask, str], bool](nodes.room_changes)
+        self.mix_for_empty_pool = Memo[Demand, Ask | None](nodes.spec_changes)
         self._nodes = nodes
         self._fill_orders: dict[str, FillOrder] = {}
         self._idle = Memo[str, float](nodes.room_changes)

@@ -1,0 +1,101 @@
+"""Chooses a mix of roles by the room that there is, where a minimum has too many mixes to try them all."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from itertools import islice, permutations
+
+import numpy as np
+
+from phalanx.engine.placement.constraints import Present
+from phalanx.engine.placement.fit import everyone, fits, room_when_alone
+from phalanx.engine.placement.packing import capacity
+from phalanx.engine.placement.units import Unit
+from phalanx.engine.state.backlog import Row
+from phalanx.engine.state.demand import Ask
+from phalanx.engine.state.mixes import Mixes
+from phalanx.engine.state.room import Ints, slots
+from phalanx.engine.state.state import State
+
+_ORDERS = 6
+
+
+def unit_of(state: State, row: Row, now: float) -> Unit:
+    """With the mixes that suit the free room and the empty pool among its asks."""
+    unit = Unit(state, row, now)
+    if row.bucket.demand.mixes:
+        at_once = mix_for(state, unit, state.nodes.free(), everyone, unit.caps_hit)
+        found = filter(None, [at_once or _mix_when_alone(state, unit)])
+        unit.asks = (*unit.asks, *found)
+    return unit
+
+
+def mix_for(
+    state: State, unit: Unit, room: Ints, present: Present, is_barred: Callable[[Ask], object]
+) -> Ask | None:
+    """Each shape in turn gives as many pods as still fit, the one with the most room first."""
+    mixes, spec = unit.bucket.demand.mixes, unit.spec
+    if mixes is None or not could_hold_a_mix(state, unit, room):
+        return None
+    most = _most_by_shape(state, unit, mixes, room)
+
+    def holds(split: list[int]) -> bool:
+        ask = spec.ask(mixes.roles(split))
+        return not is_barred(ask) and fits(state, unit, ask, room, present)
+
+    def grow(split: list[int], at: int) -> int:
+        wanted = min(most[at], mixes.extra - sum(split))
+        return most_that_fit(wanted, lambda count: holds([*split[:at], count, *split[at + 1 :]]))
+
+    roomiest_first = sorted(range(len(most)), key=lambda at: -_room_for(state, unit, mixes, at, room))
+    rotations = [(*roomiest_first[at:], *roomiest_first[:at]) for at in range(len(most))]
+    for order in islice(dict.fromkeys([*rotations, *islice(permutations(roomiest_first), _ORDERS)]), _ORDERS):
+        split = [0] * len(most)
+        for at in order:
+            split[at] = grow(split, at)
+        if sum(split) == mixes.extra:
+            return spec.ask_for(mixes, tuple(split))
+    return None
+
+
+def could_hold_a_mix(state: State, unit: Unit, room: Ints) -> bool:
+    """False only if none fits: by each shape alone, or with every pod as small as the least of them."""
+    mixes, spec = unit.bucket.demand.mixes, unit.spec
+    if mixes is None or sum(_most_by_shape(state, unit, mixes, room)) < mixes.extra:
+        return False
+    usable = np.any([state.node_set(shape).usable for shape in spec.shapes.values()], axis=0)
+    return int(slots(room, state.nodes.needs(spec.least_requests)).dot(usable)) >= unit.asks[0].size
+
+
+def most_that_fit(most: int, fit: Callable[[int], bool]) -> int:
+    """The largest count up to `most` that fits, or 0."""
+    if most <= 0 or fit(most):
+        return max(0, most)
+    return bisect_left(range(1, most), True, key=lambda count: not fit(count))
+
+
+def _mix_when_alone(state: State, unit: Unit) -> Ask | None:
+    is_shared = state.shortcuts and not (unit.run or unit.account.capped or unit.asks[0].constrained)
+    known, demand = state.indexes.mix_for_empty_pool.current() if is_shared else {}, unit.bucket.demand
+    if demand not in known:
+        known[demand] = mix_for(
+            state,
+            unit,
+            room_when_alone(state, unit),
+            lambda pod: pod.run is unit.run,
+            lambda ask: unit.account.caps_exceeded(ask.requests),
+        )
+    return known[demand]
+
+
+def _room_for(state: State, unit: Unit, mixes: Mixes, at: int, room: Ints) -> int:
+    role, _, _ = mixes.groups[at][0]
+    return int(capacity(state, unit.spec.shapes[role.name], room, None).sum())
+
+
+def _most_by_shape(state: State, unit: Unit, mixes: Mixes, room: Ints) -> list[int]:
+    return [
+        min(
+            latitude, _room_for(state, unit, mixes, at, room) - sum(least for _, least, _ in mixes.groups[at])
+        )
+        for at, latitude in enumerate(mixes.latitude)
+    ]

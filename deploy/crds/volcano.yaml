@@ -1,4 +1,4 @@
-# Volcano's PodGroup and Queue.
+# Volcano's PodGroup, Queue and HyperNode.
 # Unknown fields are kept, so that Phalanx can report those that it ignores.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -30,6 +30,8 @@ spec:
                 priorityClassName: {type: string}
                 minTaskMember: {type: object, additionalProperties: {type: integer, format: int32}}
                 minResources: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                networkTopology: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                subGroupPolicy: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}
             status:
               type: object
               x-kubernetes-preserve-unknown-fields: true
@@ -81,3 +83,30 @@ spec:
                 inqueue: {type: integer, format: int32}
                 running: {type: integer, format: int32}
                 allocated: {type: object, x-kubernetes-preserve-unknown-fields: true}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: hypernodes.topology.volcano.sh
+spec:
+  group: topology.volcano.sh
+  scope: Cluster
+  names: {kind: HyperNode, plural: hypernodes, singular: hypernode, shortNames: [hn]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      additionalPrinterColumns:
+        - {name: Tier, type: integer, jsonPath: .spec.tier}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                tier: {type: integer}
+                tierName: {type: string}
+                members: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}

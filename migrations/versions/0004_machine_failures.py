@@ -1,4 +1,4 @@
-"""Keeps what a job needs to survive its machines, and each node's quarantine."""
+"""Keeps what a job needs to survive its machines, more terms of native jobs, and quarantines."""
 
 from alembic import context, op
 
@@ -13,6 +13,9 @@ COLUMNS = {
         "lost_at timestamptz",
         "crashes integer NOT NULL DEFAULT 0",
         "avoided jsonb NOT NULL DEFAULT '[]'",
+        "priority_override integer",
+        "limit_is_advice boolean NOT NULL DEFAULT false",
+        "controllers jsonb NOT NULL DEFAULT 'null'",
     ],
     "pods": ["kept boolean NOT NULL DEFAULT false"],
     "nodes": ["quarantine jsonb NOT NULL DEFAULT '{}'"],

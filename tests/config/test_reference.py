@@ -20,7 +20,8 @@ def leaves(kinds, defaults, prefix=""):
         if dataclasses.is_dataclass(kind):
             yield from leaves(keys_of(kind), values_of(defaults[key]), f"{prefix}{key}.")
         elif get_origin(kind) is tuple and dataclasses.is_dataclass(entry := get_args(kind)[0]):
-            yield from leaves(keys_of(entry), values_of(entry(name="required")), f"{prefix}{key}[].")
+            example = entry(name="required") if "name" in keys_of(entry) else entry()
+            yield from leaves(keys_of(entry), values_of(example), f"{prefix}{key}[].")
         else:
             yield prefix + key, kind, defaults[key]
 

@@ -6,8 +6,10 @@ import yaml
 from phalanx.bundled import bundled
 from phalanx.config.loading import parse_settings
 from phalanx.config.native_terms import rules_of
-from phalanx.formats.kubernetes.dialects import KINDS, kind_of, read_definition
+from phalanx.formats.kubernetes.dialects import KINDS, Dialect, kind_of, read_definition
+from phalanx.formats.kubernetes.hypernodes import HYPERNODES_PATH
 from phalanx.formats.kubernetes.statuses import changes
+from phalanx.model.native.network import Network
 from phalanx.model.scheduling.queues import Queue
 from tests.rig.native import KUBE_BATCH, PLUGINS, VOLCANO
 
@@ -25,7 +27,8 @@ def test_there_is_a_crd_for_every_kind_with_every_field_that_we_read():
         fields = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
         shipped[f"/apis/{spec['group']}/{version['name']}/{spec['names']['plural']}"] = set(fields)
 
-    assert shipped == {kind.path(): set(kind.fields) for kind in KINDS}
+    read = {kind.path(): set(kind.fields) for kind in KINDS if kind.dialect is not Dialect.KUBERNETES}
+    assert shipped == read | {HYPERNODES_PATH: {"tier", "tierName", "members"}}
 
 
 def test_a_volcano_queues_min_is_the_larger_of_deserved_and_guarantee():
@@ -80,7 +83,7 @@ def test_of_two_objects_for_one_queue_the_earlier_dialect_wins():
     quota = read(PLUGINS, "ElasticQuota", {"max": {"cpu": 1}})
     old, new = (read(api, "Queue", {"weight": n}, "ns") for api, n in ((KUBE_BATCH, 2), (VOLCANO, 3)))
 
-    rules = rules_of(parse_settings({}), [quota, old, new], {})
+    rules = rules_of(parse_settings({}), [quota, old, new], {}, Network())
 
     assert rules.tree.queues["ns"].weight == 3
     assert [definition for definition, _ in rules.left_out] == [old, quota]

@@ -314,6 +314,7 @@ def test_an_elastic_job_that_crashes_all_its_nodes_ends():
 def half_evicted(**options):
     world = running_gang(2, **options)
     first, second = world.job.pods
+    world.now += 100
     world.evict()
     see(world, first, Phase.FAILED, deleting=True, gone=True)
     world.now += 31

@@ -10,7 +10,7 @@ from phalanx.binder.orders import Answer, Order, Result
 from phalanx.binder.recording import record
 from phalanx.config.loading import parse_settings
 from phalanx.config.native_terms import rules_of, terms_of
-from phalanx.engine.groups import Stake, unadmitted
+from phalanx.engine.groups import Stake, verdicts
 from phalanx.formats.kubernetes.native import native_pod
 from phalanx.model.life import members, settling
 from phalanx.model.life.progress import engine_view
@@ -19,12 +19,18 @@ from phalanx.model.life.sightings import Phase, Sighting
 from phalanx.model.native import adoption
 from phalanx.model.native.endings import ending_of
 from phalanx.model.native.groups import GroupKey, Member, PodGroup, PriorityClass
+from phalanx.model.native.network import Network
 from phalanx.model.scheduling.plans import Placement
 from phalanx.model.scheduling.queues import Queue, QueueTree
 from tests.rig.native import template
 
 KEY = GroupKey("ns", "g", "scheduling.k8s.io/group-name")
 AT = Moment(1000)
+
+
+def unadmitted(stakes, tree, room, beyond_pool=False):
+    found = verdicts(stakes, tree, room, beyond_pool=beyond_pool)
+    return {key: verdict.refusal for key, verdict in found.items() if verdict.refusal}
 
 
 def member(name, node=None, phase=Phase.PENDING, owner="job", **fields):
@@ -36,7 +42,10 @@ def member(name, node=None, phase=Phase.PENDING, owner="job", **fields):
 
 def terms(pods, group, classes=(), **config):
     return terms_of(
-        KEY, group, [each.pod for each in pods], rules_of(parse_settings(config), (), dict(classes))
+        KEY,
+        group,
+        [each.pod for each in pods],
+        rules_of(parse_settings(config), (), dict(classes), Network()),
     )
 
 

@@ -1,7 +1,15 @@
-"""Kubernetes objects as they stand in files."""
+"""Kubernetes objects as they stand in files, and the command that reads them."""
+
+from typer.testing import CliRunner
+
+from phalanx.cli.app import app
 
 VOLCANO = "scheduling.volcano.sh/v1beta1"
 GROUP = "scheduling.k8s.io/group-name"
+
+
+def invoke(*arguments, **options):
+    return CliRunner().invoke(app, ["plan", *map(str, arguments)], catch_exceptions=False, **options)
 
 
 def manifest(api_version, kind, name, metadata=None, **parts):

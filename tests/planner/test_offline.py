@@ -5,14 +5,12 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-import yaml
-from typer.testing import CliRunner
 
-from phalanx.cli.app import app
 from phalanx.model.errors import InvalidInput
 from tests.planner.objects import (
     VOLCANO,
     batch_job,
+    invoke,
     manifest,
     node,
     pod,
@@ -24,26 +22,6 @@ from tests.planner.objects import (
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "plan"
 TWO_NODES = [node("a"), node("b")]
-
-
-def invoke(*arguments, **options):
-    return CliRunner().invoke(app, ["plan", *map(str, arguments)], catch_exceptions=False, **options)
-
-
-@pytest.fixture
-def plan(tmp_path):
-    """The answers by job name, and the notes under `notes`."""
-
-    def run(cluster, *manifests, config=None, arguments=()):
-        files = {name: tmp_path / f"{name}.yaml" for name in ("cluster", "filename", "config")}
-        files["cluster"].write_text(yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": cluster}))
-        files["filename"].write_text(yaml.safe_dump_all(manifests))
-        files["config"].write_text(yaml.safe_dump(config or {}))
-        flags = [f"--{name}={path}" for name, path in files.items()]
-        answers = json.loads(invoke(*flags, "-o", "json", *arguments).stdout)
-        return {job["name"]: job for job in answers["jobs"]} | {"notes": "\n".join(answers["notes"])}
-
-    return run
 
 
 def job_file(name, replicas=1, cpu=1, **fields):

@@ -13,7 +13,7 @@ PLUGINS = "scheduling.x-k8s.io/v1alpha1"
 OLD_PLUGINS = "scheduling.sigs.k8s.io/v1alpha1"
 
 _LABELS = {PLUGINS: "scheduling.x-k8s.io/pod-group", OLD_PLUGINS: "pod-group.scheduling.sigs.k8s.io"}
-_CLUSTER_WIDE = ("Queue", "PriorityClass")
+_CLUSTER_WIDE = ("Queue", "PriorityClass", "HyperNode", "CustomResourceDefinition")
 
 
 def path_of(api, kind, namespace, name=""):
@@ -60,11 +60,17 @@ class Workloads:
             self._made.append(self.path(api, kind, name, namespace))
         return created
 
-    async def apply(self, manifest):
-        """An object with no namespace goes to the test's own, as with `kubectl apply -n`."""
+    async def apply(self, manifest, step=None, only=None):
+        """An object with no namespace goes to the test's own, as with `kubectl apply -n -l step=STEP`."""
         for each in yaml.safe_load_all(Path(manifest).read_text()):
             api, kind, metadata = each.pop("apiVersion"), each.pop("kind"), each.pop("metadata")
-            if kind == "Namespace":
+            if (step and metadata["labels"]["step"] != str(step)) or only not in (None, kind):
+                continue
+            if kind == "Node":
+                await self._cluster.add_node(
+                    metadata["name"], labels=metadata["labels"], **each["status"]["allocatable"]
+                )
+            elif kind == "Namespace":
                 await self._cluster.add_namespace(metadata["name"])
             else:
                 await self.create(api, kind, metadata["name"], metadata.get("namespace"), metadata, **each)

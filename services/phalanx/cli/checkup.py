@@ -13,8 +13,8 @@ from phalanx.adapters.postgres.views_shapes import key_of, whole_nodes
 from phalanx.cli.serving import SERVICES
 from phalanx.config.settings import KafkaSettings, KubernetesSettings, Settings
 from phalanx.formats.checking.names import dns_label
-from phalanx.formats.people.advice import HOPELESS
 from phalanx.model.errors import InvalidInput, Unavailable
+from phalanx.model.scheduling.plans import HOPELESS
 
 OK, WARNING, FAILED = "ok", "warning", "failed"
 _FRONT = 100

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _VERDICT_SECONDS = 3
 _ROWS_FOR_PEOPLE = 50
 _ROWS_FOR_SCRIPTS = 1_000_000
-_WHY = ("job_id", "namespace", "name", "run_id", "queue", "state", "reason", "message", "position")
+_WHY = ("job_id", "namespace", "name", "run_id", "pool", "queue", "state", "reason", "message", "position")
 
 
 def why(
@@ -70,7 +70,23 @@ async def _verdict(views: "Views", name: str, namespace: str | None) -> "tuple[R
             break
         await asyncio.sleep(0.1)
         job = next(iter(await views.jobs_by_id([job["job_id"]])), job)
-    return job, await views.now(), has_scheduler
+    return job | {"message": await _in_full(views, job)}, await views.now(), has_scheduler
+
+
+async def _in_full(views: "Views", job: "Row") -> str:
+    """Its message, with what only a look beyond the job tells."""
+    from phalanx.model.life.records import Reason
+    from phalanx.model.scheduling.plans import WaitReason
+
+    message: str = job["message"]
+    if job["reason"] == Reason.DEPENDENCY:
+        unknown = await views.never_submitted(job.get("waiting_for", ()), job["namespace"], job["run_id"])
+        run = f' with the runId "{job["run_id"]}"' if job["run_id"] else ""
+        return f"{message}; never submitted{run}: {', '.join(unknown[:10])}" if unknown else message
+    lacks_nodes = job["reason"] in [reason for reason in WaitReason if reason.wants_nodes]
+    if lacks_nodes and len(await views.pools()) > 1:
+        return f'{message} (in the pool "{job["pool"]}", which its queue uses)'
+    return message
 
 
 async def _everything(views: "Views", name: str, namespace: str | None, most: int) -> "tuple[Row, datetime]":

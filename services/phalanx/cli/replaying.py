@@ -18,9 +18,9 @@ from phalanx.adapters.following import through_outages
 from phalanx.adapters.postgres.views import ENDED, Row, Views
 from phalanx.cli.serving import SERVICES
 from phalanx.config.settings import Settings
-from phalanx.formats.people.advice import HOPELESS
 from phalanx.formats.traces.philly import GPU, PhillyRow
 from phalanx.model.errors import Unavailable
+from phalanx.model.scheduling.plans import HOPELESS
 from phalanx.model.scheduling.queues import DEFAULT_QUEUE
 
 _HOPELESS_SECONDS = 3

@@ -12,6 +12,7 @@ from phalanx.formats.checking.names import check_labels, dns_label, dns_name, la
 from phalanx.formats.checking.records import camel_case, check_range, suggestion
 from phalanx.formats.checking.typed import child
 from phalanx.formats.files.text import quoted
+from phalanx.formats.kubernetes.expressions import check_expression
 from phalanx.model.errors import InvalidInput
 from phalanx.model.scheduling.policy import Policy
 
@@ -76,6 +77,14 @@ _FORMS: Mapping[str, Callable[[str, str], object]] = {
     "pools.name": dns_label,
     "jobs.namespaces": dns_label,
     "adoption.namespaces": dns_label,
+    "adoption.ownerKinds.apiVersion": _Form(
+        r"([a-z0-9.-]+/)?[a-z0-9]*", "it as in a manifest, like ray.io/v1"
+    ),
+    "adoption.ownerKinds.kind": _Form(r"[A-Za-z][A-Za-z0-9]*", "it as in a manifest, like RayCluster"),
+    "adoption.ownerKinds.plural": _Form(r"[a-z0-9-]*", "it as kubectl does, like rayclusters"),
+    "adoption.ownerKinds.size": check_expression,
+    "adoption.ownerKinds.later": check_expression,
+    "adoption.ownerKinds.deadline": check_expression,
     "autoscaling.namespace": dns_label,
     "health.host": _HOST,
     "web.host": _HOST,
@@ -96,6 +105,9 @@ def check_settings(settings: Settings) -> None:
     _check_unique([pool.name for pool in settings.pools], "pools")
     for i, pool in enumerate(settings.pools):
         check_labels(pool.node_selector, f"pools[{i}].nodeSelector")
+    for i, kind in enumerate(settings.adoption.owner_kinds):
+        if not (kind.api_version or kind.gang_label):
+            raise InvalidInput(f"adoption.ownerKinds[{i}]", "needs an apiVersion, or a gangLabel to go by")
     if settings.jobs.max_backoff_seconds < settings.jobs.backoff_seconds:
         raise InvalidInput("jobs.maxBackoffSeconds", "is below jobs.backoffSeconds; raise it")
 

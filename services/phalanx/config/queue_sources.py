@@ -1,13 +1,15 @@
 """One queue tree from two sources: the config file, and objects in the cluster. The file wins."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from phalanx.config.settings import Settings
 from phalanx.model.errors import InvalidInput
 from phalanx.model.scheduling.queues import DEFAULT_QUEUE, Queue, QueueTree
 
 
-def all_queues(settings: Settings, from_cluster: Iterable[Queue]) -> tuple[QueueTree, dict[str, str]]:
+def all_queues(
+    settings: Settings, from_cluster: Iterable[Queue], unreadable: Mapping[str, str] | None = None
+) -> tuple[QueueTree, dict[str, str]]:
     """Also returns, by name, why a queue from the cluster was left out. It costs no other its place."""
     kept = [
         queue
@@ -21,7 +23,7 @@ def all_queues(settings: Settings, from_cluster: Iterable[Queue]) -> tuple[Queue
     }
     waiting = [queue for queue in offered if queue.name not in named]
     try:
-        return QueueTree(kept + waiting), left_out
+        return QueueTree(kept + waiting, unreadable), left_out
     except InvalidInput:
         pass
     # A child fits only once its parent is in, so go round until nothing more does.
@@ -37,7 +39,8 @@ def all_queues(settings: Settings, from_cluster: Iterable[Queue]) -> tuple[Queue
                 kept.append(queue)
                 waiting.remove(queue)
         if len(waiting) == before:
-            return QueueTree(kept), left_out
+            faults = {queue.name: left_out[queue.name] for queue in waiting}
+            return QueueTree(kept, {**(unreadable or {}), **faults}), left_out
 
 
 def pool_of(queue: str, tree: QueueTree, settings: Settings) -> str:

@@ -26,6 +26,7 @@ class QueueEntry:
     namespaces: tuple[str, ...] | None = None
     max_priority: int | None = None
     max_time_limit_seconds: int | None = None
+    limit_native_jobs: bool = False
     max_pending_jobs: int | None = None
     allow: Allowances = field(default_factory=Allowances)
 
@@ -43,6 +44,7 @@ def parse_queues(document: Any, pools: Collection[str]) -> tuple[QueueTree, dict
             max_time_limit_seconds=_tighter(entry.max_time_limit_seconds, inherited.max_time_limit_seconds),
             max_pending_jobs=_tighter(entry.max_pending_jobs, inherited.max_pending_jobs),
             allow=overlay(inherited.allow, entry.allow, document[i].get("allow") or ()),
+            limit_native_jobs=entry.limit_native_jobs or inherited.limit_native_jobs,
         )
     return tree, rules
 

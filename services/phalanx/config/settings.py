@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from phalanx.formats.kubernetes.owner_kinds import OwnerKind
 from phalanx.model.jobs.admission import tolerating_its_devices
 from phalanx.model.jobs.gangs import Gang
 from phalanx.model.life.quarantine import QuarantinePolicy
@@ -94,6 +95,8 @@ class QueueRules:
     max_time_limit_seconds: int | None = None
     max_pending_jobs: int | None = None
     allow: Allowances = Allowances()
+    limit_native_jobs: bool = False
+    """Whether `max_time_limit_seconds` binds native jobs too."""
 
 
 _NO_RULES = QueueRules()
@@ -141,6 +144,9 @@ class Adoption:
     namespaces: tuple[str, ...] = ()
     """The namespaces whose native pods we schedule. Empty: all."""
     shadow: bool = False
+    admit_beyond_pool: bool = False
+    """Admit a PodGroup that is larger than its pool, so that an autoscaler sees its pods."""
+    owner_kinds: tuple[OwnerKind, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,12 +25,19 @@ class Fields(msgspec.Struct, rename="camel", forbid_unknown_fields=True, omit_de
     pass
 
 
+class TopologyFields(Fields):
+    required: str = ""
+    preferred: list[str] = msgspec.field(default_factory=list)
+
+
 class RoleFields(Fields):
     name: str = ""
     replicas: int = 1
     min_available: int = 0
     auxiliary: bool = False
     on_failure: str = ""
+    topology: TopologyFields | None = None
+    subgroup_size: int = 0
     template: Object | None = None
     image: str = ""
     command: list[str] = msgspec.field(default_factory=list)
@@ -41,11 +48,6 @@ class RoleFields(Fields):
     env_from: list[Object] = msgspec.field(default_factory=list)
     volumes: list[Object] = msgspec.field(default_factory=list)
     volume_mounts: list[Object] = msgspec.field(default_factory=list)
-
-
-class TopologyFields(Fields):
-    required: str = ""
-    preferred: list[str] = msgspec.field(default_factory=list)
 
 
 class KeyFields(Fields):

@@ -62,6 +62,8 @@ def check_queue(queue: str, queues: QueueTree) -> None:
         return
     if queue in queues:
         cause = f"has queues below it, and jobs go in leaves; choose from {_listed(queues.children(queue))}"
+    elif queue in queues.faults:
+        cause = f"is not valid: {queues.faults[queue]}"
     else:
         meant = closest(queue, [name for name in queues.queues if queues.is_leaf(name)], 0.75)
         cause = "is not a queue" + (f'; did you mean "{meant}"?' if meant else "")

@@ -12,6 +12,7 @@ from phalanx.contract.fields import Object, RoleFields, whole_number
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.requests import checked_quantities, needs_limit
 from phalanx.contract.templates import check_variable_name, checked_template
+from phalanx.contract.topologies import subgroup_of
 from phalanx.formats.checking.names import check_labels, dns_label
 from phalanx.formats.checking.typed import one_of
 from phalanx.formats.kubernetes.pods import pod_shape
@@ -103,8 +104,17 @@ def _parsed(fields: RoleFields, for_cluster: bool) -> ParsedRole:
         spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE_SECONDS),
         fields.auxiliary,
         on_failure,
+        subgroup=subgroup_of(fields),
     )
-    meaning = (name, replicas, fields.min_available, fields.auxiliary, on_failure, template)
+    meaning = (
+        name,
+        replicas,
+        fields.min_available,
+        fields.auxiliary,
+        on_failure,
+        template,
+        *filter(None, [role.subgroup]),
+    )
     return ParsedRole(role, template, sha256(_encode(meaning)).hexdigest())
 
 

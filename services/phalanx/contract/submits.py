@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from phalanx.config.settings import Limits
-from phalanx.contract.fields import KeyFields, Object, SubmitFields, TopologyFields, read_fields, whole_number
+from phalanx.contract.fields import KeyFields, Object, SubmitFields, read_fields, whole_number
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.requests import check_resource_count
 from phalanx.contract.roles import ParsedRole, excluding, parse_role
+from phalanx.contract.topologies import in_whole_subgroups, topology_of
 from phalanx.contract.values import plain
 from phalanx.formats.checking import names
 from phalanx.formats.checking.typed import child, one_of
@@ -32,7 +33,6 @@ _START_TIMEOUT_SECONDS = 900
 _MAX_JOB_AMOUNT = 2**60
 _MAX_DEPENDENCIES = 1000
 _MAX_EXCLUDED = 256
-_MAX_TOPOLOGY_LEVELS = 8
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -57,11 +57,13 @@ def submit_of(fields: SubmitFields, limits: Limits, field: str, for_cluster: boo
 
 
 def job_key(fields: KeyFields, field: str, named: bool = True) -> JobKey:
+    """A command may name a native job, whose name is that of any Kubernetes object."""
+    check_name = names.dns_label if isinstance(fields, SubmitFields) else names.dns_name
     return JobKey(
         names.dns_label(fields.namespace, child(field, "namespace"))
         if fields.namespace
         else DEFAULT_NAMESPACE,
-        names.dns_label(fields.name, child(field, "name")) if named else "",
+        check_name(fields.name, child(field, "name")) if named else "",
         names.run_id(fields.run_id, child(field, "runId")),
     )
 
@@ -100,7 +102,7 @@ def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
         whole_number(fields.min_available, "minAvailable"),
         fields.preemptible,
         fields.preemption_policy,
-        _topology(fields.topology) if fields.topology else None,
+        topology_of(fields.topology) if fields.topology else None,
         one_of(fields.framework, ("", PYTORCH), "framework"),
     )
     # The order of these is that of `Submit`.
@@ -156,6 +158,7 @@ def _gang(
         raise InvalidInput("minAvailable", f"is {minimum}, but the roles' replicas add up to only {pods}")
     if 0 < minimum < pods:
         roles = _with_leads(roles, framework)
+    roles = in_whole_subgroups(roles, minimum or pods)
     minimum = max(minimum or pods, sum(role.min_available for role in roles))
     may_preempt = one_of(policy, ("", *PREEMPTION_POLICIES), "preemptionPolicy") != "Never"
     return Gang(roles, minimum, preemptible, may_preempt, topology)
@@ -187,18 +190,6 @@ def _with_leads(roles: tuple[Role, ...], framework: str) -> tuple[Role, ...]:
         replace(role, min_available=role.min_available or 1) if role.name in leading else role
         for role in roles
     )
-
-
-def _topology(fields: TopologyFields) -> Topology | None:
-    if fields.required:
-        names.label_key(fields.required, "topology.required")
-    if len(fields.preferred) > _MAX_TOPOLOGY_LEVELS:
-        cause = f"has {len(fields.preferred)} labels; the most is {_MAX_TOPOLOGY_LEVELS}"
-        raise InvalidInput("topology.preferred", cause, Refusal.LIMIT_EXCEEDED)
-    for index, label in enumerate(fields.preferred):
-        names.label_key(label, f"topology.preferred[{index}]")
-    preferred = tuple(dict.fromkeys(fields.preferred))
-    return Topology(fields.required, preferred) if fields.required or preferred else None
 
 
 def _excluded(nodes: Sequence[str]) -> list[str]:

@@ -46,6 +46,7 @@ class Applier:
         self._queues = queues
         self._pending = pending
         self._jobs: dict[JobKey, JobRecord] = {}
+        self._native: dict[JobKey, JobRecord] = {}
         self._waits_for: dict[JobKey, tuple[str, ...]] = {}
         self._awaited: set[str] = set()
         self._unused_ids: list[int] = []
@@ -58,7 +59,10 @@ class Applier:
             self._waits_for = await submissions.dependencies_from(transaction, needed)
             self._awaited = {name for names in self._waits_for.values() for name in names}
         known = await submissions.find_jobs(transaction, {command.action.key for command in commands})
-        self._jobs = {job.key: job for job in await self._edit.lock(known)}
+        changed = {command.action.key for command in commands if not isinstance(command.action, Submit)}
+        found = await self._edit.lock([*known, *await submissions.find_native_jobs(transaction, changed)])
+        self._jobs = {job.key: job for job in found if not job.origin}
+        self._native = {job.key: job for job in found if job.origin}
         new = {submit.key for submit in submits} - self._jobs.keys()
         self._unused_ids = (await self._edit.new_job_ids(len(new)))[::-1]
         for queue in {submit.queue for submit in submits if submit.queue in self._queues}:
@@ -68,12 +72,12 @@ class Applier:
         """Returns `accepted`, or `duplicate` when the command had nothing left to do."""
         action = command.action
         check_topic(topic, action.key.namespace, None)
-        job = self._jobs.get(action.key)
+        job = self._jobs.get(action.key) if isinstance(action, Submit) else self._named(action.key)
         if job is None and isinstance(action, Submit):
             self._add(check_submit(action, self._settings, self._queues, topic), command.request_id)
             return "accepted"
         if job is None:
-            raise InvalidInput("name", f"no job {action.key} was submitted through Kafka", Refusal.NOT_FOUND)
+            raise InvalidInput("name", f"there is no job {action.key}", Refusal.NOT_FOUND)
         check_topic(topic, job.namespace, job.queue)
         if repeat := self._repeats(job, action):
             lifecycle.announce(job, self._edit.at, "duplicate", command.request_id, repeat)
@@ -104,6 +108,11 @@ class Applier:
             Event("accepted", at.now, namespace=key.namespace, message=message, request_id=command.request_id)
         )
         return None
+
+    def _named(self, key: JobKey) -> JobRecord | None:
+        """Where a name is taken twice, an unfinished job wins, and then the one from Kafka."""
+        namesakes = filter(None, (self._jobs.get(key), self._native.get(key)))
+        return min(namesakes, key=lambda job: job.finished, default=None)
 
     def _add(self, submit: Submit, request_id: str) -> None:
         key, limit = submit.key, self._pending_limit(submit.queue)
@@ -184,6 +193,7 @@ class Applier:
                     job, at, "accepted", request_id, f"priority {job.priority} is now {action.priority}"
                 )
                 job.priority = action.priority
+                job.priority_override = action.priority if job.origin else None
             case Hold() | Unhold():
                 # A job from this same batch has not settled, and would keep the reason that it came with.
                 settling.settle(job, at)

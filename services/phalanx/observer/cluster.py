@@ -9,11 +9,14 @@ from typing import Any, TypeVar
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Object
 from phalanx.adapters.kubernetes.watching import Changed, Interrupted, Listed, watch
+from phalanx.formats.kubernetes.owner_kinds import owner_kinds
 from phalanx.formats.kubernetes.sightings import WAITS_ITS_TURN
 from phalanx.model.life.quarantine import Quarantine, Strikes
 from phalanx.model.life.records import JobRecord
 from phalanx.model.life.sightings import Phase, Sighting
+from phalanx.model.native.network import Network
 from phalanx.model.nodes.cluster import ForeignPod, Node
+from phalanx.observer.native.lineages import Lineages
 from phalanx.observer.native.roster import Roster
 from phalanx.observer.nodes import SeenNode, seen_node
 from phalanx.observer.pods import SeenPod, seen_pod
@@ -45,6 +48,10 @@ class Cluster:
         """By UID: pods that we created and that no row wants."""
         self.behind: dict[str, str] = {}
         """Why each watch that is not up to date is not."""
+        self.dispensable: set[str] = set()
+        """The watches that we go on without if they alone keep failing."""
+        self.network = Network()
+        self.lineages = Lineages()
         self.unrecorded: list[SeenPod] = []
         """Sightings of our pods, in order, that Postgres does not have yet."""
         self.changed_nodes: set[str] = set()
@@ -67,9 +74,10 @@ class Cluster:
 
     def watches(self) -> list[Watch]:
         settings = self._service.settings
+        kinds = owner_kinds(settings.adoption.owner_kinds)
 
         def read_pod(raw: Object, problem: str = "") -> SeenPod:
-            return seen_pod(raw, self._instance, settings, problem)
+            return seen_pod(raw, self._instance, settings, kinds, problem)
 
         return [
             self.follow(
@@ -129,6 +137,25 @@ class Cluster:
             self.warnings[uid] = reason, message
             self._take_pod(replace(pod, sighting=replace(pod.sighting, reason="")))
 
+    def rejoin(self, uids: Iterable[str]) -> None:
+        """These pods' owners may have something new to say."""
+        for uid in uids:
+            if pod := self.pods.get(uid):
+                self._take_pod(pod)
+
+    def _joined(self, known: SeenPod | None, pod: SeenPod) -> SeenPod:
+        uid, lineage = pod.sighting.uid, pod.lineage
+        if lineage:
+            may_wait = pod.sighting.node is None and not (pod.sighting.ended or (known and known.native))
+            pod = replace(pod, native=self.lineages.join(uid, lineage, may_wait=may_wait))
+        if known and known.lineage and not (lineage and lineage.owners == known.lineage.owners):
+            self.lineages.forget(
+                uid, [each for each in known.lineage.owners if not (lineage and each in lineage.owners)]
+            )
+        if lineage and pod.sighting.gone:
+            self.lineages.forget(uid, lineage.owners)
+        return pod
+
     def _take_nodes(self, update: Listed[SeenNode] | Changed[SeenNode]) -> None:
         if isinstance(update, Listed):
             listed = {node.name for node, _, _ in update.items}
@@ -178,6 +205,7 @@ class Cluster:
             # Someone has taken our label off it, and it is ours all the same.
             pod = SeenPod(pod.namespace, pod.name, seen, known.placed)
         if pod.placed is None:
+            pod = self._joined(known, pod)
             self.roster.take(known, pod)
         if seen.gone:
             self.pods.pop(seen.uid, None)

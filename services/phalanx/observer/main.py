@@ -14,6 +14,7 @@ from phalanx.config.settings import Settings
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.native.adopting import Adopter
 from phalanx.observer.native.definitions import Definitions
+from phalanx.observer.native.owners import Owners
 from phalanx.observer.native.reporting import Reporter
 from phalanx.observer.outcomes import Outcomes
 from phalanx.observer.publishing import Publisher
@@ -79,6 +80,7 @@ class Observer:
             *cluster.watches(),
             *surroundings.watches(),
             *definitions.watches(client),
+            *Owners(service.settings, cluster).watches(client),
             *warning_watches(client, cluster),
         ]
 

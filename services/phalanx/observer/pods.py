@@ -1,5 +1,6 @@
 """The little that the observer keeps of each pod in the cluster."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ from phalanx.config.native_terms import is_adopted
 from phalanx.config.settings import Settings
 from phalanx.contract.rendering import INSTANCE_ANNOTATION, PLACEMENT_ANNOTATION
 from phalanx.formats.kubernetes.native import group_key, native_pod, requests_or_a_slot
+from phalanx.formats.kubernetes.owner_kinds import OwnerKind
+from phalanx.formats.kubernetes.owners import Lineage, lineage_of
 from phalanx.formats.kubernetes.pods import foreign_pod
 from phalanx.formats.kubernetes.sightings import sighting_of
 from phalanx.formats.kubernetes.storing import require_storable
@@ -41,14 +44,19 @@ class SeenPod:
     placed: Placed | None = None
     footprint: ForeignPod | None = None
     """What it takes on its node while it lives. Not read for a pod of ours: its row has that."""
+    lineage: Lineage | None = None
+    """Set for a pod that we adopt."""
     native: NativePod | None = None
+    """The same pod in its gang, once its owners are known."""
     unscheduled: Unscheduled | None = None
     """Set for a native pod with no node."""
     others_group: GroupKey | None = None
     """The group of a foreign pod."""
 
 
-def seen_pod(pod: Object, instance: str, settings: Settings, problem: str = "") -> SeenPod:
+def seen_pod(
+    pod: Object, instance: str, settings: Settings, kinds: Sequence[OwnerKind], problem: str = ""
+) -> SeenPod:
     """With a `problem`, which an earlier call raised, only the room that it takes is read of its spec."""
     metadata, sighting = pod["metadata"], sighting_of(pod)
     namespace, name = metadata["namespace"], metadata["name"]
@@ -60,11 +68,12 @@ def seen_pod(pod: Object, instance: str, settings: Settings, problem: str = "") 
         and (metadata.get("annotations") or {}).get(INSTANCE_ANNOTATION, instance) == instance
     ):
         unscheduled = None if sighting.node else _unscheduled(pod)
-        return SeenPod(namespace, name, sighting, native=native_pod(pod, problem), unscheduled=unscheduled)
+        lineage = lineage_of(pod, native_pod(pod, problem), kinds)
+        return SeenPod(namespace, name, sighting, lineage=lineage, unscheduled=unscheduled)
     footprint = None
     if sighting.node is not None and not sighting.ended:
         footprint = bare_footprint(pod) if problem else require_storable(foreign_pod(pod), pod)
-    return SeenPod(namespace, name, sighting, footprint=footprint, others_group=group_key(metadata))
+    return SeenPod(namespace, name, sighting, footprint=footprint, others_group=group_key(pod))
 
 
 def _unscheduled(pod: Object) -> Unscheduled:

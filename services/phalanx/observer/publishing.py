@@ -100,7 +100,11 @@ class Publisher:
         foreign = tuple(self._cluster.foreign.get(name, {}).values())
         node_type = labels.get(self._service.settings.kubernetes.node_type_label, "")
         quarantined = bool(self._quarantine(name).cause)
-        return NodeEntry(replace(node, foreign_pods=foreign, quarantined=quarantined), pool, node_type)
+        return NodeEntry(
+            replace(self._cluster.network.labelled(node), foreign_pods=foreign, quarantined=quarantined),
+            pool,
+            node_type,
+        )
 
     def _quarantine(self, name: str) -> Quarantine:
         return self._cluster.quarantines.get(name, _NEVER)

@@ -1,14 +1,18 @@
 """Makes jobs of the pods and the submits, by the rules that the observer and intake go by."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
-from phalanx.config.native_terms import Rules, is_adopted, terms_of
+from phalanx.config.native_terms import Rules, is_adopted, terms_of, under_admission
 from phalanx.config.queue_sources import pool_of
 from phalanx.contract.rendering import INSTANCE_ANNOTATION, PLACEMENT_ANNOTATION
+from phalanx.formats.checking.typed import typed
 from phalanx.formats.kubernetes.native import native_pod
+from phalanx.formats.kubernetes.owner_kinds import OwnerKind, owner_kinds
+from phalanx.formats.kubernetes.owners import Owner, joined, lineage_of, read_owner
 from phalanx.formats.kubernetes.sightings import sighting_of
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import Submit
@@ -16,8 +20,9 @@ from phalanx.model.jobs.gangs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_
 from phalanx.model.life import settling
 from phalanx.model.life.records import JobRecord, Moment
 from phalanx.model.native import adoption
-from phalanx.model.native.groups import GroupKey, Member, Members, NativePod, PodGroup, Terms
+from phalanx.model.native.groups import GroupKey, Member, Members, NativePod, PodGroup, Terms, Verdict
 from phalanx.model.scheduling.queues import DEFAULT_QUEUE
+from phalanx.planner.admitting import admit
 from phalanx.planner.manifests import Object
 from phalanx.planner.snapshot import Snapshot
 
@@ -43,6 +48,8 @@ class Jobs:
             GroupKey.of_job(job.namespace, job.name, job.origin): job for job in stored if job.origin
         }
         self._by_placement = {str(pod.id): job for job in self.all for pod in job.pods}
+        self._kinds = owner_kinds(rules.settings.adoption.owner_kinds)
+        self._owners = {owner.key: owner for owner in _owners(snapshot, self._kinds)}
         for definition in sorted(snapshot.definitions.values(), key=lambda each: each.rank):
             if definition.group:
                 self.groups.setdefault(definition.group.key, definition.group)
@@ -58,9 +65,11 @@ class Jobs:
 
     def add_pods(self, pods: list[Object]) -> None:
         """Call it once, with all the pods."""
-        for key, members in self._grouped(pods).items():
+        grouped = self._grouped(pods)
+        admission = admit(self._snapshot, self._rules, grouped)
+        for key, members in grouped.items():
             if any(member.is_live for member in members.values()):
-                job = self._job_of(key, members)
+                job = self._job_of(key, members, admission.get(key))
                 self.all.append(job)
                 self.by_pod |= dict.fromkeys(members, job)
 
@@ -115,9 +124,12 @@ class Jobs:
                     found = native_pod(pod)
                 except InvalidInput as error:
                     found = native_pod(pod, str(error))
-                yield pod, Member(found, sighting_of(pod))
+                yield (
+                    pod,
+                    Member(joined(lineage_of(pod, found, self._kinds), self._owners.get), sighting_of(pod)),
+                )
 
-    def _job_of(self, key: GroupKey, members: Members) -> JobRecord:
+    def _job_of(self, key: GroupKey, members: Members, verdict: Verdict | None) -> JobRecord:
         live = [member.pod for member in members.values() if member.is_live]
         if key.link.startswith(_FROM_KAFKA):
             self._snapshot.note(
@@ -127,7 +139,8 @@ class Jobs:
             pool = pool_of(DEFAULT_QUEUE, self._rules.tree, self._rules.settings)
             terms = Terms(DEFAULT_QUEUE, pool, 0, len(live))
         else:
-            terms = terms_of(key, self.groups.get(key), live, self._rules)
+            terms = terms_of(key, group := self.groups.get(key), live, self._rules)
+            terms = under_admission(terms, group, verdict, self._rules.tree)
         if (job := self._native.get(key)) and not job.finished:
             adoption.follow(job, members, terms, self._at)
             settling.settle(job, self._at)
@@ -139,6 +152,15 @@ class Jobs:
                 "and to be in their namespace's queue, or else in default"
             )
         return job
+
+
+def _owners(snapshot: Snapshot, kinds: Sequence[OwnerKind]) -> Iterator[Owner]:
+    table = {(kind.api_version, kind.kind): kind for kind in kinds}
+    for manifest in snapshot.possible_owners.values():
+        if kind := table.get(manifest.versioned_kind):
+            with manifest.blamed():
+                typed(manifest.raw.get("spec", {}), dict[str, Any], "spec")
+                yield read_owner(kind, manifest.raw)
 
 
 def _instance(pod: Object) -> str:

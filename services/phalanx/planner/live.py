@@ -11,6 +11,7 @@ from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import read_jobs
 from phalanx.adapters.postgres.registry import installation_id
 from phalanx.config.settings import PostgresSettings, Settings
+from phalanx.formats.kubernetes.owner_kinds import owner_kinds
 from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.planner.manifests import Manifest
 from phalanx.planner.snapshot import PATHS, Snapshot, Stored
@@ -21,9 +22,13 @@ _ESSENTIAL = ("Node", "Pod")
 
 async def read_live(settings: Settings) -> Snapshot:
     snapshot = Snapshot(time.time(), is_live=True)
+    owners = {(each.api_version, each.kind): each.path for each in owner_kinds(settings.adoption.owner_kinds)}
+    paths = PATHS | {kind: path for kind, path in owners.items() if kind[0]}
     async with connect(settings.kubernetes) as client:
-        listed = await asyncio.gather(*(_list(client, *kind) for kind in PATHS), return_exceptions=True)
-    for (_, kind), found in zip(PATHS, listed, strict=True):
+        listed = await asyncio.gather(
+            *(_list(client, kind[0], kind[1], path) for kind, path in paths.items()), return_exceptions=True
+        )
+    for (_, kind), found in zip(paths, listed, strict=True):
         if isinstance(found, Refused) and kind in _ESSENTIAL:
             raise InvalidInput("kubernetes.kubeconfig", f"cannot list every {kind}: {found.message}")
         if isinstance(found, Refused):
@@ -44,14 +49,14 @@ async def read_live(settings: Settings) -> Snapshot:
     return snapshot
 
 
-async def _list(client: Kubernetes, api_version: str, kind: str) -> list[Manifest]:
+async def _list(client: Kubernetes, api_version: str, kind: str, path: str) -> list[Manifest]:
     def manifest(raw: Object) -> Manifest:
         metadata = raw["metadata"]
         metadata.pop("managedFields", None)
         whole = raw | {"apiVersion": api_version, "kind": kind}
         return Manifest(kind, metadata.get("namespace", ""), metadata["name"], whole, "the cluster")
 
-    return (await list_all(client, PATHS[api_version, kind], manifest))[0]
+    return (await list_all(client, path, manifest))[0]
 
 
 async def _read_stored(settings: Settings) -> Stored:

@@ -17,7 +17,15 @@ Object = dict[str, Any]
 
 JOB_FILE = "job"
 """The kind that stands for a job as it is sent through Kafka."""
-_CLUSTER_WIDE = ("Node", "Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "Queue")
+_CLUSTER_WIDE = (
+    "Node",
+    "Namespace",
+    "PersistentVolume",
+    "StorageClass",
+    "PriorityClass",
+    "Queue",
+    "HyperNode",
+)
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 

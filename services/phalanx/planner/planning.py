@@ -13,6 +13,7 @@ from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.gangs import Presence, Slot
 from phalanx.model.life.records import JobRecord
 from phalanx.model.native.groups import PriorityClass
+from phalanx.model.native.network import Network
 from phalanx.planner.answers import Answers, Eviction, JobAnswer, Outcome, PodAnswer
 from phalanx.planner.jobs import Jobs
 from phalanx.planner.manifests import JOB_FILE, Manifest, Object
@@ -28,7 +29,8 @@ def make_plan(manifests: list[Manifest], snapshot: Snapshot, settings: Settings)
     """It changes the snapshot."""
     snapshot.add(manifests, new=True)
     _learn_priority_classes(snapshot)
-    rules = rules_of(settings, snapshot.definitions.values(), snapshot.priority_classes)
+    network = Network(snapshot.hypernodes.values())
+    rules = rules_of(settings, snapshot.definitions.values(), snapshot.priority_classes, network)
     for text in _oddities(manifests, snapshot, rules):
         snapshot.note(text)
     planning = _Planning(snapshot, rules)
@@ -91,9 +93,9 @@ class _Planning:
         grouped = {
             key: job
             for pod in self._snapshot.pods
-            if (key := group_key(pod["metadata"])) and (job := self.jobs.by_pod.get(pod["metadata"]["uid"]))
+            if (key := group_key(pod)) and (job := self.jobs.by_pod.get(pod["metadata"]["uid"]))
         }
-        named = {group_key(pod["metadata"]) for pod in self._snapshot.pods}
+        named = {group_key(pod) for pod in self._snapshot.pods}
         asked: dict[JobRecord, list[str]] = {}
         for manifest in manifests:
             pods = self._pods.get(manifest.identity, ())
@@ -130,7 +132,7 @@ class _Planning:
             cause = f'the PriorityClass "{first["spec"]["priorityClassName"]}" does not exist'
             self._leave(manifest, Outcome.REFUSED, "PodRefused", cause)
             return
-        key = group_key(first["metadata"])
+        key = group_key(first)
         if workload.one_by_one and key in self.jobs.groups and self.jobs.groups[key].min_member > 1:
             snapshot.note(
                 f"{manifest.title} makes one pod at a time; a gang needs podManagementPolicy: Parallel"

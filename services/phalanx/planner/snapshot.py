@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from phalanx.formats.checking.typed import Part, typed
 from phalanx.formats.kubernetes import dialects, surroundings, volumes
 from phalanx.formats.kubernetes.dialects import Definition
+from phalanx.formats.kubernetes.hypernodes import HYPERNODE, HYPERNODES_PATH, hypernode_of
 from phalanx.formats.kubernetes.nodes import node_of
 from phalanx.model.life.records import JobRecord
 from phalanx.model.native.groups import PriorityClass
+from phalanx.model.native.network import HyperNode
 from phalanx.model.nodes.cluster import Node
 from phalanx.model.nodes.storage import StorageClass, Volume, VolumeRequest
 from phalanx.model.pods.selectors import Labels
@@ -27,6 +29,7 @@ PATHS = {
     ("storage.k8s.io/v1", "StorageClass"): volumes.CLASSES_PATH,
     ("policy/v1", "PodDisruptionBudget"): surroundings.BUDGETS_PATH,
     ("scheduling.k8s.io/v1", "PriorityClass"): "/apis/scheduling.k8s.io/v1/priorityclasses",
+    HYPERNODE: HYPERNODES_PATH,
 } | {(kind.api_version, kind.name): kind.path() for kind in dialects.KINDS}
 """The kinds that bear on a plan."""
 
@@ -62,6 +65,8 @@ class Snapshot:
     priority_classes: dict[str, PriorityClass] = field(default_factory=dict)
     default_priority_class: str = ""
     definitions: dict[tuple[str, ...], Definition] = field(default_factory=dict)
+    hypernodes: dict[str, HyperNode] = field(default_factory=dict)
+    possible_owners: dict[tuple[str, ...], Manifest] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     """What was assumed or left out, in order and once each."""
 
@@ -69,11 +74,12 @@ class Snapshot:
         self.notes[text] = None
 
     def add(self, manifests: Iterable[Manifest], *, new: bool = False) -> None:
-        """Passes over the kinds that do not matter."""
         for manifest in manifests:
             if manifest.versioned_kind in PATHS:
                 with manifest.blamed():
                     self._add(manifest, new)
+            else:
+                self.possible_owners[manifest.identity] = manifest
 
     def add_new_claim(self, raw: Object) -> None:
         """Applying a claim that exists does not take its volume away."""
@@ -106,6 +112,8 @@ class Snapshot:
                 if typed(raw, _Class, "").global_default:
                     self.default_priority_class = name
                 self.priority_classes[name] = dialects.priority_class(raw)[1]
+            case "HyperNode":
+                self.hypernodes[name] = hypernode_of(raw)
             case _ if kind := dialects.kind_of(raw):
                 definition = self.definitions[manifest.identity] = dialects.read_definition(kind, raw)
                 if new and definition.problem:

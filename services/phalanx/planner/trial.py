@@ -39,11 +39,16 @@ def try_out(snapshot: Snapshot, rules: Rules, jobs: Jobs, surroundings: Surround
         queues = [
             each for each in rules.tree.queues.values() if pool_of(each.name, rules.tree, settings) == name
         ]
-        engine = Pool(settings.scheduling, QueueTree(queues))
+        engine = Pool(settings.scheduling, QueueTree(queues, rules.tree.faults))
         engine.set_surroundings(surroundings)
         for node in sorted(snapshot.nodes):
             if pools[node] == name:
-                engine.put_node(replace(snapshot.nodes[node], foreign_pods=tuple(foreign.get(node, ()))))
+                engine.put_node(
+                    replace(
+                        rules.network.labelled(snapshot.nodes[node]),
+                        foreign_pods=tuple(foreign.get(node, ())),
+                    )
+                )
         own = [job for job in jobs.all if job.pool == name]
         for job in own:
             engine.put(*engine_view(job))

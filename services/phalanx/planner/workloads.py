@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from phalanx.formats.checking.typed import Part, child, typed
+from phalanx.formats.kubernetes.native import controller_of
 from phalanx.formats.kubernetes.pods import pod_shape
 from phalanx.model.errors import InvalidInput
 from phalanx.model.nodes.cluster import Node
@@ -50,6 +51,8 @@ class _PodSpec(Part):
     preemption_policy: str = ""
     termination_grace_period_seconds: int = 0
     scheduling_gates: list[_Gate] | None = None
+    scheduling_group: dict[str, str] | None = None
+    active_deadline_seconds: int = 0
 
 
 class _Template(Part):
@@ -123,8 +126,7 @@ def has_ended(pod: Object) -> bool:
 def owner_of(pod: Object) -> tuple[str, str, str]:
     """The kind, namespace and name of the workload that a pod is of."""
     metadata = pod["metadata"]
-    owners = metadata.get("ownerReferences") or ()
-    owner: Object = next((each for each in owners if each.get("controller")), {})
+    owner = controller_of(metadata)
     kind, name = owner.get("kind", "Pod"), owner.get("name", metadata["name"])
     if kind == "ReplicaSet" and (revision := (metadata.get("labels") or {}).get("pod-template-hash")):
         kind, name = "Deployment", name.removesuffix(f"-{revision}")
@@ -182,9 +184,14 @@ def _pod(manifest: Manifest, spec: _Spec, name: str) -> Object:
         volumes = [volume for volume in pod_spec.get("volumes", ()) if volume["name"] not in own]
         volumes += [{"name": each, "persistentVolumeClaim": {"claimName": f"{each}-{name}"}} for each in own]
         pod_spec = pod_spec | {"volumes": volumes}
-    owner = {"kind": manifest.kind, "name": manifest.name, "uid": manifest.title, "controller": True}
+    owner = {"apiVersion": manifest.versioned_kind[0], "kind": manifest.kind, "name": manifest.name}
+    owner |= {"uid": manifest.title}
     metadata = {"name": name, "namespace": namespace, "uid": f"{namespace}/{manifest.kind}/{name}"}
-    rest = {"labels": labels, "annotations": written.get("annotations", {}), "ownerReferences": [owner]}
+    rest = {
+        "labels": labels,
+        "annotations": written.get("annotations", {}),
+        "ownerReferences": [owner | {"controller": True}],
+    }
     return {"metadata": metadata | rest, "spec": pod_spec}
 
 

@@ -154,7 +154,7 @@ class Mirror:
         self.queues = [
             queue for queue in tree.queues.values() if pool_of(queue.name, tree, self.settings) == self.pool
         ]
-        self.engine.configure(self.settings.scheduling, QueueTree(self.queues))
+        self.engine.configure(self.settings.scheduling, QueueTree(self.queues, tree.faults))
         self._strays_due = 0
         return True
 

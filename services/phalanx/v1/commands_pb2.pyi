@@ -73,7 +73,7 @@ class Submit(_message.Message):
     def __init__(self, name: _Optional[str] = ..., namespace: _Optional[str] = ..., run_id: _Optional[str] = ..., queue: _Optional[str] = ..., priority: _Optional[int] = ..., min_available: _Optional[int] = ..., time_limit_seconds: _Optional[int] = ..., preemptible: _Optional[bool] = ..., roles: _Optional[_Iterable[_Union[Role, _Mapping]]] = ..., user: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., retries: _Optional[int] = ..., start_timeout_seconds: _Optional[int] = ..., framework: _Optional[str] = ..., topology: _Optional[_Union[Topology, _Mapping]] = ..., depends_on: _Optional[_Iterable[str]] = ..., hold: _Optional[bool] = ..., preemption_policy: _Optional[str] = ..., exclude_nodes: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Role(_message.Message):
-    __slots__ = ("name", "replicas", "min_available", "auxiliary", "on_failure", "template", "image", "command", "requests", "node_selector", "tolerations", "env", "env_from", "volumes", "volume_mounts")
+    __slots__ = ("name", "replicas", "min_available", "auxiliary", "on_failure", "template", "image", "command", "requests", "node_selector", "tolerations", "env", "env_from", "volumes", "volume_mounts", "topology", "subgroup_size")
     class RequestsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -103,6 +103,8 @@ class Role(_message.Message):
     ENV_FROM_FIELD_NUMBER: _ClassVar[int]
     VOLUMES_FIELD_NUMBER: _ClassVar[int]
     VOLUME_MOUNTS_FIELD_NUMBER: _ClassVar[int]
+    TOPOLOGY_FIELD_NUMBER: _ClassVar[int]
+    SUBGROUP_SIZE_FIELD_NUMBER: _ClassVar[int]
     name: str
     replicas: int
     min_available: int
@@ -118,7 +120,9 @@ class Role(_message.Message):
     env_from: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
     volumes: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
     volume_mounts: _containers.RepeatedCompositeFieldContainer[_struct_pb2.Struct]
-    def __init__(self, name: _Optional[str] = ..., replicas: _Optional[int] = ..., min_available: _Optional[int] = ..., auxiliary: _Optional[bool] = ..., on_failure: _Optional[str] = ..., template: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., image: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., requests: _Optional[_Mapping[str, _struct_pb2.Value]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., tolerations: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., env: _Optional[_Union[_struct_pb2.Value, _Mapping]] = ..., env_from: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., volumes: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., volume_mounts: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ...) -> None: ...
+    topology: Topology
+    subgroup_size: int
+    def __init__(self, name: _Optional[str] = ..., replicas: _Optional[int] = ..., min_available: _Optional[int] = ..., auxiliary: _Optional[bool] = ..., on_failure: _Optional[str] = ..., template: _Optional[_Union[_struct_pb2.Struct, _Mapping]] = ..., image: _Optional[str] = ..., command: _Optional[_Iterable[str]] = ..., requests: _Optional[_Mapping[str, _struct_pb2.Value]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., tolerations: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., env: _Optional[_Union[_struct_pb2.Value, _Mapping]] = ..., env_from: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., volumes: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., volume_mounts: _Optional[_Iterable[_Union[_struct_pb2.Struct, _Mapping]]] = ..., topology: _Optional[_Union[Topology, _Mapping]] = ..., subgroup_size: _Optional[int] = ...) -> None: ...
 
 class Topology(_message.Message):
     __slots__ = ("required", "preferred")

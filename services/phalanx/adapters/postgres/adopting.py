@@ -1,12 +1,12 @@
 """What the observer asks about native jobs, besides the ones that it locks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from phalanx.adapters.postgres.database import Database, Row, Transaction
 from phalanx.adapters.postgres.reading import PODS
 from phalanx.engine.groups import Stake
-from phalanx.model.life.records import PodRecord
+from phalanx.model.life.records import PodRecord, Reason
 from phalanx.model.native.groups import GroupKey
 
 
@@ -88,10 +88,8 @@ async def pool_sizes(database: Database) -> dict[str, dict[str, int]]:
     return _nested(rows)
 
 
-async def stakes_in(
-    database: Database, queues: Sequence[str], created_at: Callable[[GroupKey], float | None]
-) -> list[Stake]:
-    """What the jobs of these queues take now. One with a PodGroup keeps that group's place in the order."""
+async def stakes_in(database: Database, queues: Sequence[str]) -> list[tuple[GroupKey, Stake]]:
+    """What each job of these queues takes now, resource by resource."""
     rows = await database.rows(
         """SELECT j.namespace, j.name, j.origin, j.queue, j.priority, date_part('epoch', j.submitted_at),
                   e->>0, sum((e->>1)::numeric)
@@ -100,11 +98,27 @@ async def stakes_in(
         queues,
     )
     return [
-        Stake(
-            queue, rank, created_at(GroupKey.of_job(space, name, origin)) or since, ((resource, int(amount)),)
-        )
+        (GroupKey.of_job(space, name, origin), Stake(queue, rank, since, ((resource, int(amount)),)))
         for space, name, origin, queue, rank, since, resource, amount in rows
     ]
+
+
+async def stopped_controllers(
+    transaction: Transaction, keys: Sequence[GroupKey]
+) -> dict[GroupKey, dict[str, str]]:
+    """By group, the controllers of its jobs that we ended, each with the reason."""
+    if not keys:
+        return {}
+    rows = await transaction.rows(
+        """SELECT namespace, name, origin, reason, jsonb_array_elements_text(controllers)
+           FROM unnest($1::text[], $2::text[]) AS wanted(namespace, name) JOIN jobs USING (namespace, name)
+           WHERE origin <> '' AND finished_at IS NOT NULL AND reason = ANY($3) AND controllers <> 'null'""",
+        *([key.namespace for key in keys], [key.name for key in keys], [Reason.CANCELLED, Reason.TIME_LIMIT]),
+    )
+    found: dict[GroupKey, dict[str, str]] = {}
+    for namespace, name, origin, reason, controller in rows:
+        found.setdefault(GroupKey.of_job(namespace, name, origin), {})[controller] = reason
+    return found
 
 
 async def native_evictions(database: Database, within_seconds: float) -> list[Eviction]:

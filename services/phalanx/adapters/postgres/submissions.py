@@ -29,6 +29,17 @@ async def find_jobs(transaction: Transaction, keys: Collection[JobKey]) -> list[
     return await transaction.column(statement, *_key_arrays(keys)) if keys else []
 
 
+async def find_native_jobs(transaction: Transaction, keys: Collection[JobKey]) -> list[int]:
+    """For each key, the id of the latest native job of that name, an unfinished one first."""
+    statement = f"""
+        SELECT found.id FROM {_KEYS}, LATERAL (
+            SELECT id FROM jobs j
+            WHERE (j.name, j.namespace, j.run_id) = (wanted.name, wanted.namespace, wanted.run_id)
+                AND origin <> ''
+            ORDER BY finished_at IS NOT NULL, id DESC LIMIT 1) AS found"""
+    return await transaction.column(statement, *_key_arrays(keys)) if keys else []
+
+
 async def find_labelled(
     transaction: Transaction, key: JobKey, labels: Mapping[str, str], queues: Sequence[str], most: int
 ) -> list[int]:

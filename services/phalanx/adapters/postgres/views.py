@@ -77,6 +77,16 @@ class Views:
         found = await self._jobs(named, name, namespace, run_id)
         return sorted(found, key=lambda job: job["finished_at"] is not None)
 
+    async def never_submitted(self, names: Sequence[str], namespace: str, run_id: str) -> list[str]:
+        missing = """
+            SELECT wanted FROM unnest($1::text[]) AS wanted WHERE NOT EXISTS (
+                SELECT FROM jobs WHERE (name, namespace, run_id, source) = (wanted, $2, $3, 'kafka'))"""
+        return [row["wanted"] for row in await self._rows(missing, list(names), namespace, run_id)]
+
+    async def pools(self) -> list[str]:
+        pools = "SELECT pool FROM queues UNION SELECT pool FROM nodes WHERE pool IS NOT NULL"
+        return [row["pool"] for row in await self._rows(pools)]
+
     async def _jobs(self, statement: str, *values: object) -> list[Row]:
         jobs = await self._rows(_WITH_PLACE.format(statement), *values)
         return [{key: job[key] for key in job if key not in _AFTER_THE_PLACE} | job for job in jobs]

@@ -12,7 +12,9 @@ from phalanx.model.scheduling.policy import BackfillMode, Policy
 def may_borrow(unit: Unit, policy: Policy) -> bool:
     """Room is lent only to what could be evicted from it."""
     could_go = (
-        not unit.spec.grows_by_subgroups if unit.surplus else may_go_whole(unit.spec.fewest_pods, policy)
+        not (unit.spec.grows_by_subgroups or unit.job.gang.evicted_whole)
+        if unit.surplus
+        else may_go_whole(unit.spec.fewest_pods, policy)
     )
     return could_go and not is_never_a_victim(unit.job)
 

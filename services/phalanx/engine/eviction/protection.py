@@ -31,9 +31,8 @@ def exposure(run: Run, policy: Policy) -> Exposure:
     surplus: Collection[Pod] = ()
     if len(minimum) < len(active):
         roles = {name for name in run.have if run.is_whole_without({name: 1})}
-        surplus = {
-            pod for pod in active if pod.role.name in roles and not (pod.protected or pod.role.subgroup_size)
-        }
+        roles &= {role.name for role in run.job.gang.roles if run.job.gang.may_lose_pods_of(role)}
+        surplus = {pod for pod in active if pod.role.name in roles and not pod.protected}
     # A job that holds room may not go whole, or its own victims would have gone for nothing.
     whole = may_go_whole(run.spec.fewest_pods, policy) and not (run.held or any(map(_is_protected, active)))
     return Exposure(surplus, minimum if whole else ())

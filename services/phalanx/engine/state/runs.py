@@ -198,9 +198,9 @@ class Run:
         if spare <= 0 or not self.is_whole:
             return list(self.active.values())
         have, least = dict(self.have), dict(self.spec.role_minimums)
-        kept = []
+        kept, may_lose = [], self.job.gang.may_lose_pods_of
         for pod in sorted(self.active.values(), key=lambda pod: (-pod.since, -pod.index)):
-            if spare and have[pod.role.name] > least.get(pod.role.name, 0) and not pod.role.subgroup_size:
+            if spare and have[pod.role.name] > least.get(pod.role.name, 0) and may_lose(pod.role):
                 have[pod.role.name] -= 1
                 spare -= 1
             else:

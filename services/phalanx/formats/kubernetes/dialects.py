@@ -1,4 +1,4 @@
-"""The PodGroups, Queues and ElasticQuotas of kube-batch, Volcano and scheduler-plugins."""
+"""The PodGroups, Queues and ElasticQuotas of Kubernetes, kube-batch, Volcano and scheduler-plugins."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,19 +7,17 @@ from typing import Any
 
 from phalanx.formats.checking.typed import Part, typed
 from phalanx.formats.kubernetes import native
+from phalanx.formats.kubernetes.pod_groups import kubernetes_group, pod_group, read_amounts
+from phalanx.formats.kubernetes.pods import Quantities
 from phalanx.formats.kubernetes.sightings import seconds_of
 from phalanx.model.errors import InvalidInput
 from phalanx.model.life.records import storable
 from phalanx.model.native.groups import GroupKey, PodGroup, PriorityClass
-from phalanx.model.pods.quantities import parse_quantity
-from phalanx.model.pods.resources import amounts
-from phalanx.model.pods.selectors import labels
 from phalanx.model.scheduling.queues import Queue
 
 Object = Mapping[str, Any]
 
 _INT32 = 2**31 - 1
-_MOST = 2**62
 _VOLCANO_ROOT = "root"
 
 
@@ -27,6 +25,7 @@ class Dialect(StrEnum):
     VOLCANO = "volcano"
     KUBE_BATCH = "kube-batch"
     PLUGINS = "scheduler-plugins"
+    KUBERNETES = "kubernetes"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +50,11 @@ _PLUGINS = {
     "scheduling.sigs.k8s.io/v1alpha1": native.OLD_GROUP_LABEL,
 }
 _GROUP = ("minMember", "queue", "priorityClassName")
+_OWN = ("scheduling.k8s.io/v1beta1", "scheduling.k8s.io/v1alpha3", "scheduling.k8s.io/v1alpha2")
+_OWN_GROUP = (
+    *("schedulingPolicy", "schedulingConstraints", "priorityClassName", "priority", "preemptionPolicy"),
+    *("disruptionMode", "podGroupTemplateRef", "workloadRef"),
+)
 _QUEUE = ("weight", "capability")
 
 KINDS = (
@@ -58,11 +62,12 @@ KINDS = (
         _VOLCANO,
         "PodGroup",
         Dialect.VOLCANO,
-        (*_GROUP, "minTaskMember", "minResources"),
+        (*_GROUP, "minTaskMember", "minResources", "networkTopology", "subGroupPolicy"),
         native.GROUP_ANNOTATION,
     ),
     *(Kind(api, "PodGroup", Dialect.KUBE_BATCH, _GROUP, native.GROUP_ANNOTATION) for api in _KUBE_BATCH),
     *(Kind(api, "PodGroup", Dialect.PLUGINS, ("minMember",), link) for api, link in _PLUGINS.items()),
+    *(Kind(api, "PodGroup", Dialect.KUBERNETES, _OWN_GROUP, native.GROUP_FIELD) for api in _OWN),
     Kind(_VOLCANO, "Queue", Dialect.VOLCANO, (*_QUEUE, "deserved", "guarantee", "reclaimable", "parent")),
     *(Kind(api, "Queue", Dialect.KUBE_BATCH, _QUEUE) for api in _KUBE_BATCH),
     *(Kind(api, "ElasticQuota", Dialect.PLUGINS, ("min", "max")) for api in _PLUGINS),
@@ -89,35 +94,29 @@ class Definition:
     status: Object = field(default_factory=dict, compare=False)
 
     @property
+    def queue_name(self) -> str:
+        """That of the queue which it defines, or would if it were valid."""
+        return self.namespace or self.name
+
+    @property
     def rank(self) -> tuple[int, float, str]:
         """The lowest wins among the definitions of one group or queue."""
         return KINDS.index(self.kind), self.created_at, self.name
 
 
-_Quantities = dict[str, str | int | float]
-
-
-class _GroupSpec(Part):
-    min_member: int = 0
-    min_task_member: dict[str, int] | None = None
-    min_resources: _Quantities | None = None
-    queue: str = ""
-    priority_class_name: str = ""
-
-
 class _Guarantee(Part):
-    resource: _Quantities | None = None
+    resource: Quantities | None = None
 
 
 class _QueueSpec(Part):
     weight: int | float = 1
-    capability: _Quantities | None = None
-    deserved: _Quantities | None = None
+    capability: Quantities | None = None
+    deserved: Quantities | None = None
     guarantee: _Guarantee | None = None
     reclaimable: bool = True
     parent: str = ""
-    min: _Quantities | None = None
-    max: _Quantities | None = None
+    min: Quantities | None = None
+    max: Quantities | None = None
 
 
 def kind_of(raw: Object) -> Kind | None:
@@ -137,8 +136,10 @@ def read_definition(kind: Kind, raw: Object) -> Definition:
         given = {name: value for name, value in typed(spec, dict[str, Any], "spec").items() if _is_set(value)}
         ignored += sorted(f"spec.{storable(name, 100)}" for name in given if name not in kind.fields)
         read = {name: value for name, value in given.items() if name in kind.fields}
-        if kind.link:
-            group = _group(key, typed(read, _GroupSpec, "spec"), metadata, ignored)
+        if kind.dialect is Dialect.KUBERNETES:
+            group = kubernetes_group(key, read, metadata)
+        elif kind.link:
+            group = pod_group(key, read, metadata, ignored)
         else:
             queue = _queue(kind, key, typed(read, _QueueSpec, "spec"), ignored)
             guarantee = read.get("guarantee") or ()
@@ -176,59 +177,31 @@ def _is_set(value: object) -> bool:
     return value not in (None, "", {}, [])
 
 
-def _group(key: GroupKey, spec: _GroupSpec, metadata: Object, ignored: list[str]) -> PodGroup:
-    by_task = spec.min_task_member or {}
-    counts = {"minMember": spec.min_member} | {f"minTaskMember.{task}": n for task, n in by_task.items()}
-    for name, number in (counts | {"minTaskMember": sum(by_task.values())}).items():
-        if not 0 <= number <= _INT32:
-            raise InvalidInput(f"spec.{name}", f"must be from 0 to {_INT32}")
-    if 0 < spec.min_member < sum(by_task.values()):
-        # Volcano's Job controller fills in every task's replicas, also for a Job that asks for fewer.
-        ignored.append("spec.minTaskMember (it adds up to more than minMember)")
-        by_task = {}
-    # That controller also repeats each request in the words of a ResourceQuota.
-    needs = {
-        name.removeprefix("requests."): quantity
-        for name, quantity in (spec.min_resources or {}).items()
-        if not name.startswith(("count/", "limits."))
-    }
-    return PodGroup(
-        key,
-        max(1, spec.min_member, sum(by_task.values())),
-        tuple(sorted((native.task_name(task), least) for task, least in by_task.items() if least)),
-        amounts(_amounts(needs, "spec.minResources")),
-        storable(spec.queue, 253),
-        storable(spec.priority_class_name, 253),
-        native.is_preemptible(metadata),
-        labels(metadata.get("labels") or {}),
-    )
-
-
 def _queue(kind: Kind, key: GroupKey, spec: _QueueSpec, ignored: list[str]) -> Queue | None:
     if kind.name == "ElasticQuota":
-        return Queue(key.namespace, min=_amounts(spec.min, "spec.min"), max=_amounts(spec.max, "spec.max"))
+        return Queue(
+            key.namespace, min=read_amounts(spec.min, "spec.min"), max=read_amounts(spec.max, "spec.max")
+        )
     if kind.dialect is Dialect.VOLCANO and key.name == _VOLCANO_ROOT:
         if spec.capability or spec.deserved or (spec.guarantee and spec.guarantee.resource):
             ignored.append("spec (the root queue stands for the whole cluster)")
         return None
     if not 0 <= spec.weight <= _INT32:
         raise InvalidInput("spec.weight", f"must be from 1 to {_INT32}")
-    least = _amounts(spec.deserved, "spec.deserved")
+    least = read_amounts(spec.deserved, "spec.deserved")
     guaranteed = spec.guarantee.resource if spec.guarantee else None
-    for name, amount in _amounts(guaranteed, "spec.guarantee.resource").items():
+    for name, amount in read_amounts(guaranteed, "spec.guarantee.resource").items():
         least[name] = max(amount, least.get(name, 0))
+    most = read_amounts(spec.capability, "spec.capability")
+    # As in Volcano, a queue deserves no more than it is capable of.
+    for name in sorted(name for name in most if least.get(name, 0) > most[name]):
+        ignored.append(f"the {name} that it is promised beyond spec.capability")
+        least[name] = most[name]
     return Queue(
         key.name,
         None if spec.parent in ("", _VOLCANO_ROOT) else storable(spec.parent, 253),
         spec.weight or 1,
         least or None,
-        _amounts(spec.capability, "spec.capability"),
+        most,
         reclaimable=spec.reclaimable,
     )
-
-
-def _amounts(quantities: _Quantities | None, field: str) -> dict[str, int]:
-    return {
-        storable(name, 320): min(parse_quantity(name, value, f"{field}.{name}"), _MOST)
-        for name, value in (quantities or {}).items()
-    }

@@ -8,6 +8,7 @@ from typing import Any
 from phalanx.formats.kubernetes.pods import pod_requests, pod_shape
 from phalanx.formats.kubernetes.sightings import seconds_of
 from phalanx.formats.kubernetes.storing import require_storable
+from phalanx.formats.kubernetes.wishes import MOST_SECONDS, wishes_of
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.gangs import Role
 from phalanx.model.life.records import storable
@@ -21,22 +22,25 @@ Object = Mapping[str, Any]
 GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 OLD_GROUP_LABEL = "pod-group.scheduling.sigs.k8s.io"
+GROUP_FIELD = "spec.schedulingGroup.podGroupName"
 
 _LINKS = (("annotations", GROUP_ANNOTATION), ("labels", GROUP_LABEL), ("labels", OLD_GROUP_LABEL))
 _TASKS = (
     ("annotations", "volcano.sh/task-spec"),
     ("labels", "volcano.sh/task-spec"),
     ("labels", "training.kubeflow.org/replica-type"),
+    ("labels", "training.kubeflow.org/job-role"),
+    ("labels", "jobset.sigs.k8s.io/replicatedjob-name"),
     ("labels", "ray.io/group"),
     ("labels", "spark-role"),
 )
-_QUEUES = (("annotations", "scheduling.volcano.sh/queue-name"),)
+_WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"
 _PREEMPTABLE = (("annotations", "volcano.sh/preemptable"), ("labels", "volcano.sh/preemptable"))
 _PER_POD_LABELS = frozenset(
     {
         "apps.kubernetes.io/pod-index",
         "batch.kubernetes.io/job-completion-index",
-        "leaderworkerset.sigs.k8s.io/worker-index",
+        _WORKER_INDEX,
         "replica-index",
         "spark-exec-id",
         "statefulset.kubernetes.io/pod-name",
@@ -48,11 +52,17 @@ _GRACE_SECONDS = 30
 _LONGEST_GRACE_SECONDS = 2**31
 
 
-def group_key(metadata: Object) -> GroupKey | None:
-    for part, link in _LINKS:
-        if name := (metadata.get(part) or {}).get(link):
+def group_key(pod: Object) -> GroupKey | None:
+    metadata = pod["metadata"]
+    named = [((pod["spec"].get("schedulingGroup") or {}).get("podGroupName"), GROUP_FIELD)]
+    for name, link in named + [((metadata.get(part) or {}).get(link), link) for part, link in _LINKS]:
+        if name:
             return GroupKey(metadata.get("namespace") or "default", storable(name, 253), link)
     return None
+
+
+def controller_of(metadata: Object) -> Object:
+    return next((owner for owner in metadata.get("ownerReferences") or () if owner.get("controller")), {})
 
 
 def native_pod(pod: Object, problem: str = "") -> NativePod:
@@ -64,25 +74,34 @@ def native_pod(pod: Object, problem: str = "") -> NativePod:
     name = metadata["name"]
     shape = PodShape(requests_or_a_slot(pod), unsupported=problem) if problem else _shape(pod)
     grace = spec.get("terminationGracePeriodSeconds")
+    found, priority, controller = (
+        metadata.get("labels") or {},
+        spec.get("priority") or 0,
+        controller_of(metadata),
+    )
+    task = _first(metadata, _TASKS) or {None: "main", "0": "leader"}.get(found.get(_WORKER_INDEX), "worker")
     role = Role(
-        task_name(_first(metadata, _TASKS) or "main"),
+        task_name(task),
         1,
         shape,
-        labels=_shared_labels(metadata.get("labels") or {}, shape),
+        labels=_shared_labels(found, shape),
         grace_seconds=_GRACE_SECONDS if grace is None else min(grace, _LONGEST_GRACE_SECONDS),
+        priority=priority,
     )
-    owners = metadata.get("ownerReferences") or ()
     return NativePod(
         name,
-        group_key(metadata) or GroupKey(metadata.get("namespace") or "default", name, LONE + metadata["uid"]),
+        group_key(pod) or GroupKey(metadata.get("namespace") or "default", name, LONE + metadata["uid"]),
         _shared(role),
-        spec.get("priority") or 0,
+        priority,
         spec.get("preemptionPolicy") != "Never",
         is_preemptible(metadata),
-        storable(_first(metadata, _QUEUES), 253),
+        wishes_of(metadata),
         tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
-        next((owner.get("uid", "") for owner in owners if owner.get("controller")), ""),
+        storable(controller.get("uid", ""), 253),
         seconds_of(metadata.get("creationTimestamp")),
+        (storable(controller.get("kind", ""), 63), storable(controller.get("name", ""), 253)),
+        tuple(sorted((key, found[key]) for key in _PER_POD_LABELS.intersection(found))),
+        min(spec.get("activeDeadlineSeconds") or 0, MOST_SECONDS) or None,
     )
 
 

@@ -44,6 +44,8 @@ def was_admitted(group: Definition) -> bool:
 def group_status(group: Definition, standing: Standing, admitted: bool, wait: Obstacle | None) -> Status:
     """Its conditions have no times yet: `changes` adds them."""
     dialect = group.kind.dialect
+    if dialect is Dialect.KUBERNETES:
+        return _kubernetes_status(group, standing, wait)
     phase = _PHASES[dialect][standing.stage]
     if dialect is Dialect.VOLCANO and phase == "Pending" and admitted:
         phase = "Inqueue"
@@ -64,6 +66,28 @@ def group_status(group: Definition, standing: Standing, admitted: bool, wait: Ob
             {"type": "Unschedulable", "status": "True", "reason": wait[0], "message": wait[1]}
         )
     return status
+
+
+def _kubernetes_status(group: Definition, standing: Standing, wait: Obstacle | None) -> Status:
+    """It has no phase. From 1.37 its condition tells only of the first start, and stays true."""
+    is_initial = not group.kind.api_version.endswith("v1alpha2")
+    name, found = (
+        "PodGroupInitiallyScheduled" if is_initial else "PodGroupScheduled",
+        _conditions(group.status),
+    )
+    was_scheduled = any((each.get("type"), each.get("status")) == (name, "True") for each in found)
+    if standing.stage in (Stage.RUNNING, Stage.SUCCEEDED):
+        own = {"status": "True", "reason": "Scheduled", "message": ""}
+    elif wait is None or (is_initial and was_scheduled):
+        return {}
+    else:
+        own = {"status": "False", "reason": "Unschedulable", "message": ": ".join(wait)}
+    return {"conditions": [*(each for each in found if each.get("type") != name), {"type": name} | own]}
+
+
+def _conditions(status: Mapping[str, Any]) -> list[Status]:
+    listed = status.get("conditions")
+    return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
 
 
 def queue_status(queue: Definition, used: Mapping[str, int], phases: Counter[str]) -> Status:
@@ -89,14 +113,13 @@ def changes(wanted: Status, found: Mapping[str, Any], timestamp: str) -> Status:
     for name, value in wanted.items():
         old = found.get(name)
         if name == "conditions":
-            listed = old if isinstance(old, list) else []
-            value = [_dated(condition, listed, timestamp) for condition in value]
+            value = [_dated(condition, _conditions(found), timestamp) for condition in value]
         if value != old and (value or old):
             removed = dict.fromkeys(old) if isinstance(value, dict) and isinstance(old, dict) else None
             patch[name] = value if removed is None else removed | value
     return {name: value for name, value in wanted.items() if name != "conditions"} | patch if patch else {}
 
 
-def _dated(condition: Status, old: list[Any], timestamp: str) -> Status:
-    same = (each for each in old if isinstance(each, dict) and each.get("type") == condition["type"])
+def _dated(condition: Status, old: list[Status], timestamp: str) -> Status:
+    same = (each for each in old if all(each.get(key) == condition.get(key) for key in ("type", "status")))
     return condition | {"lastTransitionTime": next(same, {}).get("lastTransitionTime") or timestamp}

@@ -3,15 +3,6 @@
 from phalanx.model.life.records import Reason
 from phalanx.model.scheduling.plans import WaitReason
 
-HOPELESS = (
-    WaitReason.TOO_LARGE,
-    WaitReason.NO_MATCHING_NODES,
-    WaitReason.EXCEEDS_QUEUE_MAX,
-    WaitReason.UNKNOWN_QUEUE,
-    WaitReason.UNSUPPORTED,
-)
-"""No job's end would let a job with one of these start."""
-
 _ADVICE: dict[str, str] = {
     WaitReason.TOO_LARGE: "It cannot start until nodes are added. Ask for less, or set a lower minAvailable.",
     WaitReason.NO_MATCHING_NODES: "Check its node selector and tolerations against the nodes.",

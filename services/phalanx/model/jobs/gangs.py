@@ -86,6 +86,12 @@ class Gang:
     """Its pods are made by someone else's controller, and only bound by us."""
     pledge: Amounts = ()
     """An admitted group's `minResources`: it counts for at least this much against each `max` over it."""
+    evicted_whole: bool = False
+    """No pod of it is evicted as surplus."""
+
+    def may_lose_pods_of(self, role: Role) -> bool:
+        """One by one, as surplus."""
+        return not (self.evicted_whole or role.subgroup_size)
 
     @property
     def replicas(self) -> int:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from phalanx.model.jobs.commands import JobKey
 from phalanx.model.jobs.gangs import Gang, Slot
+from phalanx.model.life.rules import deadline
 from phalanx.model.pods.resources import Amounts
 
 
@@ -184,6 +185,11 @@ class PodRecord:
         return self.is_member or self.may_stay or self.kept
 
     @property
+    def is_unwanted(self) -> bool:
+        """A native pod with no node, whose job we have ended."""
+        return self.stop is not None and self.state is PodState.WAITING
+
+    @property
     def is_unplaced(self) -> bool:
         return self.state in (PodState.WAITING, PodState.HELD)
 
@@ -255,6 +261,12 @@ class JobRecord:
     """How often in a row a node's crash has broken its gang."""
     avoided: tuple[str, ...] = ()
     """The nodes where its pods failed first, or were refused. The latest is last."""
+    priority_override: int | None = None
+    """From a `reprioritize` command. It wins over what a native job's objects say."""
+    limit_is_advice: bool = False
+    """Its time limit is one that Kubernetes enforces, and that we only plan by."""
+    controllers: tuple[str, ...] | None = None
+    """The UIDs of the controllers of a native job's latest pods. None until they are known."""
     stored_gang: int = 0
     """The id under which its gang was read."""
     pods: list[PodRecord] = field(default_factory=list)
@@ -271,6 +283,11 @@ class JobRecord:
     @property
     def finished(self) -> bool:
         return self.finished_at is not None
+
+    @property
+    def deadline(self) -> float:
+        """When we end it."""
+        return deadline(self.started_at, None if self.limit_is_advice else self.time_limit_seconds)
 
     @property
     def members(self) -> list[PodRecord]:

@@ -25,7 +25,7 @@ from phalanx.model.life.records import (
     Reason,
     Stop,
 )
-from phalanx.model.life.rules import deadline, waits_for_its_old_pods
+from phalanx.model.life.rules import waits_for_its_old_pods
 from phalanx.model.life.timers import next_due
 
 
@@ -46,8 +46,11 @@ def settle(job: JobRecord, at: Moment) -> None:
     _settle_blocked(job)
     if not job.gang.native:
         job.pods = [pod for pod in job.pods if pod.state is not PodState.WAITING]
+    for pod in job.pods if job.finished else ():
+        if pod.state is PodState.WAITING:
+            pod.stop = Stop.DELETE
     job.running = sum(pod.state is PodState.RUNNING for pod in job.pods)
-    job.live = not job.finished or any(pod.state in ON_A_NODE for pod in job.pods)
+    job.live = not job.finished or any(pod.state in ON_A_NODE or pod.is_unwanted for pod in job.pods)
     job.due_at = next_due(job, at)
 
 
@@ -55,8 +58,14 @@ def _advance(job: JobRecord, at: Moment) -> None:
     if is_complete(job):
         _conclude(job, at)
         return
-    if deadline(job.started_at, limit := job.time_limit_seconds) <= at.now:
-        finish(job, at, JobState.FAILED, Reason.TIME_LIMIT, f"reached its time limit of {limit} s")
+    if job.deadline <= at.now:
+        finish(
+            job,
+            at,
+            JobState.FAILED,
+            Reason.TIME_LIMIT,
+            f"reached its time limit of {job.time_limit_seconds} s",
+        )
         return
     failures.follow_suspicion(job, at)
     if job.suspect_until is not None:

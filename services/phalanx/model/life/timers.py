@@ -4,7 +4,6 @@ from enum import StrEnum
 from math import inf
 
 from phalanx.model.life.records import ON_A_NODE, JobRecord, Moment, PodRecord, PodState, Stop
-from phalanx.model.life.rules import deadline
 
 OVERDUE_SECONDS = 2
 """Work is announced through Kafka. If it is still not leased after this long, any binder takes it."""
@@ -25,7 +24,7 @@ def owed(pod: PodRecord) -> Work | None:
         return Work.LOOK
     if pod.state is PodState.PLACED:
         return None if pod.kept else Work.START
-    if pod.stop is None or pod.stop_sent or pod.state not in ON_A_NODE:
+    if pod.stop is None or pod.stop_sent or not (pod.state in ON_A_NODE or pod.is_unwanted):
         return None
     return {Stop.EVICT: Work.EVICT, Stop.HALT: Work.HALT}.get(pod.stop, Work.DELETE)
 
@@ -50,8 +49,8 @@ def backoff_seconds(setbacks: int, at: Moment) -> float:
 
 def next_due(job: JobRecord, at: Moment) -> float | None:
     times = [job.not_before, job.draining_until, job.suspect_until]
-    if not job.finished and (ends_at := deadline(job.started_at, job.time_limit_seconds)) < inf:
-        times.append(ends_at)
+    if not job.finished and job.deadline < inf:
+        times.append(job.deadline)
     if needs_vetting(job):
         times.append(at.now + OVERDUE_SECONDS)
     for pod in job.pods:

@@ -11,8 +11,10 @@ from phalanx.model.jobs.gangs import Gang
 from phalanx.model.life import lifecycle, members, settling
 from phalanx.model.life.records import JobRecord, Moment, PodRecord, PodState
 from phalanx.model.life.sightings import Phase, Sighting
+from phalanx.model.native import runs, subgroups
 from phalanx.model.native.groups import GroupKey, Member, Members, NativeReason, Obstacle, Terms
 from phalanx.model.native.roles import Roles, has_slot, task_of
+from phalanx.model.native.terms import take_terms, take_time_limit
 from phalanx.model.scheduling.plans import WaitReason
 
 
@@ -45,6 +47,7 @@ def adopt(
         Gang((), terms.min_available, native=True),
         origin=key.origin(job_id),
         obstacle=terms.obstacle,
+        limit_is_advice=True,
     )
     lifecycle.accept(job, at)
     follow(job, pods, terms, at, around)
@@ -59,10 +62,14 @@ def follow(
     """With no `terms`, the job keeps those that it has."""
     was_started = not around.shadow and any(row.is_present for row in job.pods)
     known, succeeded = {row.uid for row in job.pods}, job.succeeded
+    pods = subgroups.cast(job, pods, terms)
     for row in job.pods:
         _follow_row(job, row, pods.get(row.uid or ""), at, around)
+    if job.finished:
+        return
     if job.succeeded > succeeded:
         lifecycle.note_run(job, at)
+    doubt = runs.forfeit_successes(job, pods, at)
     roles = Roles(job)
     staying = [row for row in job.pods if has_slot(row)]
     roles.recast((row, member.pod.role) for row in staying if (member := pods.get(row.uid or "")))
@@ -75,10 +82,13 @@ def follow(
         row.name, row.uid = pod.name, member.seen.uid
         job.pods.append(row)
         _follow_row(job, row, member, at, around)
-    _credit_successes(job, pods, roles)
-    _hold_back(job, pods, terms.obstacle if terms else None)
-    _take_terms(job, roles, terms, was_started)
-    job.obstacle = (terms and terms.obstacle) or _too_few(job, terms)
+    runs.credit_successes(job, pods, roles)
+    runs.note_controllers(job, pods)
+    too_long = take_time_limit(job, terms) if terms else None
+    obstacle = (terms and terms.obstacle) or too_long
+    _hold_back(job, pods, obstacle)
+    take_terms(job, roles, terms, was_started)
+    job.obstacle = obstacle or doubt or _too_few(job, terms) or subgroups.too_few(job, terms)
 
 
 def _follow_row(
@@ -119,62 +129,16 @@ def _drop(job: JobRecord, row: PodRecord, at: Moment, reason: str, message: str)
     row.state, row.finished_at, row.reason, row.message = PodState.CANCELLED, at.now, reason, message
 
 
-def _credit_successes(job: JobRecord, pods: Members, roles: Roles) -> None:
-    """Pods that succeeded before we knew them count toward the minimum, unless they are of an earlier run."""
-    live = [member.pod for member in pods.values() if member.is_live]
-    if not live or len(live) == len(pods):
-        return
-    controllers = {pod.controller for pod in live} - {""}
-    since = min(pod.created_at or float("inf") for pod in live)
-    credited = Counter(task_of(role) for role, _ in job.done)
-    done = set(job.done)
-    for pod, seen in pods.values():
-        is_of_this_run = pod.controller in controllers or (seen.finished_at or 0) > since
-        if seen.phase is Phase.SUCCEEDED and not seen.deleting and is_of_this_run:
-            credited[pod.role.name] -= 1
-            if credited[pod.role.name] < 0:
-                done.add(roles.claim(pod.role))
-    job.succeeded += len(done) - len(job.done)
-    job.done = frozenset(done)
-
-
 def _hold_back(job: JobRecord, pods: Members, obstacle: Obstacle | None) -> None:
     """A waiting row with a reason is absent to the engine."""
     if obstacle is not None:
         members.drop_hold(job)
+    own = runs.too_early(job, pods) | subgroups.incomplete(pods)
     for row in job.pods:
-        if row.state is PodState.WAITING:
-            gates = pods[row.uid or ""].pod.gates
+        if row.state is PodState.WAITING and (member := pods.get(row.uid or "")):
+            gates = member.pod.gates
             gated = gates and (NativeReason.GATED, f"waits for its scheduling gates: {', '.join(gates[:10])}")
-            row.reason, row.message = gated or obstacle or ("", "")
-
-
-def _take_terms(job: JobRecord, roles: Roles, terms: Terms | None, was_started: bool) -> None:
-    """A gang that runs is never below its minimum through our adopting it or through an edit of its group.
-
-    Its minimum rises only as far as it has pods, so nothing is released unless it loses one.
-    """
-    old = job.gang
-    old_by_task: Counter[str] = Counter()
-    for role in old.roles:
-        old_by_task[task_of(role.name)] += role.min_available
-    least, by_task = old.min_available, dict(old_by_task)
-    preemptible, may_preempt = old.preemptible, old.may_preempt
-    if terms is not None and not (terms.provisional and old.roles):
-        job.queue, job.pool, job.priority = terms.queue, terms.pool, terms.priority
-        job.labels = dict(terms.labels)
-        least, by_task = terms.min_available, dict(terms.task_minimums)
-        preemptible, may_preempt = terms.preemptible, terms.may_preempt
-    if present := [pod.slot for pod in job.pods if pod.is_present]:
-        have = Counter(task_of(role) for role, _ in job.done.union(present))
-        least = min(least, max(have.total(), old.min_available * was_started))
-        by_task = {
-            task: min(wanted, max(have[task], old_by_task[task] * was_started))
-            for task, wanted in by_task.items()
-        }
-    gang = Gang(roles.listed(by_task), least, preemptible, may_preempt, native=True)
-    if gang != old:
-        job.gang = gang
+            row.reason, row.message = gated or obstacle or own.get(member.seen.uid, ("", ""))
 
 
 def _too_few(job: JobRecord, terms: Terms | None) -> Obstacle | None:

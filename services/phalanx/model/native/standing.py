@@ -31,6 +31,10 @@ class Standing:
     def is_queued(self) -> bool:
         return self.stage in (Stage.GATHERING, Stage.WAITING)
 
+    @property
+    def has_ended(self) -> bool:
+        return self.stage in (Stage.SUCCEEDED, Stage.FAILED)
+
     def is_about_to_run(self, waiting: int) -> bool:
         """Whether it makes its minimum without those of its pods that are known to wait."""
         return self.stage in (Stage.WAITING, Stage.PARTIAL) and waiting <= self.surplus

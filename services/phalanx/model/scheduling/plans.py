@@ -105,6 +105,16 @@ class WaitReason(StrEnum):
         )
 
 
+HOPELESS = (
+    WaitReason.TOO_LARGE,
+    WaitReason.NO_MATCHING_NODES,
+    WaitReason.EXCEEDS_QUEUE_MAX,
+    WaitReason.UNKNOWN_QUEUE,
+    WaitReason.UNSUPPORTED,
+)
+"""No job's end would let a job with one of these start."""
+
+
 @dataclass(frozen=True, slots=True)
 class Wait:
     reason: WaitReason

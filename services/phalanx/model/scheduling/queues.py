@@ -57,9 +57,12 @@ class QueueTree:
         return name in self.queues and name not in self._children
 
     def why_no_leaf(self, name: str) -> str:
-        if name in self.faults:
+        if name in self.faults and name not in self.queues:
             return f'the queue "{name}" is not valid: {self.faults[name]}'
         return f'the queue "{name}" ' + ("has queues below it" if name in self.queues else "does not exist")
+
+    def is_capped(self, name: str) -> bool:
+        return name in self.queues and any(self.queues[each].max for each in self._paths[name])
 
     def path(self, name: str) -> tuple[str, ...]:
         """The queue, then its ancestors."""

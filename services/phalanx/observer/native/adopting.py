@@ -9,13 +9,14 @@ from phalanx.adapters.postgres.editing import Edit
 from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.registry import read_cluster_queues, write_cluster_queues
 from phalanx.adapters.postgres.store import Store
-from phalanx.config.native_terms import Rules, terms_of
+from phalanx.config.native_terms import Rules, terms_of, under_admission
+from phalanx.formats.kubernetes.statuses import was_admitted
 from phalanx.model.life import lifecycle
-from phalanx.model.life.records import JobRecord, storable
-from phalanx.model.native import adoption
+from phalanx.model.life.records import JobRecord, Reason, storable
+from phalanx.model.native import adoption, runs
 from phalanx.model.native.adoption import Circumstances
 from phalanx.model.native.endings import ending_of, has_no_pods
-from phalanx.model.native.groups import GroupKey, Members, NativeReason, Terms
+from phalanx.model.native.groups import OWNED, GroupKey, Members, NativeReason, Terms, Verdict
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.native.definitions import Definitions
 from phalanx.runtime.backoff import wait_for
@@ -27,13 +28,6 @@ _URGENT_LINGER_SECONDS = 0.02
 _LINGER_SECONDS = 0.25
 _HANDOVER_SECONDS = 1
 """By then, schedulers have read an inventory that was published."""
-
-
-@dataclass(slots=True)
-class _Adopted:
-    job_id: int
-    controllers: frozenset[str] | None = None
-    """Those of its latest live pods. None when this observer has seen none."""
 
 
 @dataclass(slots=True)
@@ -52,7 +46,7 @@ class Adopter:
         self._epoch = epoch
         self._cluster = cluster
         self._definitions = definitions
-        self._adopted: dict[GroupKey, _Adopted] = {}
+        self._adopted: dict[GroupKey, int] = {}
         self._look_again: dict[GroupKey, float] = {}
         self._rules: Rules | None = None
 
@@ -62,7 +56,7 @@ class Adopter:
         while cluster.behind:
             await asyncio.sleep(_URGENT_LINGER_SECONDS)
         stored = await adopting.live_jobs(self._store.database)
-        self._adopted, self._rules = {key: _Adopted(job_id) for key, job_id in stored.items()}, None
+        self._adopted, self._rules = stored, None
         self._definitions.recall(await read_cluster_queues(self._store.database))
         await self._follow_rules()
         listed = len(roster.changed)
@@ -128,14 +122,14 @@ class Adopter:
 
     async def _edit(self, edit: Edit, batch: _Batch) -> None:
         around, at = self._circumstances(), edit.at
-        await edit.lock([self._adopted[key].job_id for key in batch.groups if key in self._adopted])
+        await edit.lock([self._adopted[key] for key in batch.groups if key in self._adopted])
         new: list[GroupKey] = []
         over: dict[GroupKey, JobRecord] = {}
         for key, pods in batch.groups.items():
-            job = edit.jobs.get(self._adopted[key].job_id) if key in self._adopted else None
+            job = edit.jobs.get(self._adopted[key]) if key in self._adopted else None
             if job is None or not job.live:
                 new += [key] if _has_live(pods) else []
-            elif self._is_another_run(job, key, pods):
+            elif not job.finished and self._is_another_run(job, pods):
                 ended = {uid: member for uid, member in pods.items() if not member.is_live}
                 adoption.follow(job, ended, None, at, around)
                 new.append(key)
@@ -146,10 +140,11 @@ class Adopter:
                 over[key] = job
         await self._conclude(edit, over, superseded=set(new))
         new.sort(key=lambda key: (min(each.pod.created_at or 0 for each in batch.groups[key].values()), key))
-        for key, job_id in zip(new, await edit.new_job_ids(len(new)), strict=True):
-            terms = self._terms(key, batch.groups[key], batch.rules)
+        wanted = await self._without_the_stopped(edit, batch, new)
+        for (key, pods), job_id in zip(wanted.items(), await edit.new_job_ids(len(wanted)), strict=True):
+            terms = self._terms(key, pods, batch.rules)
             assert terms is not None
-            batch.jobs[key] = adoption.adopt(job_id, key, batch.groups[key], terms, at, around)
+            batch.jobs[key] = adoption.adopt(job_id, key, pods, terms, at, around)
             edit.add(batch.jobs[key])
 
     async def _conclude(self, edit: Edit, over: dict[GroupKey, JobRecord], superseded: set[GroupKey]) -> None:
@@ -158,46 +153,70 @@ class Adopter:
             edit.transaction, [job.id for key, job in over.items() if not (key.is_lone and job.pods)]
         )
         for key, job in over.items():
-            may_have_group = self._definitions.groups(key) or self._definitions.why_unknown(key)
+            may_have_group = (
+                key.link.startswith(OWNED)
+                or self._definitions.groups(key)
+                or self._definitions.why_unknown(key)
+            )
             ending = ending_of(
                 job,
                 earlier.get(job.id, ()),
                 grouped=bool(may_have_group) and key not in superseded,
-                controlled=self._adopted[key].controllers != frozenset(),
+                controlled=job.controllers != (),
             )
             if ending.due_at <= edit.at.now:
                 lifecycle.finish(job, edit.at, ending.state, ending.reason, ending.message)
             else:
                 self._look_again[key] = time.monotonic() + ending.due_at - edit.at.now
 
+    async def _without_the_stopped(
+        self, edit: Edit, batch: _Batch, keys: list[GroupKey]
+    ) -> dict[GroupKey, Members]:
+        """A controller replaces the pods of a job that we have ended. Those must not start it again."""
+        owned = [key for key in keys if not key.is_lone and runs.controllers_of(batch.groups[key])]
+        wanted, roster = {key: batch.groups[key] for key in keys}, self._cluster.roster
+        for key, stopped in (await adopting.stopped_controllers(edit.transaction, owned)).items():
+            pods = wanted.get(key, {})
+            wanted[key] = {
+                uid: each
+                for uid, each in pods.items()
+                if each.seen.node or each.pod.controller not in stopped
+            }
+            for uid in (pods.keys() - wanted[key].keys()) & roster.unbound.keys():
+                owner = " ".join(pods[uid].pod.controller_name)
+                cause = f"its job has ended, so no further pod of the {owner} gets a node; delete that"
+                roster.turned_away.append((roster.unbound[uid], (stopped[pods[uid].pod.controller], cause)))
+        return {key: pods for key, pods in wanted.items() if _has_live(pods)}
+
     def _remember(self, key: GroupKey, job: JobRecord | None, pods: Members) -> None:
         if job is None or not job.live:
-            self._adopted.pop(key, None)
+            if self._adopted.pop(key, None) and job and _has_live(pods):
+                self._look_again[key] = 0
             return
-        if _has_live(pods):
-            self._adopted[key] = _Adopted(job.id, _controllers(pods))
-        if any(row.finished_at is None and row.uid not in pods for row in job.pods):
+        self._adopted[key] = job.id
+        is_in_doubt = job.obstacle is not None and job.obstacle[0] == Reason.RESTARTING
+        if is_in_doubt or any(row.finished_at is None and row.uid not in pods for row in job.pods):
             self._look_again[key] = time.monotonic() + _HANDOVER_SECONDS
 
-    def _is_another_run(self, job: JobRecord, key: GroupKey, pods: Members) -> bool:
-        """The successes of one Job must not count toward the minimum of the next that uses its group."""
+    def _is_another_run(self, job: JobRecord, pods: Members) -> bool:
+        """The next Job that uses a group is a job of its own, unless pods of the last one are still there."""
         uids = [row.uid or "" for row in job.pods]
         if any(pods[uid].is_live if uid in pods else uid in self._cluster.pods for uid in uids):
             return False
-        last = {pods[uid].pod.controller for uid in uids if uid in pods} - {""}
-        before = self._adopted[key].controllers or last
-        return bool(before) and _has_live(pods) and _controllers(pods).isdisjoint(before)
+        return runs.has_new_owner(job, pods)
 
     def _terms(self, key: GroupKey, pods: Members, rules: Rules) -> Terms | None:
         if not (live := [member.pod for member in pods.values() if member.is_live]):
             return None
-        group = next((each.group for each in self._definitions.groups(key)), None)
+        definition = next(iter(self._definitions.groups(key)), None)
+        group = definition.group if definition else None
         terms = terms_of(key, group, live, rules)
         if group is None and (cause := self._definitions.why_unknown(key)):
             message = storable(f'waits for the PodGroup "{key.name}", which cannot be read: {cause}')
             # With its minimum unknown, any eviction might break a gang that runs.
             return replace(terms, preemptible=False, obstacle=(NativeReason.NO_POD_GROUP, message))
-        return terms
+        known = Verdict() if definition and was_admitted(definition) else None
+        return under_admission(terms, group, self._cluster.roster.verdicts.get(key, known), rules.tree)
 
     def _circumstances(self) -> Circumstances:
         cluster, settings = self._cluster, self._service.settings
@@ -212,7 +231,3 @@ class Adopter:
 
 def _has_live(pods: Members) -> bool:
     return any(member.is_live for member in pods.values())
-
-
-def _controllers(pods: Members) -> frozenset[str]:
-    return frozenset(member.pod.controller for member in pods.values() if member.is_live) - {""}

@@ -1,12 +1,23 @@
-"""The cluster's PodGroups, Queues, ElasticQuotas and PriorityClasses. A kind that is missing is empty."""
+"""The cluster's PodGroups, Queues, ElasticQuotas, PriorityClasses and HyperNodes. A missing kind is empty."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TypeVar
 
-from phalanx.adapters.kubernetes.client import Kubernetes
+from phalanx.adapters.kubernetes.client import Kubernetes, Object
 from phalanx.adapters.kubernetes.watching import Changed, Listed
 from phalanx.config.native_terms import Rules, is_adopted, rules_of
-from phalanx.formats.kubernetes.dialects import KINDS, Definition, Kind, priority_class
+from phalanx.formats.kubernetes.dialects import (
+    KINDS,
+    Definition,
+    Kind,
+    priority_class,
+    read_definition,
+    unreadable_definition,
+)
+from phalanx.formats.kubernetes.hypernodes import HYPERNODE, HYPERNODES_PATH, hypernode_of
 from phalanx.model.native.groups import GroupKey, PriorityClass
+from phalanx.model.native.network import HyperNode, Network
 from phalanx.model.scheduling.queues import Queue
 from phalanx.observer.cluster import Cluster, Watch
 from phalanx.observer.native.kinds import Kinds
@@ -14,6 +25,8 @@ from phalanx.runtime.service import Service
 
 _CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 _Class = tuple[str, PriorityClass]
+_Hyper = tuple[str, HyperNode | None]
+T = TypeVar("T")
 
 
 class Definitions:
@@ -24,22 +37,34 @@ class Definitions:
         self._by_link: dict[str, list[dict[tuple[str, str], Definition]]] = {}
         for kind in KINDS:
             self._by_link.setdefault(kind.link, []).append(self._objects[kind.path()])
-        self._kinds = Kinds(cluster, self._take, self._take_readability)
+        guard = cluster.aside.guard
+        readers = {
+            kind.path(): guard(
+                (kind.api_version, kind.name),
+                partial(read_definition, kind),
+                partial(unreadable_definition, kind),
+            )
+            for kind in KINDS
+        }
+        self._kinds = Kinds(cluster, readers, self._take, self._take_readability)
+        self._hypernodes: dict[str, HyperNode | None] = {}
         self._recalled: dict[str, Definition] = {}
         self._classes: dict[str, PriorityClass] = {}
         self._rules: Rules | None = None
 
     def watches(self, client: Kubernetes) -> list[Watch]:
+        read = self._cluster.aside.guard(HYPERNODE, _read_hypernode, _read_hypernode)
         return [
             self._cluster.follow(_CLASSES, priority_class, self._take_classes),
             self._kinds.watch(client),
+            Kinds(self._cluster, {HYPERNODES_PATH: read}, self._take_hypernodes, self._outdate).watch(client),
         ]
 
     def rules(self) -> Rules:
         """The very same object is returned for as long as nothing changes."""
         if self._rules is None or self._rules.settings is not self._service.settings:
             queues = [*self.queues(), *self._recalled.values()]
-            self._rules = rules_of(self._service.settings, queues, self._classes)
+            self._rules = rules_of(self._service.settings, queues, self._classes, self._cluster.network)
         return self._rules
 
     def recall(self, stored: Iterable[Queue]) -> None:
@@ -71,23 +96,25 @@ class Definitions:
         name = key.namespace, key.name
         found = [objects[name] for objects in self._by_link.get(key.link, ()) if name in objects]
         unreadable = self._kinds.unreadable
-        return [each for each in found if each.kind not in unreadable] if unreadable else found
+        return [each for each in found if each.kind.path() not in unreadable] if unreadable else found
 
     def why_unknown(self, key: GroupKey) -> str:
         """Why the key's PodGroup may exist although `groups` has none. Empty if it cannot."""
         kind = self._unreadable_kind(key.link)
-        return "" if kind is None or self.groups(key) else self._kinds.unreadable[kind]
+        return "" if kind is None or self.groups(key) else self._kinds.unreadable[kind.path()]
 
     def _unreadable_kind(self, link: str) -> Kind | None:
-        return next((kind for kind in self._kinds.unreadable if kind.link == link), None)
+        return next(
+            (each for each in KINDS if each.link == link and each.path() in self._kinds.unreadable), None
+        )
 
     def _take_readability(self) -> None:
         if self._unreadable_kind("") is None:
             self._recalled = {}
         self._outdate()
 
-    def _take(self, kind: Kind, update: Listed[Definition] | Changed[Definition]) -> None:
-        objects, roster = self._objects[kind.path()], self._cluster.roster
+    def _take(self, path: str, update: Listed[Definition] | Changed[Definition]) -> None:
+        objects, roster = self._objects[path], self._cluster.roster
         if isinstance(update, Listed):
             listed = {(each.namespace, each.name) for each in update.items}
             changes = [(each, True) for name, each in objects.items() if name not in listed]
@@ -110,17 +137,34 @@ class Definitions:
                 self._outdate()
 
     def _take_classes(self, update: Listed[_Class] | Changed[_Class]) -> None:
-        before = dict(self._classes)
-        if isinstance(update, Listed):
-            self._classes = dict(update.items)
-        else:
-            for (name, found), deleted in update.items:
-                self._classes[name] = found
-                if deleted:
-                    del self._classes[name]
-        if self._classes != before:
+        if _mirror(self._classes, update):
+            self._outdate()
+
+    def _take_hypernodes(self, _: str, update: Listed[_Hyper] | Changed[_Hyper]) -> None:
+        if _mirror(self._hypernodes, update):
+            self._cluster.network = Network(filter(None, self._hypernodes.values()))
+            for name in self._cluster.nodes:
+                self._cluster.node_changed(name)
             self._outdate()
 
     def _outdate(self) -> None:
         self._rules = None
         self._cluster.roster.touch(())
+
+
+def _read_hypernode(raw: Object, problem: str = "") -> _Hyper:
+    return raw["metadata"]["name"], None if problem else hypernode_of(raw)
+
+
+def _mirror(known: dict[str, T], update: Listed[tuple[str, T]] | Changed[tuple[str, T]]) -> bool:
+    """Returns whether anything changed."""
+    before = dict(known)
+    if isinstance(update, Listed):
+        known.clear()
+        known.update(update.items)
+    else:
+        for (name, found), deleted in update.items:
+            known[name] = found
+            if deleted:
+                del known[name]
+    return known != before

@@ -2,24 +2,26 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from phalanx.adapters.postgres import adopting
 from phalanx.adapters.postgres.adopting import NativeWait
 from phalanx.adapters.postgres.database import Database
 from phalanx.config.native_terms import Rules, terms_of
 from phalanx.config.queue_sources import pool_of
-from phalanx.engine.groups import Stake, unadmitted
+from phalanx.engine.groups import Stake, verdicts
 from phalanx.formats.kubernetes.dialects import Definition
 from phalanx.formats.kubernetes.statuses import Status, group_status, has_ended, phase_of, was_admitted
 from phalanx.model.native.groups import GroupKey, Obstacle
 from phalanx.model.native.standing import Standing, standing_of
-from phalanx.model.scheduling.plans import WaitReason
+from phalanx.model.pods.resources import Amounts, amounts
+from phalanx.model.scheduling.plans import HOPELESS, WaitReason
 from phalanx.observer.native.definitions import Definitions
 from phalanx.observer.native.events import Events, subject_of
 from phalanx.observer.native.roster import Roster
 
+_HOPELESS = (*HOPELESS, WaitReason.VOLUME_NOT_READY)
 _BINDING_SECONDS = 30
 """How long a group that is about to run keeps its old status. Volcano's controller acts on `Unknown`."""
 
@@ -33,7 +35,12 @@ class _Group:
     obstacle: Obstacle | None
     admitted: bool
     binding_since: float | None
+    has_pods: bool
     phase: str = ""
+
+    @property
+    def min_resources(self) -> Amounts:
+        return self.definition.group.min_resources if self.definition.group else ()
 
     def is_being_bound(self, waiting: int, now: float) -> bool:
         if self.obstacle or not self.standing.is_about_to_run(waiting):
@@ -59,14 +66,14 @@ class Groups:
     def phases(self, queue: str) -> Counter[str]:
         return self._phases.get(queue) or Counter()
 
-    async def refresh(self, rules: Rules) -> None:
+    async def refresh(self, rules: Rules, waits: Sequence[NativeWait]) -> None:
         keys, self._roster.unreported = self._roster.unreported, {}
         if rules is not self._rules:
             self._rules = rules
             keys |= dict.fromkeys(self._definitions.group_keys())
         for key in keys:
             self._read(key, rules)
-        await self._admit(rules)
+        await self._admit(rules, waits)
 
     def statuses(self, native_waits: Sequence[NativeWait]) -> Iterator[tuple[Definition, Status, bool]]:
         """Of each open group that is not being bound, with whether it still waits."""
@@ -80,9 +87,9 @@ class Groups:
             if group.is_being_bound(waiting[key], now):
                 self._count(group, phase_of(group.definition))
                 continue
-            wait = group.obstacle or waits.get(key) or self._refused.get(key)
+            wait = group.obstacle or self._refused.get(key) or waits.get(key)
             status = group_status(group.definition, group.standing, group.admitted, wait)
-            self._count(group, status["phase"])
+            self._count(group, status.get("phase", ""))
             if wait and group.standing.is_queued and wait[0] != WaitReason.WAITING_FOR_PODS:
                 self._events.waits(subject_of(group.definition), wait)
             yield group.definition, status, group.standing.is_queued or key in waits
@@ -93,14 +100,16 @@ class Groups:
         self.open.discard(key)
         found, pods = self._definitions.groups(key), self._roster.groups.get(key, {})
         if not found or (not pods and (key in self._roster.of_others or has_ended(found[0]))):
+            self._roster.verdicts.pop(key, None)
             return
         definition, group = found[0], found[0].group
         assert group is not None
-        terms = terms_of(key, group, [member.pod for member in pods.values() if member.is_live], rules)
+        terms = terms_of(
+            key, group, live := [member.pod for member in pods.values() if member.is_live], rules
+        )
         obstacle = terms.obstacle
         if obstacle is None and not rules.tree.is_leaf(terms.queue):
-            problem = "has queues below it" if terms.queue in rules.tree else "does not exist"
-            obstacle = WaitReason.UNKNOWN_QUEUE, f'the queue "{terms.queue}" {problem}'
+            obstacle = WaitReason.UNKNOWN_QUEUE, rules.tree.why_no_leaf(terms.queue)
         standing = standing_of(pods, group.min_member)
         is_in = was_admitted(definition) or bool(
             before and before.admitted and before.definition.uid == definition.uid
@@ -108,7 +117,7 @@ class Groups:
         admitted = obstacle is None and (is_in or not group.min_resources or not standing.is_queued)
         since = before.binding_since if before else None
         self._groups[key] = _Group(
-            definition, standing, terms.queue, terms.priority, obstacle, admitted, since
+            definition, standing, terms.queue, terms.priority, obstacle, admitted, since, bool(live)
         )
         self.open.add(key)
         if group.priority_class and group.priority_class not in rules.classes:
@@ -118,37 +127,58 @@ class Groups:
             self._events.complain(definition, ("UnknownPriorityClass", cause))
         else:
             self._events.complain(definition)
-        for loser in found[1:]:
+        for loser in (each for each in found[1:] if each.uid != definition.uid):
             cause = f"the PodGroup of that name in {definition.kind.api_version} wins"
             self._events.complain(loser, ("Overridden", cause))
 
-    async def _admit(self, rules: Rules) -> None:
-        queued = {
+    async def _admit(self, rules: Rules, waits: Sequence[NativeWait]) -> None:
+        asking = {
             key: group
-            for key in sorted(self.open)
-            if (group := self._groups[key]).standing.is_queued and group.obstacle is None
+            for key, group in self._groups.items()
+            if group.min_resources and group.obstacle is None and not group.standing.has_ended
         }
-        self._refused = {}
-        if all(group.admitted for group in queued.values()):
-            return
-        tree = rules.tree
-        capped = [name for name in tree.queues if any(tree.queues[each].max for each in tree.path(name))]
-        stakes = await adopting.stakes_in(self._database, capped, self._created_at) if capped else []
-        stakes += [
-            Stake(
-                each.queue, each.priority, each.definition.created_at, spec.min_resources, key, each.admitted
-            )
-            for key, each in queued.items()
-            if (spec := each.definition.group)
-        ]
-        sizes = await adopting.pool_sizes(self._database)
+        hopeless = {each.key for each in waits if each.reason in _HOPELESS and each.key not in self._refused}
+        tree, is_settled = rules.tree, all(group.admitted for group in asking.values())
+        capped = [] if is_settled else [name for name in tree.queues if tree.is_capped(name)]
+        used = await adopting.stakes_in(self._database, capped) if capped else []
+        minds_the_pool = not all(group.has_pods for group in asking.values())
+        sizes = await adopting.pool_sizes(self._database) if minds_the_pool else {}
         room = {name: sizes.get(pool_of(name, tree, rules.settings), {}) for name in tree.queues}
-        self._refused = unadmitted(stakes, tree, room)
-        for key, each in queued.items():
-            each.admitted = key not in self._refused
+        stakes = [*self._stakes(asking, used, hopeless)]
+        found = verdicts(stakes, tree, room, beyond_pool=rules.settings.adoption.admit_beyond_pool)
+        self._refused = {key: verdict.refusal for key, verdict in found.items() if verdict.refusal}
+        for key, verdict in found.items():
+            asking[key].admitted = verdict.refusal is None
+            if self._roster.verdicts.get(key) != verdict:
+                self._roster.verdicts[key] = verdict
+                self._roster.touch([key] if tree.is_capped(asking[key].queue) else ())
 
-    def _created_at(self, key: GroupKey) -> float | None:
-        return self._groups[key].definition.created_at if key in self._groups else None
+    def _stakes(
+        self,
+        asking: Mapping[GroupKey, _Group],
+        used: Sequence[tuple[GroupKey, Stake]],
+        hopeless: Container[GroupKey],
+    ) -> Iterator[Stake]:
+        """A group counts at its `minResources` or its use, whichever is larger."""
+        use: defaultdict[GroupKey, Counter[str]] = defaultdict(Counter)
+        for key, stake in used:
+            if key in asking:
+                use[key].update(dict(stake.amounts))
+            else:
+                group = self._groups.get(key)
+                yield replace(stake, since=group.definition.created_at) if group else stake
+        for key, group in sorted(asking.items()):
+            yield Stake(
+                group.queue,
+                group.priority,
+                group.definition.created_at,
+                amounts(use[key] | Counter(dict(group.min_resources))) if key in use else group.min_resources,
+                key,
+                group.admitted,
+                has_started=not group.standing.is_queued,
+                has_pods=group.has_pods,
+                is_hopeless=key in hopeless,
+            )
 
     def _count(self, group: _Group, phase: str) -> None:
         if phase != group.phase:

@@ -69,7 +69,7 @@ class Reporter:
         roster, rules = self._cluster.roster, self._definitions.rules()
         waits = await adopting.native_waits(self._database) if roster.unbound else []
         used = await adopting.queue_use(self._database) if waits or rules.offered else {}
-        await self._groups.refresh(rules)
+        await self._groups.refresh(rules, waits)
         for group, status, is_waiting in self._groups.statuses(waits):
             if self._is_current(group, status) and not is_waiting and group.group:
                 self._groups.open.discard(group.group.key)
@@ -80,6 +80,9 @@ class Reporter:
             self._events.bound(
                 pod_subject(pod.namespace, pod.name, pod.sighting.uid), pod.sighting.node or ""
             )
+        while roster.turned_away:
+            pod, wait = roster.turned_away.popleft()
+            self._events.waits(pod_subject(pod.namespace, pod.name, pod.sighting.uid), wait)
         await self._review_evictions()
 
     def _review_queues(self, rules: Rules, used: Mapping[str, Mapping[str, int]]) -> None:

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import replace
 
-from phalanx.model.native.groups import GroupKey, Member, Members
+from phalanx.model.native.groups import GroupKey, Member, Members, Obstacle, Verdict
 from phalanx.observer.pods import SeenPod
 
 _MOST_JUST_BOUND = 1000
@@ -28,6 +28,10 @@ class Roster:
         self.just_bound: deque[SeenPod] = deque(maxlen=_MOST_JUST_BOUND)
         self.of_others: Counter[GroupKey] = Counter()
         """How many pods of each group are for another scheduler."""
+        self.verdicts: dict[GroupKey, Verdict] = {}
+        """On the admission of each group with `minResources`."""
+        self.turned_away: deque[tuple[SeenPod, Obstacle]] = deque(maxlen=_MOST_JUST_BOUND)
+        """Pods that came after we had ended their job, and have yet to be told."""
         self._bound_at: deque[float] = deque(maxlen=_RUSH_BINDS_PER_SECOND)
 
     def is_in_a_rush(self) -> bool:

@@ -227,3 +227,10 @@ def test_replay_fails_and_cleans_up_when_a_job_can_never_run(desk, tmp_path, mon
 
     assert (result.code, "1 cannot run" in result.out, "TooLarge" in result.out) == (1, True, True)
     assert desk.rows("jobs", 1, owner="giants")[0]["state"] == "cancelled"
+
+
+def test_why_names_a_dependency_that_was_never_submitted(desk):
+    desk.submit("exists", hold=True)
+    desk.submit("last", dependsOn=["exists", "misspelt"])
+
+    assert command("why", "last", "-o", "json").json["message"].endswith("; never submitted: misspelt")

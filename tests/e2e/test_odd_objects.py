@@ -83,7 +83,13 @@ GROUP = {
     "minResources": ROOM,
     "minTaskMember": {"t": 1},
     "priorityClassName": "p",
+    "networkTopology": {"mode": "hard", "highestTierName": "t"},
+    "subGroupPolicy": [
+        {"name": "s", "subGroupSize": 1, "minSubGroups": 1, "networkTopology": {"highestTierAllowed": 1}}
+    ],
 }
+WISHES = {"phalanx/user": "u", "phalanx/time-limit-seconds": "9", "phalanx/topology-required": "zone"}
+MEMBERS = [{"type": "Node", "selector": {"regexMatch": {"pattern": "n"}}}]
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}, "selector": SELECTOR}
 SEEDS = [
     ("v1", "Pod", pod()),
@@ -99,6 +105,8 @@ SEEDS = [
         },
     ),
     (VOLCANO, "PodGroup", {"spec": GROUP}),
+    ("v1", "Pod", template(cpu="1m", annotations=WISHES, activeDeadlineSeconds=99)),
+    ("topology.volcano.sh/v1alpha1", "HyperNode", {"spec": {"tier": 1, "tierName": "t", "members": MEMBERS}}),
     (VOLCANO, "Queue", {"spec": QUEUE}),
     (PLUGINS, "ElasticQuota", {"spec": {"min": ROOM, "max": ROOM}}),
     (

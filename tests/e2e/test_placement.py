@@ -1,8 +1,11 @@
 """Where pods go on a live cluster, and what happens when Kubernetes will not have them."""
 
+import asyncio
+
 from phalanx.adapters.kubernetes import pods
 from phalanx.adapters.kubernetes.client import Refused
 from phalanx.binder import dispatching, leasing
+from tests.rig.desk import command
 from tests.rig.installation import role
 
 
@@ -201,3 +204,17 @@ async def test_a_binder_with_a_backlog_reads_few_more_jobs_than_it_can_serve(pha
     await phalanx.rows("jobs", 30, state="running")
     # Once to claim its pods and once to record them, and again where a claim had room for only a part.
     assert len(read) < 4 * 30
+
+
+async def test_why_names_the_pool_where_there_are_several(phalanx):
+    pools = [{"name": name, "nodeSelector": {"pool": name}} for name in ("small", "large")]
+    phalanx.configure(pools=pools)
+    for name, cpu in (("small", 1), ("large", 64)):
+        await phalanx.cluster.add_node(name, cpu=cpu, labels={"pool": name})
+    await phalanx.start()
+    await phalanx.submit("j", role(cpu=8))
+    await phalanx.job("j", reason="TooLarge")
+
+    said = await asyncio.to_thread(command, "why", "j", "--config", str(phalanx.config), "-o", "json")
+
+    assert 'in the pool "small"' in said.json["message"]

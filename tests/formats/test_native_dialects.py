@@ -8,8 +8,9 @@ from phalanx.config.loading import parse_settings
 from phalanx.config.native_terms import rules_of
 from phalanx.formats.kubernetes.dialects import KINDS, Dialect, kind_of, read_definition
 from phalanx.formats.kubernetes.hypernodes import HYPERNODES_PATH
-from phalanx.formats.kubernetes.statuses import changes
+from phalanx.formats.kubernetes.statuses import changes, group_status
 from phalanx.model.native.network import Network
+from phalanx.model.native.standing import Stage, Standing
 from phalanx.model.scheduling.queues import Queue
 from tests.rig.native import KUBE_BATCH, PLUGINS, VOLCANO
 
@@ -99,3 +100,22 @@ def test_a_status_is_patched_only_where_it_differs():
     assert changes({"used": {"cpu": "1"}}, {"used": {"gpu": "2"}}, "now") == {
         "used": {"cpu": "1", "gpu": None}
     }
+
+
+@pytest.mark.parametrize(
+    ("version", "condition", "once_it_waits_again"),
+    [("v1alpha2", "PodGroupScheduled", "False"), ("v1beta1", "PodGroupInitiallyScheduled", None)],
+)
+def test_kubernetes_own_pod_group_gets_the_condition_of_its_version(version, condition, once_it_waits_again):
+    def conditions(stage, status):
+        group = read(
+            f"scheduling.k8s.io/{version}", "PodGroup", {"schedulingPolicy": {"basic": {}}}, status=status
+        )
+        wanted = group_status(group, Standing(stage), True, ("TooLarge", "needs 9"))
+        return changes(wanted, group.status, "2026-01-01T00:00:00Z").get("conditions", [{}])
+
+    (running,) = conditions(Stage.RUNNING, {})
+
+    assert (running["type"], running["status"]) == (condition, "True")
+    assert conditions(Stage.RUNNING, {"conditions": [running]}) == [{}]
+    assert conditions(Stage.WAITING, {"conditions": [running]})[0].get("status") == once_it_waits_again

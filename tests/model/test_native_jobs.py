@@ -20,6 +20,7 @@ from phalanx.model.native import adoption
 from phalanx.model.native.endings import ending_of
 from phalanx.model.native.groups import GroupKey, Member, PodGroup, PriorityClass
 from phalanx.model.native.network import Network
+from phalanx.model.native.runs import SETTLING_SECONDS
 from phalanx.model.scheduling.plans import Placement
 from phalanx.model.scheduling.queues import Queue, QueueTree
 from tests.rig.native import template
@@ -277,3 +278,91 @@ def test_admission_counts_what_is_ahead_under_each_cap_and_in_the_queue():
     assert "urgent" not in [
         key.name for key in unadmitted([*stakes, group("urgent", "a", 9, 8, 1)], tree, room)
     ]
+
+
+def after_one_success(owner, *new_pods):
+    """A gang of three, of which one had succeeded and was deleted, and the others are being deleted."""
+    group = Group(3, *(member(name, "n", Phase.RUNNING) for name in "abc"))
+    group.change("a", phase=Phase.SUCCEEDED)
+    del group.pods["a"]
+    for name in "bc":
+        group.change(name, deleting=True)
+    for name in new_pods:
+        pod, seen = member(name, owner=owner)
+        group.see(Member(replace(pod, created_at=group.at.now), seen))
+    return group
+
+
+@pytest.mark.parametrize("owner", ["job", "another job"])
+def test_a_gang_that_is_made_again_needs_all_its_pods(owner):
+    assert after_one_success(owner, "x", "y").job.blocked
+
+    job = after_one_success(owner, "x", "y", "z").job
+
+    assert (job.blocked, job.done, job.succeeded) == (False, frozenset(), 0)
+
+
+@pytest.mark.parametrize(("owner", "blocked"), [("job", False), ("another job", True)])
+def test_a_success_that_was_only_tidied_away_counts_again_after_a_moment(owner, blocked):
+    group = after_one_success(owner, "x", "y")
+
+    group.wait(SETTLING_SECONDS)
+    group.see()
+
+    assert group.job.blocked is blocked
+
+
+def test_a_success_does_not_count_once_its_index_is_run_again():
+    index = {"labels": {"batch.kubernetes.io/job-completion-index": "0"}}
+
+    group = Group(2, member("old", "n", Phase.SUCCEEDED, **index), member("new", **index))
+
+    assert (group.job.blocked, group.job.succeeded) == (True, 0)
+
+
+def test_a_lead_that_is_made_only_after_the_others_run_is_not_waited_for_again():
+    def pod(name, task, *where):
+        return member(name, *where, annotations={"volcano.sh/task-spec": task})
+
+    group = Group(1, pod("l", "launcher", "n", Phase.RUNNING), pod("w", "worker", "n", Phase.RUNNING))
+    assert group.job.gang.role("launcher").min_available == 1
+    for name in "lw":
+        group.change(name, deleting=True, gone=True)
+
+    group.see(pod("w2", "worker"))
+
+    assert group.job.gang.role("launcher").min_available == 0
+
+
+def stake(name, queue, gpus, since=0, priority=0, **fields):
+    return Stake(queue, priority, since, (("gpu", gpus),), GroupKey("ns", name, ""), **fields)
+
+
+@pytest.mark.parametrize(
+    ("other", "queue", "is_admitted"),
+    [
+        ({"queue": "a", "since": 9}, "a", False),
+        ({"queue": "a", "priority": -1}, "a", True),
+        ({"queue": "b", "priority": -1}, "a", False),
+        ({"queue": "a", "is_hopeless": True}, "a", True),
+        ({"queue": "a"}, "owner", True),
+    ],
+)
+def test_an_admitted_group_holds_back_all_that_could_not_evict_it(other, queue, is_admitted):
+    tree = QueueTree(
+        [
+            Queue("org", max={"gpu": 8}),
+            Queue("a", "org"),
+            Queue("b", "org"),
+            Queue("owner", "org", min={"gpu": 4}),
+        ]
+    )
+    stakes = [stake("other", gpus=8, **other), stake("new", queue, 4, 5, admitted=False)]
+
+    assert (not unadmitted(stakes, tree, {name: {"gpu": 99} for name in tree.queues})) is is_admitted
+
+
+def test_a_group_that_is_admitted_beyond_its_pool_holds_back_no_other():
+    stakes = [stake("huge", "default", 11, admitted=False), stake("small", "default", 10, 1, admitted=False)]
+
+    assert not unadmitted(stakes, QueueTree(), {"default": {"gpu": 10}}, beyond_pool=True)

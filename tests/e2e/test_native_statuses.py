@@ -114,7 +114,7 @@ async def test_a_bad_object_gets_an_event_and_stops_nothing_else(phalanx, native
     await native.queue("orphan", parent="nowhere")
     await native.queue("odd", KUBE_BATCH, capability={"memory": "16GB"})
     await native.group("bad", -1)
-    await native.group("good", 1, networkTopology={"mode": "hard"})
+    await native.group("good", 1, fieldOfTomorrow={"mode": "hard"})
     await native.group("barred", 1, queue="both")
     for group in ("bad", "good", "barred"):
         await native.pods(group, 1)
@@ -127,7 +127,7 @@ async def test_a_bad_object_gets_an_event_and_stops_nothing_else(phalanx, native
         ("orphan", "NotUsed", '"nowhere"'),
         ("odd", "Invalid", "spec.capability.memory"),
         ("bad", "Invalid", "spec.minMember"),
-        ("good", "IgnoredFields", "spec.networkTopology"),
+        ("good", "IgnoredFields", "spec.fieldOfTomorrow"),
     ):
         assert words in (await native.events(name, reason))[0]["message"]
     assert await phalanx.rows("queues", 1, name="both", resource="cpu", max=3)

@@ -121,3 +121,11 @@ def test_a_replacement_joins_its_own_subgroup():
     pool.put(gang, running_on("r0", "r0", "r1"))
 
     assert starts(pool, 0) == {1: ["r1"]}
+
+
+def test_kept_room_does_not_make_its_gang_a_fair_victim():
+    pool = pool_of(*(node(name, 4) for name in "abc"), queues=[Queue("other")])
+    pool.put(job(1, 3, 4), running_on("a", "b", absent=frozenset({("w", 2)})))
+    pool.put(job(2, 1, 4, queue="other"))
+
+    assert pool.schedule(10).decisions == ()

@@ -22,7 +22,7 @@ def terms(kind, spec, *pods, annotations=None):
     table = owner_kinds(())
     metadata = {"name": "o", "namespace": "ns", "annotations": annotations or {}}
     found = [
-        read_owner(each, {"metadata": metadata, "spec": spec})
+        read_owner(each, ["phalanx"], {"metadata": metadata, "spec": spec})
         for each in table
         if (each.api_version, each.kind) == kind
     ]
@@ -93,6 +93,7 @@ GROUPS = [
         (JOBSET, {"replicatedJobs": [jobs("a", 1, 1), jobs("b", 2, 4)]}, [of_jobset("a")], 9),
         (JOBSET, STAGES, [of_jobset("init")], 1),
         (JOBSET, STAGES, [of_jobset("node")], 8),
+        (JOBSET, {"replicatedJobs": [*STAGES["replicatedJobs"], jobs("too", 1, 2)]}, [of_jobset("init")], 3),
         (
             JOBSET,
             {
@@ -149,6 +150,7 @@ def test_a_spark_application_is_one_job_that_needs_only_its_driver():
         ({}, ("p0", 1)),
         ({"phalanx/min-available": "all"}, ("o", 3)),
         ({"phalanx/min-available": " 2 "}, ("o", 2)),
+        ({"phalanx/min-available": "4"}, ("o", 3)),
         ({"kai.scheduler/batch-min-member": "2"}, ("o", 2)),
     ],
 )
@@ -179,3 +181,15 @@ def test_a_bad_row_in_the_config_is_named(row, field):
         parse_settings({"adoption": {"ownerKinds": [row]}})
 
     assert error.value.field == f"adoption.ownerKinds[0].{field}"
+
+
+@pytest.mark.parametrize(
+    ("annotations", "expected"), [({}, ("p0", 1)), ({"phalanx/min-available": "2"}, ("o", 2))]
+)
+def test_an_owner_with_pods_for_another_scheduler_is_a_gang_only_of_a_stated_size(annotations, expected):
+    head, workers = template(schedulerName="default-scheduler"), template()
+    spec = {"headGroupSpec": {"template": head}, "workerGroupSpecs": [{"replicas": 2, "template": workers}]}
+
+    name, found = terms(RAY, spec, annotations=annotations)
+
+    assert (name, found.min_available) == expected

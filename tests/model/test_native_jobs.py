@@ -18,11 +18,12 @@ from phalanx.model.life.records import Moment, PodState
 from phalanx.model.life.sightings import Phase, Sighting
 from phalanx.model.native import adoption
 from phalanx.model.native.endings import ending_of
-from phalanx.model.native.groups import GroupKey, Member, PodGroup, PriorityClass
+from phalanx.model.native.groups import GroupKey, Member, PodGroup, PriorityClass, SubgroupPolicy
 from phalanx.model.native.network import Network
 from phalanx.model.native.runs import SETTLING_SECONDS
 from phalanx.model.scheduling.plans import Placement
 from phalanx.model.scheduling.queues import Queue, QueueTree
+from tests.engine import builders
 from tests.rig.native import template
 
 KEY = GroupKey("ns", "g", "scheduling.k8s.io/group-name")
@@ -51,15 +52,24 @@ def terms(pods, group, classes=(), **config):
 
 
 class Group:
-    def __init__(self, least, *pods):
-        self.at = AT
-        self.spec, self.pods = PodGroup(KEY, least), {each.seen.uid: each for each in pods}
-        self.job = adoption.adopt(1, KEY, self.pods, terms(pods, self.spec), AT)
+    def __init__(self, least, *pods, config=None, **spec):
+        self.at, self.config = AT, config or {}
+        self.spec, self.pods = PodGroup(KEY, least, **spec), {each.seen.uid: each for each in pods}
+        self.job = adoption.adopt(1, KEY, self.pods, terms(pods, self.spec, **self.config), AT)
+
+    def starts(self, cores, *others):
+        """How many pods of each job the engine would start on one node of so many cores."""
+        pool = builders.pool_of(builders.node("n", 1000 * cores))
+        pool.put(*engine_view(self.job))
+        for other in others:
+            pool.put(other)
+        return {each.job_id: len(each.pods) for each in pool.schedule(self.at.now).decisions}
 
     def see(self, *pods):
         self.pods |= {each.seen.uid: each for each in pods}
         self.job.pods = [row for row in self.job.pods if row.finished_at is None]
-        adoption.follow(self.job, self.pods, terms(self.pods.values(), self.spec), self.at)
+        live = [each for each in self.pods.values() if each.is_live]
+        adoption.follow(self.job, self.pods, terms(live, self.spec, **self.config), self.at)
         settling.settle(self.job, self.at)
 
     def change(self, name, **sighting):
@@ -366,3 +376,78 @@ def test_a_group_that_is_admitted_beyond_its_pool_holds_back_no_other():
     stakes = [stake("huge", "default", 11, admitted=False), stake("small", "default", 10, 1, admitted=False)]
 
     assert not unadmitted(stakes, QueueTree(), {"default": {"gpu": 10}}, beyond_pool=True)
+
+
+RUNS = "n", Phase.RUNNING
+
+
+def of_task(task, name, *where, **labels):
+    return member(name, *where, labels={"volcano.sh/task-spec": task} | labels)
+
+
+def test_room_is_kept_for_a_lost_pod_that_had_a_role_to_itself():
+    group = Group(3, *(of_task("w", name, *RUNS, shard=name) for name in "abc"))
+
+    group.change("c", phase=Phase.FAILED)
+    group.see()
+
+    assert group.starts(3, builders.job(2, 1, 1000)) == {}
+
+
+def test_one_pod_of_a_leading_task_is_enough_however_its_pods_differ():
+    assert Group(2, *(of_task("master", name, shard=name) for name in "abcdef")).starts(4) == {1: 4}
+
+
+def test_a_subgroup_that_shrinks_to_its_size_is_whole():
+    policy = SubgroupPolicy("s", 2, 1, label_keys=("part",))
+    group = Group(2, *(of_task("w", name, *RUNS, part="0") for name in "abc"), subgroups=(policy,))
+
+    group.change("c", gone=True)
+
+    assert group.job.broken_since is None
+
+
+def test_a_success_that_its_tasks_minimum_needs_is_not_forfeited():
+    pods = of_task("prep", "p", *RUNS), of_task("w", "a", *RUNS)
+    group = Group(2, *pods, task_minimums=(("prep", 1), ("w", 1)))
+    group.change("p", phase=Phase.SUCCEEDED)
+    for name in "pa":
+        group.change(name, gone=True)
+
+    group.see(of_task("w", "x"), of_task("w", "y"))
+
+    assert group.starts(2) == {1: 2}
+
+
+@pytest.mark.parametrize(("cores", "started"), [(3, {}), (5, {1: 4})])
+def test_a_later_stage_starts_whole_beside_the_one_that_runs(cores, started):
+    group = Group(0, of_task("a", "a", *RUNS), later=((("a", 1),), (("w", 4),)))
+
+    group.see(*(of_task("w", name, shard=name) for name in "wxy"))
+    assert group.starts(9) == {}
+    group.see(of_task("w", "z", shard="z"))
+
+    assert group.starts(cores) == started
+
+
+LIMITED = {"queues": [{"name": "default", "maxTimeLimitSeconds": 3600, "limitNativeJobs": True}]}
+
+
+def test_a_pods_own_deadline_is_not_enforced_on_its_whole_group():
+    assert Group(1, member("a", activeDeadlineSeconds=100), config=LIMITED).job.time_limit_seconds == 3600
+
+
+def test_a_queues_limit_does_not_catch_an_older_job_between_two_pods():
+    group = Group(1, member("a", *RUNS), config=LIMITED)
+    group.wait(7200)
+    group.change("a", phase=Phase.SUCCEEDED)
+
+    group.see(member("b"))
+
+    assert not group.job.finished
+
+
+def test_an_admitted_group_above_a_lowered_max_holds_back_no_other():
+    stakes = [stake("large", "q", 8), stake("small", "q", 1, 5, admitted=False)]
+
+    assert not unadmitted(stakes, QueueTree([Queue("q", max={"gpu": 4})]), {"q": {"gpu": 64}})

@@ -16,6 +16,7 @@ from phalanx.model.native.groups import (
     Obstacle,
     PodGroup,
     PriorityClass,
+    SubgroupPolicy,
     Terms,
     TimeLimit,
     Verdict,
@@ -87,7 +88,10 @@ def terms_of(key: GroupKey, group: PodGroup | None, pods: Sequence[NativePod], r
     priority = priority if group.priority is None else group.priority
     most, network = rules.settings.rules(queue).max_priority, rules.network
     tasks = {pod.role.name for pod in pods} if group.later else ()
-    begun = tuple((task, count) for task, count in group.later if task in tasks)
+    begun = tuple(each for stage in group.later if any(task in tasks for task, _ in stage) for each in stage)
+    staged = [
+        SubgroupPolicy(task, count, task=task) for stage in group.later for task, count in stage if count
+    ]
     return Terms(
         queue,
         pool_of(queue, rules.tree, rules.settings),
@@ -102,7 +106,9 @@ def terms_of(key: GroupKey, group: PodGroup | None, pods: Sequence[NativePod], r
         user=wishes.user or "",
         time_limit=_time_limit(wishes, pods, rules.settings.rules(queue)),
         topology=network.topology(group.network) or wishes.topology,
-        subgroups=tuple((each, network.topology(each.network) or Topology()) for each in group.subgroups),
+        subgroups=tuple(
+            (each, network.topology(each.network) or Topology()) for each in (*group.subgroups, *staged)
+        ),
         evicted_whole=group.evicted_whole,
     )
 

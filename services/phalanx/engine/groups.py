@@ -79,6 +79,8 @@ class _Books:
     def could_run(self, stake: Stake) -> bool:
         room = self._room[stake.queue]
         fits = stake.has_pods or all(amount <= room.get(name, 0) for name, amount in stake.amounts)
+        caps = [self._tree.queues[name].max for name in self._tree.path(stake.queue)]
+        fits &= all(amount <= cap.get(name, amount) for cap in caps for name, amount in stake.amounts)
         return stake.has_started or (fits and not stake.is_hopeless)
 
     def take(self, stake: Stake) -> None:

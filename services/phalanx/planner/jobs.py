@@ -49,7 +49,10 @@ class Jobs:
         }
         self._by_placement = {str(pod.id): job for job in self.all for pod in job.pods}
         self._kinds = owner_kinds(rules.settings.adoption.owner_kinds)
-        self._owners = {owner.key: owner for owner in _owners(snapshot, self._kinds)}
+        self._owners = {
+            owner.key: owner
+            for owner in _owners(snapshot, self._kinds, rules.settings.scheduling.scheduler_names)
+        }
         for definition in sorted(snapshot.definitions.values(), key=lambda each: each.rank):
             if definition.group:
                 self.groups.setdefault(definition.group.key, definition.group)
@@ -154,13 +157,13 @@ class Jobs:
         return job
 
 
-def _owners(snapshot: Snapshot, kinds: Sequence[OwnerKind]) -> Iterator[Owner]:
+def _owners(snapshot: Snapshot, kinds: Sequence[OwnerKind], ours: Sequence[str]) -> Iterator[Owner]:
     table = {(kind.api_version, kind.kind): kind for kind in kinds}
     for manifest in snapshot.possible_owners.values():
         if kind := table.get(manifest.versioned_kind):
             with manifest.blamed():
                 typed(manifest.raw.get("spec", {}), dict[str, Any], "spec")
-                yield read_owner(kind, manifest.raw)
+                yield read_owner(kind, ours, manifest.raw)
 
 
 def _instance(pod: Object) -> str:

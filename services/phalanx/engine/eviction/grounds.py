@@ -11,7 +11,7 @@ from phalanx.engine.placement.shortness import is_guaranteed, short_resources
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.demand import Ask
-from phalanx.engine.state.runs import Pod, Run
+from phalanx.engine.state.runs import Pod, Run, requests_of
 from phalanx.engine.state.state import State
 from phalanx.model.scheduling.plans import Ground
 
@@ -117,7 +117,8 @@ class Grounds:
             return Ground.BACKFILL
         if reclaim.ground is _FAIR_SHARE:
             after = dict(changes.get(reclaim.branch, ()))
-            for name, amount in freed.items():
+            # The room that is kept for its repair goes with it.
+            for name, amount in (*freed.items(), *requests_of(run.kept).items()):
                 after[name] = after.get(name, 0) - amount
             if not seasoned or self._state.accounts.share_with(reclaim.branch, after) < reclaim.share:
                 return None

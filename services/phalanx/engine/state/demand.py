@@ -210,10 +210,11 @@ class Spec:
                     wanted.setdefault(name or role, []).append((role, lacking))
             elif count:
                 wanted[role] = [(role, 1)]
-        key = tuple((role.name, count) for roles in wanted.values() for role, count in roles)
+        first = list(wanted.values())[:_MOST_MIXES]
+        key = tuple((role.name, count) for roles in first for role, count in roles)
         if key not in self._demands:
-            asks = [self.ask(sorted(roles, key=self._by_shape)) for roles in wanted.values()]
-            self._demands[key] = Demand(self, tuple(asks[:_MOST_MIXES]), True, None)
+            asks = [self.ask(sorted(roles, key=self._by_shape)) for roles in first]
+            self._demands[key] = Demand(self, tuple(asks), True, None)
         return self._demands[key]
 
     def _by_shape(self, role: tuple[Role, int]) -> int:

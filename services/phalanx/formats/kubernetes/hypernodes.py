@@ -52,7 +52,7 @@ def _members(members: Sequence[_Member], kind: str) -> Members:
             names.add(selector.exact_match.name)
         if selector.regex_match:
             try:
-                patterns.append(re.compile(selector.regex_match.pattern).pattern)
+                patterns.append(re.compile(selector.regex_match.pattern))
             except re.error as error:
                 raise InvalidInput(f"{field}.selector.regexMatch.pattern", str(error)) from None
         if found := label_selector(selector.label_match, f"{field}.selector.labelMatch"):

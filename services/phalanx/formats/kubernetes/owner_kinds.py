@@ -18,7 +18,7 @@ class OwnerKind:
     size: str = "1"
     """How many pods it makes at once: a number, or a list of numbers to add up."""
     later: str = "[]"
-    """A list of maps, from a task to how many of its pods are made only after others run."""
+    """The stages that are made only after others run. Each is a list of maps from a task to its size."""
     deadline: str = "0"
     """The seconds after which its own controller ends it, or 0."""
     name_label: str = ""
@@ -57,9 +57,12 @@ def _kubeflow(kind: str, pods: str) -> OwnerKind:
 
 _DEADLINE = "spec.?runPolicy.?activeDeadlineSeconds.orValue(0)"
 _JOBS = f"j.?replicas.orValue(1) * {_of_a_job('j.template.spec')}"
-_IN_STAGES = (
-    "(spec.?startupPolicy.?startupPolicyOrder.orValue('') == 'InOrder'"
-    " || spec.replicatedJobs.exists(j, size(j.?dependsOn.orValue([])) > 0))"
+_IN_ORDER = "spec.?startupPolicy.?startupPolicyOrder.orValue('') == 'InOrder'"
+_FOLLOWS = f"({_IN_ORDER} || size(j.?dependsOn.orValue([])) > 0)"
+_IN_STAGES = f"spec.replicatedJobs.exists(j, {_FOLLOWS})"
+_STAGES = (
+    f"[spec.replicatedJobs.filter(j, !{_FOLLOWS}).map(j, {{j.name: {_JOBS}}})]"
+    f" + spec.replicatedJobs.filter(j, {_FOLLOWS}).map(j, [{{j.name: {_JOBS}}}])"
 )
 _GROUP = "spec.leaderWorkerTemplate.?size.orValue(1)"
 _LEADER_FIRST = (
@@ -80,14 +83,14 @@ BUILT_IN = (
         "jobset.x-k8s.io/v1alpha2",
         "JobSet",
         size=f"{_IN_STAGES} ? [] : spec.replicatedJobs.map(j, {_JOBS})",
-        later=f"{_IN_STAGES} ? spec.replicatedJobs.map(j, {{j.name: {_JOBS}}}) : []",
+        later=f"{_IN_STAGES} ? {_STAGES} : []",
         name_label="jobset.sigs.k8s.io/jobset-name",
     ),
     OwnerKind(
         "leaderworkerset.x-k8s.io/v1",
         "LeaderWorkerSet",
         size=f"{_LEADER_FIRST} ? 1 : {_GROUP}",
-        later=f"{_LEADER_FIRST} ? [{{'worker': {_GROUP} - 1}}] : []",
+        later=f"{_LEADER_FIRST} ? [[{{'worker': {_GROUP} - 1}}]] : []",
         name_label="leaderworkerset.sigs.k8s.io/name",
         gang_label="leaderworkerset.sigs.k8s.io/group-index",
     ),
@@ -102,7 +105,7 @@ BUILT_IN = (
         "kubeflow.org/v2beta1",
         "MPIJob",
         size=f"{_STATED} > 0 ? [{_STATED} - ({_LAUNCHER_LAST} ? 1 : 0)] : {_MPI_AT_ONCE}",
-        later=f"{_LAUNCHER_LAST} ? [{{'launcher': 1}}] : []",
+        later=f"{_LAUNCHER_LAST} ? [[{{'launcher': 1}}]] : []",
         deadline=_DEADLINE,
         name_label="training.kubeflow.org/job-name",
         pod_labels={"training.kubeflow.org/operator-name": "mpi-operator"},

@@ -1,6 +1,6 @@
 """What a pod's owners say about its job: whether it is a gang, how large, and on which terms."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from phalanx.formats.kubernetes.owner_kinds import OwnerKind
 from phalanx.formats.kubernetes.wishes import MOST_SECONDS, wishes_of
 from phalanx.model.errors import InvalidInput
 from phalanx.model.life.records import storable
-from phalanx.model.native.groups import NO_WISHES, GroupKey, NativePod, PodGroup, Wishes
+from phalanx.model.native.groups import NO_WISHES, GroupKey, NativePod, PodGroup, Stages, Wishes
 from phalanx.model.pods.selectors import Labels, labels
 
 Object = Mapping[str, Any]
@@ -28,9 +28,11 @@ class Owner:
     wishes: Wishes = NO_WISHES
     size: int | None = None
     """None unless its pods are a gang."""
-    later: tuple[tuple[str, int], ...] = ()
+    later: Stages = ()
     labels: Labels = ()
     problem: str = ""
+    is_most: bool = False
+    """It makes no more than `size` pods until some run."""
 
 
 class Reference(NamedTuple):
@@ -50,13 +52,20 @@ class Lineage(NamedTuple):
     """The PodGroup that Volcano's controller would make for it, if it names that scheduler."""
 
 
-def read_owner(kind: OwnerKind, raw: Object) -> Owner:
-    """Never raises for a bad spec: the result then has a `problem`."""
+def read_owner(kind: OwnerKind, ours: Collection[str], raw: Object) -> Owner:
+    """Never raises for a bad spec: the result then has a `problem`. `ours` are our scheduler names."""
     metadata, spec = raw["metadata"], raw.get("spec") or {}
     key, wishes = (kind.link, metadata.get("namespace") or "default", metadata["name"]), wishes_of(metadata)
-    is_gang = not kind.opt_in or any(
-        each.min_available is not None
-        for each in (wishes, wishes_of((spec.get("template") or {}).get("metadata") or {}))
+    # Its size counts all its pods, and we would wait for ever for those of another scheduler.
+    is_shared = {name in ours for name in _schedulers(spec)} == {True, False}
+    is_gang = (
+        bool(wishes.min_available)
+        if is_shared
+        else not kind.opt_in
+        or any(
+            each.min_available is not None
+            for each in (wishes, wishes_of((spec.get("template") or {}).get("metadata") or {}))
+        )
     )
     try:
         if deadline := typed(evaluate(kind.deadline, raw, "its deadline"), int, "its deadline"):
@@ -64,7 +73,8 @@ def read_owner(kind: OwnerKind, raw: Object) -> Owner:
         size, later = _size(kind, raw) if is_gang else (None, ())
     except InvalidInput as error:
         return Owner(key, wishes, 1 if is_gang else None, problem=storable(str(error), 500))
-    return Owner(key, wishes, size, later, labels(metadata.get("labels") or {}) if is_gang else ())
+    found = labels(metadata.get("labels") or {}) if is_gang else ()
+    return Owner(key, wishes, size, later, found, is_most=kind.opt_in or bool(later))
 
 
 def lineage_of(raw: Object, pod: NativePod, kinds: Sequence[OwnerKind]) -> Lineage:
@@ -89,7 +99,7 @@ def joined(lineage: Lineage, find: Callable[[OwnerKey], Owner | None]) -> Native
     owners = [
         (each, owner)
         for each in lineage.owners
-        if (owner := find(each.owner) if each.is_an_object else Owner(each.owner, size=1))
+        if (owner := find(each.owner) if each.is_an_object else Owner(each.owner, size=1, is_most=True))
     ]
     wishes = pod.wishes
     for _, owner in reversed(owners):
@@ -102,19 +112,31 @@ def joined(lineage: Lineage, find: Callable[[OwnerKey], Owner | None]) -> Native
     for reference, owner in owners:
         if (size := owner.size) is not None:
             if stated := wishes.min_available:
-                size = min(stated, size) if owner.later else stated
+                size = min(stated, size) if owner.is_most else stated
             key = GroupKey(pod.key.namespace, reference.gang, owner.key[0])
             group = PodGroup(key, size, labels=owner.labels, problem=owner.problem, later=owner.later)
             return replace(pod, key=key, implied=group)
     return pod
 
 
-def _size(kind: OwnerKind, raw: Object) -> tuple[int, tuple[tuple[str, int], ...]]:
+def _schedulers(value: object) -> Iterator[object]:
+    """The one that each pod template in here names."""
+    if isinstance(value, dict) and isinstance(value.get("containers"), list):
+        yield value.get("schedulerName")
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _schedulers(item)
+
+
+def _size(kind: OwnerKind, raw: Object) -> tuple[int, Stages]:
     size = evaluate(kind.size, raw, "its size")
     parts = typed(size if isinstance(size, list) else [size], list[int], "its size")
-    stages = typed(evaluate(kind.later, raw, "its later tasks"), list[dict[str, int]], "its later tasks")
-    later = [(native.task_name(task), _pods(count)) for stage in stages for task, count in stage.items()]
-    return _pods(sum(parts)), tuple(later)
+    stages = typed(evaluate(kind.later, raw, "its stages"), list[list[dict[str, int]]], "its stages")
+    later = tuple(
+        tuple((native.task_name(task), _pods(count)) for tasks in stage for task, count in tasks.items())
+        for stage in stages
+    )
+    return _pods(sum(parts)), later
 
 
 def _pods(count: int) -> int:

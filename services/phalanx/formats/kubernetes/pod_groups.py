@@ -156,7 +156,7 @@ def _subgroups(specs: Sequence[_Subgroup]) -> Iterator[SubgroupPolicy]:
     for index, spec in enumerate(specs):
         field = f"spec.subGroupPolicy[{index}]"
         yield SubgroupPolicy(
-            storable(spec.name, 253) or str(index),
+            native.task_name(spec.name) or str(index),
             _check_count(spec.sub_group_size, f"{field}.subGroupSize", 1),
             _check_count(spec.min_sub_groups, f"{field}.minSubGroups"),
             label_selector(spec.label_selector, f"{field}.labelSelector"),

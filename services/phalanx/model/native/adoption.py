@@ -133,7 +133,7 @@ def _hold_back(job: JobRecord, pods: Members, obstacle: Obstacle | None) -> None
     """A waiting row with a reason is absent to the engine."""
     if obstacle is not None:
         members.drop_hold(job)
-    own = runs.too_early(job, pods) | subgroups.incomplete(pods)
+    own = runs.too_early(job, pods) | subgroups.incomplete(job, pods)
     for row in job.pods:
         if row.state is PodState.WAITING and (member := pods.get(row.uid or "")):
             gates = member.pod.gates

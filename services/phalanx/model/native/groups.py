@@ -28,6 +28,8 @@ class NativeReason(StrEnum):
     DISOWNED = "Disowned"
 
 
+Stages = tuple[tuple[tuple[str, int], ...], ...]
+"""The tasks of each stage, with their sizes. A stage's pods may be made only after others run."""
 Obstacle = tuple[str, str]
 """A reason code and a sentence."""
 
@@ -95,6 +97,8 @@ class SubgroupPolicy:
     selector: Selector | None = None
     label_keys: tuple[str, ...] = ()
     network: NetworkRule | None = None
+    task: str = ""
+    """If set, it selects only this task's pods."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,8 +119,8 @@ class PodGroup:
     priority: int | None = None
     may_preempt: bool = True
     evicted_whole: bool = False
-    later: tuple[tuple[str, int], ...] = ()
-    """The tasks whose pods are made only after others run. Each counts once it has a pod."""
+    later: Stages = ()
+    """A stage counts once one of its tasks has a pod."""
 
 
 @dataclass(frozen=True, slots=True)

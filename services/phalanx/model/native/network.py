@@ -15,11 +15,11 @@ _LABEL = "phalanx/tier-{}"
 @dataclass(frozen=True, slots=True)
 class Members:
     names: frozenset[str] = frozenset()
-    patterns: tuple[str, ...] = ()
+    patterns: tuple[re.Pattern[str], ...] = ()
     selectors: tuple[Selector, ...] = ()
 
     def include(self, name: str, labels: Labels = ()) -> bool:
-        if name in self.names or any(re.search(pattern, name) for pattern in self.patterns):
+        if name in self.names or any(pattern.search(name) for pattern in self.patterns):
             return True
         return any(selector.matches(dict(labels)) for selector in self.selectors)
 

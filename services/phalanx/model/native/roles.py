@@ -73,7 +73,10 @@ class Roles:
             (pod.role, pod.index), pod.requests = self.claim(kind), kind.shape.requests
 
     def listed(self, task_minimums: Mapping[str, int]) -> tuple[Role, ...]:
-        """A role stays while it has a pod or a success, and a task always keeps one."""
+        """A role stays while it has a pod or a success, and a task always keeps one.
+
+        All stay while a gang that runs lacks pods, so that the engine knows what room to keep.
+        """
         job = self._job
         rows = [pod for pod in job.pods if pod.finished_at is None]
         used = {pod.role for pod in rows} | {name for name, _ in job.done}
@@ -82,10 +85,15 @@ class Roles:
             by_task[kind.name].append(name)
         placed = Counter(name for name, _ in job.done.union(pod.slot for pod in rows if pod.is_present))
         waiting = Counter(pod.role for pod in rows if pod.is_unplaced and not pod.reason)
+        have = Counter(task_of(name) for name, _ in job.done.union(pod.slot for pod in rows if has_slot(pod)))
+        is_short = have.total() < job.gang.min_available or Counter(task_minimums) - have
+        if is_short and job.present:
+            used |= self._kinds.keys()
+        spare = self._replicas - placed - waiting
         roles: list[Role] = []
         for task, names in by_task.items():
             kept = [name for name in names if name in used] or names[-1:]
-            least = _shared_out(task_minimums.get(task, 0), kept, (placed, waiting))
+            least = _shared_out(task_minimums.get(task, 0), kept, (placed, waiting, spare))
             roles += [
                 replace(
                     self._kinds[name], name=name, replicas=self._replicas[name], min_available=least[name]

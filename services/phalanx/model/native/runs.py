@@ -53,9 +53,17 @@ def forfeit_successes(job: JobRecord, pods: Members, at: Moment) -> Obstacle | N
         vouched[task_of(slot[0])] -= 1
         doubtful += [slot] * (vouched[task_of(slot[0])] < 0)
     lacking = job.gang.min_available - len(staying) - (len(job.done) - len(doubtful))
-    needed = 0 if has_new_owner(job, pods) else max(0, lacking)
-    tasks = {pod.role.name for pod in staying}
-    doubtful.sort(key=lambda slot: task_of(slot[0]) in tasks)
+    tasks = Counter(pod.role.name for pod in staying)
+    short = Counter[str]()
+    for role in job.gang.roles:
+        short[task_of(role.name)] += role.min_available
+    short -= tasks + Counter(task_of(name) for name, _ in job.done.difference(doubtful))
+    owed = set()
+    for slot in doubtful:
+        short[task_of(slot[0])] -= 1
+        owed |= {slot} if short[task_of(slot[0])] >= 0 else set()
+    needed = 0 if has_new_owner(job, pods) else max(len(owed), lacking)
+    doubtful.sort(key=lambda slot: (slot not in owed, task_of(slot[0]) in tasks))
     job.done = job.done.difference(doubtful[needed:])
     job.succeeded = min(job.succeeded, len(job.done))
     if doubtful[:needed] and at.now < max(pod.created_at or 0 for pod in staying) + SETTLING_SECONDS:
@@ -85,8 +93,10 @@ def _successes(pods: Members) -> Iterator[NativePod]:
         return
     controllers, again = controllers_of(pods), {_identity(pod) for pod in staying if pod.numbering}
     since = min(pod.created_at or float("inf") for pod in staying)
+    names = {pod.controller_name for pod in staying if pod.controller}
     for pod, seen in ended:
-        is_of_this_run = pod.controller in controllers or pod.implied or (seen.finished_at or 0) > since
+        is_a_sibling = pod.implied and pod.controller_name not in names
+        is_of_this_run = pod.controller in controllers or is_a_sibling or (seen.finished_at or 0) > since
         if is_of_this_run and not (seen.deleting or seen.gone or _identity(pod) in again):
             yield pod
 

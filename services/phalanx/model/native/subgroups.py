@@ -24,23 +24,29 @@ def cast(job: JobRecord, pods: Members, terms: Terms | None) -> Members:
     return {uid: _within(member, found.get(uid)) for uid, member in pods.items()}
 
 
-def incomplete(pods: Members) -> dict[str, Obstacle]:
+def incomplete(job: JobRecord, pods: Members) -> dict[str, Obstacle]:
     """By UID: the pods whose subgroup lacks some of its own."""
     by_subgroup: defaultdict[Subgroup, list[str]] = defaultdict(list)
     for uid, member in pods.items():
-        counts = (member.is_live or member.seen.phase is Phase.SUCCEEDED) and not member.seen.deleting
+        counts = member.is_live and not member.seen.deleting
         if member.pod.role.subgroup and counts and not member.pod.gates:
             by_subgroup[member.pod.role.subgroup].append(uid)
+    of_role = {role.name: role.subgroup for role in job.gang.roles}
+    done = Counter(of_role.get(name) for name, _ in job.done)
+    done |= Counter(each.pod.role.subgroup for each in pods.values() if each.seen.phase is Phase.SUCCEEDED)
     return {
-        uid: (WaitReason.WAITING_FOR_PODS, f'its subgroup "{each.name}" has {len(uids)} of {each.size} pods')
+        uid: (
+            WaitReason.WAITING_FOR_PODS,
+            f'starts with {each.size} pods of "{each.name}"; {len(uids)} exist',
+        )
         for each, uids in by_subgroup.items()
-        if len(uids) < each.size
+        if len(uids) + done[each] < each.size
         for uid in uids
     }
 
 
-def in_the_minimum(job: JobRecord, roles: Sequence[Role], terms: Terms, least: int) -> set[str]:
-    """The roles of the subgroups that make up `minSubGroups` and `least` pods, those that run first."""
+def in_the_minimum(job: JobRecord, roles: Sequence[Role], terms: Terms, least: int) -> dict[str, int]:
+    """By role, the pods of the subgroups that make up `minSubGroups` and `least`, running ones first."""
     placed = Counter(name for name, _ in job.done.union(pod.slot for pod in job.present))
     ready = Counter(pod.role for pod in job.pods if pod.is_unplaced and not pod.reason)
     needed = {role.name for role in job.gang.roles if role.min_available}
@@ -51,15 +57,25 @@ def in_the_minimum(job: JobRecord, roles: Sequence[Role], terms: Terms, least: i
         elif placed[role.name] or (role.name in needed if job.present else ready[role.name]):
             by_subgroup[role.subgroup.name].append(role.name)
     sizes = {role.name: role.replicas for role in roles}
-    order = sorted(
-        by_subgroup, key=lambda name: sum(sizes[each] - placed[each] for each in by_subgroup[name])
-    )
+    counts = placed.copy() if job.present else placed + ready
+    lacks = {
+        role.subgroup.name: role.subgroup.size - sum(counts[each] for each in by_subgroup[role.subgroup.name])
+        for role in roles
+        if role.subgroup and role.subgroup.name in by_subgroup
+    }
+    led = {role.subgroup.name for role in roles if role.subgroup and role.min_available}
+    order = sorted(by_subgroup, key=lambda name: (max(0, lacks[name]), name not in led))
+    for name, names in by_subgroup.items():
+        for each in names:
+            more = max(0, min(lacks[name], sizes[each] - counts[each]))
+            counts[each] += more
+            lacks[name] -= more
     wanted = Counter({policy.name: policy.least for policy, _ in terms.subgroups})
     chosen = [name for name in order if _take_one(wanted, _policy_of(name))]
     for name in dict.fromkeys([*chosen, *order]):
         chosen += [name] * (least > 0)
-        least -= sum(sizes[each] for each in by_subgroup[name])
-    return {role for name in chosen for role in by_subgroup[name]}
+        least -= sum(counts[each] for each in by_subgroup[name])
+    return {role: counts[role] for name in chosen for role in by_subgroup[name]}
 
 
 def too_few(job: JobRecord, terms: Terms | None) -> Obstacle | None:
@@ -75,16 +91,18 @@ def too_few(job: JobRecord, terms: Terms | None) -> Obstacle | None:
 def _subgroup_of(pod: NativePod, terms: Terms) -> Subgroup | None:
     labels = dict([*pod.role.labels, *pod.numbering])
     for policy, topology in terms.subgroups:
+        if policy.task not in ("", pod.role.name):
+            continue
         if (policy.selector is None or policy.selector.matches(labels)) and labels.keys() >= {
             *policy.label_keys
         }:
             values = ",".join(labels[key] for key in policy.label_keys)
-            return Subgroup(topology, policy.size, f"{policy.name}/{values}")
+            return Subgroup(topology, policy.size, f"{policy.name}/{values}".removesuffix("/"))
     return None
 
 
 def _policy_of(subgroup: str) -> str:
-    return subgroup.rpartition("/")[0]
+    return subgroup.partition("/")[0]
 
 
 def _take_one(wanted: Counter[str], name: str) -> bool:

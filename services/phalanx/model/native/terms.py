@@ -9,7 +9,7 @@ from phalanx.model.jobs.gangs import Gang, Role
 from phalanx.model.jobs.leads import leads
 from phalanx.model.life.records import JobRecord
 from phalanx.model.native import subgroups
-from phalanx.model.native.groups import NativeReason, Obstacle, Terms
+from phalanx.model.native.groups import LONE, NativeReason, Obstacle, Terms
 from phalanx.model.native.roles import Roles, task_of
 
 
@@ -31,7 +31,8 @@ def take_terms(job: JobRecord, roles: Roles, terms: Terms | None, was_started: b
         if terms.subgroups:
             whole = subgroups.in_the_minimum(job, listed, terms, least)
             listed = [
-                replace(each, min_available=each.replicas) if each.name in whole else each for each in listed
+                replace(each, min_available=max(each.min_available, whole.get(each.name, 0)))
+                for each in listed
             ]
         gang = Gang(
             tuple(listed),
@@ -52,7 +53,9 @@ def take_time_limit(job: JobRecord, terms: Terms) -> Obstacle | None:
     seconds, is_advice, per_pod, most = terms.time_limit
     starts = [pod.placed_at or 0 for pod in job.present]
     if not starts:
-        job.time_limit_seconds, job.limit_is_advice = seconds or most, is_advice and most is None
+        own = None if per_pod and most and not job.origin.startswith(LONE) else seconds
+        if job.started_at is None:
+            job.time_limit_seconds, job.limit_is_advice = own or most, is_advice and most is None
         if seconds and most and seconds > most:
             cause = f'has the time limit {seconds} s; the queue "{terms.queue}" allows at most {most}'
             return NativeReason.FORBIDDEN, cause
@@ -81,8 +84,16 @@ def _with_leads(job: JobRecord, roles: Sequence[Role]) -> list[Role]:
         }
     else:
         counted |= {pod.role for pod in job.pods if pod.is_unplaced}
-    leading = leads(roles)
+    leading, placed = leads(roles), {name for name, _ in job.done} | {pod.role for pod in present}
+    ready = {pod.role for pod in job.pods if pod.is_unplaced and not pod.reason}
+    by_task: dict[str, str] = {}
+    for role in sorted(
+        (role for role in roles if role.name in leading and role.name in counted),
+        key=lambda role: (role.name not in placed, role.name not in ready, -role.priority),
+    ):
+        by_task.setdefault(task_of(role.name), role.name)
+    needed = set(by_task.values())
     return [
-        replace(role, min_available=role.min_available or 1) if role.name in leading & counted else role
+        replace(role, min_available=role.min_available or 1) if role.name in needed else role
         for role in sorted(roles, key=lambda role: role.name not in leading)
     ]

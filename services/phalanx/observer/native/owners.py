@@ -24,7 +24,9 @@ class Owners:
         }
         readers = {
             path: cluster.aside.guard(
-                (kind.api_version, kind.kind), partial(read_owner, kind), partial(_bare, kind)
+                (kind.api_version, kind.kind),
+                partial(read_owner, kind, settings.scheduling.scheduler_names),
+                partial(_bare, kind),
             )
             for path, kind in self._table.items()
         }

@@ -27,14 +27,14 @@ async def one_node(phalanx):
 
 
 @pytest.fixture
-def short_claims(phalanx, monkeypatch):
-    for module in ("claiming", "dispatching"):
+def short_leases(phalanx, monkeypatch):
+    for module in ("leasing", "dispatching"):
         monkeypatch.setattr(f"phalanx.binder.{module}.LEASE_SECONDS", 1)
     phalanx.configure(kubernetes={"requestTimeoutSeconds": 2})
 
 
 async def test_a_pod_that_a_paused_binder_creates_after_a_cancel_is_removed(
-    one_node, monkeypatch, short_claims
+    one_node, monkeypatch, short_leases
 ):
     create = Gate(monkeypatch, CREATE)
     await one_node.start()
@@ -53,7 +53,7 @@ async def test_a_pod_that_a_paused_binder_creates_after_a_cancel_is_removed(
     await one_node.job("next", running=1)
 
 
-async def test_a_binder_sends_nothing_past_its_deadline(one_node, monkeypatch, short_claims):
+async def test_a_binder_sends_nothing_past_its_deadline(one_node, monkeypatch, short_leases):
     order = Gate(monkeypatch, "phalanx.binder.calling.Caller.carry_out")
     create = Gate(monkeypatch, CREATE)
     await one_node.start()

@@ -73,7 +73,7 @@ def launch(service, config, log, pipe, armed, fencing):
     Producer.send = traps.around(Producer.send, "before sending the outbox", "after sending the outbox")
     Membership.commit = traps.around(Membership.commit, "before committing offsets")
     Inventory.write = traps.around(Inventory.write, "before writing Redis", "after writing Redis")
-    Caller.carry_out = traps.around(Caller.carry_out, "after claiming", "before recording answers")
+    Caller.carry_out = traps.around(Caller.carry_out, "after leasing", "before recording answers")
     _replace(epochs.take_over, traps.around(epochs.take_over, after="after taking over"))
     _trap_plans(traps)
     if not fencing:

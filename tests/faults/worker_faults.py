@@ -17,7 +17,7 @@ _POINTS = {
     "intake": ("before committing offsets",),
     "scheduler": ("after planning",),
     "binder": (
-        "after claiming",
+        "after leasing",
         "after creating a Service",
         "after creating a pod",
         "after binding a pod",
@@ -31,7 +31,7 @@ _POINTS = {
 _PAUSES = {
     "intake": ("before a commit",),
     "scheduler": ("after planning", "before a commit"),
-    "binder": ("after claiming",),
+    "binder": ("after leasing",),
     "observer": ("before a commit", "before writing Redis"),
 }
 _REWOUND_TOPICS = {"intake": "jobs", "binder": "placements"}

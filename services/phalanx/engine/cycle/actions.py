@@ -35,7 +35,7 @@ class Actions:
     def decisions(self) -> tuple[Decision, ...]:
         """The units that one job started make one decision."""
         return tuple(
-            Start(each[0], tuple(each[1])) if isinstance(each, tuple) else each for each in self._log
+            [Start(each[0], tuple(each[1])) if isinstance(each, tuple) else each for each in self._log]
         )
 
     def start(self, unit: Unit, ask: Ask, admission: Admission) -> None:

@@ -11,6 +11,7 @@ from phalanx.engine.cycle.shortcuts import NoShortcuts
 from phalanx.engine.cycle.turn import Turns
 from phalanx.engine.eviction.search import Searches
 from phalanx.engine.placement.mixes import unit_of
+from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.state import State
 from phalanx.model.scheduling.plans import Plan
 from phalanx.model.scheduling.policy import BackfillOrder
@@ -73,12 +74,17 @@ class Pass:
                 actions.start(unit, outcome.ask, outcome.admission)
             elif isinstance(outcome, Evicts):
                 actions.evict(unit, outcome.ask, outcome.admission, outcome.eviction)
-            elif outcome.reservation:
-                heads.add(outcome.reservation)
-                state.memory.head_since.setdefault(unit.job.id, self._now)
-            if isinstance(outcome, Waits) and outcome.obstacle is Obstacle.RESERVATION:
-                state.memory.held_back.add(unit.bucket.key)
+            else:
+                self._wait(unit, outcome)
             self._shortcuts.note(unit, outcome)
             if actions.must_stop:
                 return
             order.follow(unit, outcome)
+
+    def _wait(self, unit: Unit, waits: Waits) -> None:
+        memory = self._state.memory
+        if waits.reservation:
+            self._heads.add(waits.reservation)
+            memory.head_since.setdefault(unit.job.id, self._now)
+        if waits.obstacle is Obstacle.RESERVATION:
+            memory.held_back.add(unit.bucket.key)

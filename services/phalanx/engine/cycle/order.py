@@ -48,7 +48,8 @@ class Walk:
         if isinstance(outcome, Waits):
             self._also_visit(self._shortcuts.next_in_bucket(unit, outcome))
             return
-        self._also_visit(self._state.backlog.rows.get(unit.job.id))
+        if row := self._state.backlog.rows.get(unit.job.id):
+            self._also_visit(row)
         if unit.bucket.size and unit.bucket.front < unit.row:
             self._also_visit(unit.bucket.after(unit.row, inf))
 

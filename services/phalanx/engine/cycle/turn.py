@@ -41,7 +41,8 @@ class Turns:
 
     def _open_asks(self, unit: Unit, asks: Sequence[Ask]) -> Sequence[Ask]:
         """A job that is not preemptible may not use others' guarantees, nor pass a like job that waits."""
-        asks = [ask for ask in asks if forbidden(self._state, unit, ask) is None]
+        if len(asks) != 1 or forbidden(self._state, unit, asks[0]):
+            asks = [ask for ask in asks if forbidden(self._state, unit, ask) is None]
         if unit.job.gang.preemptible:
             return asks
         excess, ahead = self._state.accounts.unpreemptible_excess, self._heads.unpreemptible_ahead

@@ -3,8 +3,8 @@
 import numpy as np
 
 from phalanx.engine.placement.arranging import arrange
-from phalanx.engine.placement.constraints import Constraints, Planned, Present, is_constrained
-from phalanx.engine.placement.packing import capacity, pack
+from phalanx.engine.placement.constraints import Constraints, Member, Planned, Present, is_constrained
+from phalanx.engine.placement.packing import capacity, pack, pack_alike
 from phalanx.engine.placement.subgroups import Subgroups
 from phalanx.engine.placement.topology import Gathering, Placer
 from phalanx.engine.placement.units import Unit
@@ -43,6 +43,12 @@ def fit(
     if not (constrained or unit.spec.topology or unit.spec.has_subgroups):
         return pack(state, ask.parts, room, allowed)
     members = Constraints(state, unit.job, present).members(ask, planned) if constrained else None
+    return _fit_by_rules(state, unit, ask, room, allowed, members)
+
+
+def _fit_by_rules(
+    state: State, unit: Unit, ask: Ask, room: Ints, allowed: Mask | None, members: list[Member] | None
+) -> list[int] | None:
     subgroups = Subgroups(state, unit, ask, room, members) if unit.spec.has_subgroups else None
 
     def place(within: Mask | None) -> list[int] | None:
@@ -80,6 +86,8 @@ def fit_now(state: State, unit: Unit, ask: Ask) -> list[int] | None:
     for part in ask.parts if state.shortcuts else ():
         if (most := free_slots.known(part.shape)) is not None and most < part.pods:
             return None
+    if state.shortcuts and unit.uniform and not (unit.spec.topology or unit.avoided) and ask is unit.asks[0]:
+        return pack_alike(state, *unit.uniform, state.nodes.free(), None)
     return fit_avoiding(state, unit, ask, state.nodes.free())
 
 
@@ -87,8 +95,8 @@ def fit_avoiding(
     state: State, unit: Unit, ask: Ask, room: Ints, present: Present = everyone, allowed: Mask | None = None
 ) -> list[int] | None:
     """Away from the nodes where its job failed, or else from the last of them, or else anywhere."""
-    if (run := state.runs.get(unit.job.id)) and run.avoided:
-        for names in dict.fromkeys((run.avoided, run.avoided[-1:])):
+    if unit.avoided:
+        for names in dict.fromkeys((unit.avoided, unit.avoided[-1:])):
             others = state.nodes.all_but(names)
             if placed := fit(
                 state, unit, ask, room, present, others if allowed is None else others & allowed

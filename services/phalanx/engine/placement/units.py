@@ -15,6 +15,7 @@ class Unit:
         "_ran_from",
         "account",
         "asks",
+        "avoided",
         "bucket",
         "job",
         "row",
@@ -34,6 +35,7 @@ class Unit:
         run = state.runs.get(row.job_id)
         self.run = run if run and run.active else None
         """Only if the job has pods running."""
+        self.avoided = run.avoided if run else ()
         self._ran_from = now if self.run else 0
         self.seconds = row.limit - self._ran_from
         """How long it would run at most."""

@@ -104,9 +104,9 @@ class Account:
             counts[amount] = counts.get(amount, 0) + step
             if not counts[amount]:
                 del counts[amount]
-        self.forget_share()
         for account in self.path:
-            account.cached_smallest = None
+            account.cached_smallest = account.cached_level = None
+            account.ranking.clear()
 
     def smallest(self) -> Mapping[str, int]:
         """What any one eviction from here frees at least. Empty if nothing here can be reclaimed."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -106,14 +107,17 @@ class Spec:
         self.confined = bool(self.topology and self.topology.required)
         """Whether its pods must share a domain."""
         self.has_subgroups = any(role.subgroup for role in gang.roles)
-        self.grows_by_subgroups = any(role.subgroup_size for role in gang.roles)
+        self.grows_by_subgroups = self.has_subgroups and any(role.subgroup_size for role in gang.roles)
         self.repels = any(shape.pod.anti_affinity for shape in shapes.values())
         self.requests = self.requests_of([(role, role.replicas) for role in gang.roles])
-        self.least_requests = _least_of([role.shape.requests for role in gang.roles])
-        """What every one of its pods requests at least."""
         self._demands: dict[object, Demand] = {}
         self._mixed: dict[tuple[Mixes, tuple[int, ...]], Ask] = {}
         self.fresh = self.minimum({}, self.sizes, running=False)
+
+    @cached_property
+    def least_requests(self) -> Amounts:
+        """What every one of its pods requests at least."""
+        return _least_of([role.shape.requests for role in self.gang.roles])
 
     def is_whole(self, have: Mapping[str, int]) -> bool:
         """Whether so many pods of each role make up the minimum."""
@@ -192,7 +196,7 @@ class Spec:
             if len(bounds) == 1 and bounds[0][0] <= size == bounds[0][1] > 0:
                 asks = (self.ask([(self.gang.roles[0], size)]),)
             elif all(low <= high for low, high in bounds):
-                mixes = Mixes(self.gang.roles, bounds, size)
+                mixes = Mixes(self.gang.roles, self.shapes, bounds, size)
                 asks = tuple(self.ask(mixes.roles(split)) for split in mixes.splits(_MOST_MIXES))
             uniform = asks[0].parts[0] if len(asks) == 1 and self.is_uniform(asks[0]) else None
             more = mixes if len(asks) == _MOST_MIXES else None

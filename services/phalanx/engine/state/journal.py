@@ -58,7 +58,7 @@ class Reader(Generic[T]):
         if self._position == journal.position:
             return ()
         changed, self._position = journal.since(self._position), journal.position
-        return None if changed is None else dict.fromkeys(changed)
+        return changed if changed is None or len(changed) == 1 else dict.fromkeys(changed)
 
 
 class Memo(Generic[T, V]):

@@ -1,20 +1,25 @@
 """The mixes of roles that make up so many pods. Pods of one shape stand in for each other."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from phalanx.model.jobs.gangs import Role
-from phalanx.model.pods.shapes import PodShape
 
 
 class Mixes:
     """A mix is a *split*: for each shape, how many pods it gives beyond those that its roles must."""
 
-    def __init__(self, roles: Sequence[Role], bounds: Sequence[tuple[int, int]], size: int) -> None:
+    def __init__(
+        self,
+        roles: Sequence[Role],
+        shapes: Mapping[str, Hashable],
+        bounds: Sequence[tuple[int, int]],
+        size: int,
+    ) -> None:
         """`bounds` has the least and the most pods of each role."""
-        by_shape: dict[PodShape, list[tuple[Role, int, int]]] = {}
+        by_shape: dict[Hashable, list[tuple[Role, int, int]]] = {}
         for role, (least, most) in zip(roles, bounds, strict=True):
             if most:
-                by_shape.setdefault(role.shape, []).append((role, least, most - least))
+                by_shape.setdefault(shapes[role.name], []).append((role, least, most - least))
         self.groups = list(by_shape.values())
         self.latitude = [sum(spare for _, _, spare in group) for group in self.groups]
         self.extra = size - sum(least for least, _ in bounds)

@@ -37,6 +37,28 @@ def slots_on(room: Sequence[int], needs: Needs, most: int = MOST_SLOTS) -> int:
     return most
 
 
+def fill_in_turn(
+    nodes: Iterable[tuple[object, int, Sequence[int]]], needs: Needs, count: int, most_misses: int
+) -> list[int] | None:
+    """The nodes of as many pods as fit, or None after too many with no slot.
+
+    Each node is anything, its column negated, and its room. This loop is the hottest of a start.
+    """
+    placed: list[int] = []
+    for _, column, room in nodes:
+        most = count
+        for row, amount in needs:
+            if room[row] < most * amount and (most := room[row] // amount) <= 0:
+                if (most_misses := most_misses - 1) < 0:
+                    return None
+                break
+        else:
+            placed += [-column] * most
+            if not (count := count - most):
+                break
+    return placed
+
+
 def slots_of_many(room: Ints, wanted: Ints, rows: Sequence[int]) -> Floats:
     """The same by node and shape. `wanted` has a column for each shape, and only these rows count."""
     # Amounts stay below 2**51, so these floats divide exactly, and the half keeps 0 / 0 away.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count as from_zero
-from itertools import islice, product
+from itertools import islice, product, repeat
 
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.demand import Demand, Shape, Spec
@@ -149,9 +149,9 @@ class Run:
         name, chosen = role.name, []
         index = self._next_index.get(name, 0)
         self.startable[name] -= count
-        taken = [slots for slots in (self.active, self.held, self.done, self.absent) if slots]
+        taken = [*filter(None, (self.active, self.held, self.done, self.absent))]
         if not taken:
-            chosen, index, count = [(name, each) for each in range(index, index + count)], index + count, 0
+            chosen, index, count = [*zip(repeat(name), range(index, index + count))], index + count, 0
         while count:
             slot = (name, index)
             index += 1
@@ -248,13 +248,16 @@ class Runs(dict[int, Run]):
         run.file_smallest_unit()
         if run.job.gang.pledge or run.unused_pledge:
             run.file_pledge(run.job.gang.pledge)
-        belongs = run.held, is_broken, run.leaving, run.spec.repels
-        subsets = self.holding, self.broken, self.terminating, self.repelling
-        for among, does in zip(subsets, belongs, strict=True) if any(belongs) or any(subsets) else ():
-            if does:
-                among[run.job.id] = run
-            else:
-                among.pop(run.job.id, None)
+        is_plain = not (run.held or is_broken or run.leaving or run.spec.repels)
+        if not is_plain or self.holding or self.broken or self.terminating or self.repelling:
+            belongs = run.held, is_broken, run.leaving, run.spec.repels
+            for among, does in zip(
+                (self.holding, self.broken, self.terminating, self.repelling), belongs, strict=True
+            ):
+                if does:
+                    among[run.job.id] = run
+                else:
+                    among.pop(run.job.id, None)
         self.changes.keeps = _FEW_CHANGES + len(self)
         self.changes.note_one(run)
 

@@ -31,8 +31,7 @@ class Victim:
     ground: Ground
 
 
-@dataclass(frozen=True, slots=True)
-class Start:
+class Start(Struct, frozen=True, gc=False):
     """Run these pods now. A slot that was held becomes active."""
 
     job_id: int

@@ -10,7 +10,7 @@ from phalanx.engine.state.indexes.emptiness import Emptiness
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.node_sets import NodeSet
 from phalanx.engine.state.nodes import Nodes
-from phalanx.engine.state.room import Ints, Needs, slots_on, with_a_slot
+from phalanx.engine.state.room import Ints, Needs, fill_in_turn, slots_on, with_a_slot
 
 _Entry = tuple[float, int, Sequence[int]]
 """A node's cost and column, both negated so that the busy end of the list is its last, and its room."""
@@ -54,16 +54,8 @@ class FillOrder:
             own = [self._entry(node_set, room[:, at].tolist(), at) for at in altered if node_set.usable[at]]
             rest = (entry for entry in line if -entry[1] not in altered)
             line = heapq.merge(sorted(own, reverse=True), rest, reverse=True)
-        placed: list[int] = []
-        misses = 0
-        for _, column, free in line:
-            if most := slots_on(free, needs, count):
-                placed += [-column] * most
-                if not (count := count - most):
-                    break
-            elif (misses := misses + 1) > _MOST_MISSES:
-                self._pause = _PAUSE
-                return None
+        if (placed := fill_in_turn(line, needs, count, _MOST_MISSES)) is None:
+            self._pause = _PAUSE
         return placed
 
     def _is_worth_it(self) -> bool:
@@ -99,7 +91,8 @@ class FillOrder:
             elif not node_set.usable[column]:
                 continue
             if slots_on(free := room[:, column].tolist(), self._least, 1):
-                insort(line, entries.setdefault(column, self._entry(node_set, free, column)))
+                entry = entries[column] = self._entry(node_set, free, column)
+                insort(line, entry)
             else:
                 self._parked.add(column)
 

@@ -10,6 +10,7 @@ from phalanx.adapters.postgres.registry import installation_id, pool_partitions
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.redis.inventory import Changes, Cursor, NodeEntry, open_inventory
 from phalanx.adapters.relay import Relay
+from phalanx.model.life.quarantine import Quarantine
 from phalanx.model.life.records import JobRecord
 from phalanx.model.nodes.cluster import Surroundings
 
@@ -42,7 +43,7 @@ class Seeder:
             node.name: NodeEntry(node, pool, "") for pool, nodes in nodes_by_pool.items() for node in nodes
         }
         async with self.store.database.transaction() as transaction:
-            rows = [node_row(entry.node, entry.pool, "") for entry in entries.values()]
+            rows = [node_row(entry.node, entry.pool, "", Quarantine(), "") for entry in entries.values()]
             await write_nodes(transaction, rows, [], whole=True)
         async with open_inventory(self.phalanx.settings.redis, self.store.instance) as inventory:
             await inventory.write(1, Cursor(), Changes(entries, Surroundings(), whole=True))

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from phalanx.engine import Pool
 from phalanx.model.jobs.gangs import NOT_STARTED, PlacedPod, Presence, Role, Topology
+from phalanx.model.nodes.cluster import Surroundings
 from phalanx.model.scheduling.plans import DropHold, Evict, Ground, Start
 from phalanx.model.scheduling.policy import (
     Backfill,
@@ -23,6 +24,8 @@ ACTIVE, HELD, LEAVING = Presence.ACTIVE, Presence.HELD, Presence.LEAVING
 
 
 class World:
+    surroundings = Surroundings()
+
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
         self.policy = Policy(
@@ -41,12 +44,31 @@ class World:
             Queue(name, parent, rng.randint(1, 3), least, rng.choice([{}, {}, {"gpu": 6}]))
             for name, parent, least in zip("abc", ("org", "org", None), mins, strict=True)
         ]
-        self.queues = QueueTree([Queue("org", max=rng.choice([{}, {"cpu": 14}])), *leaves])
+        self.policy, queues = self.adjusted(
+            self.policy, [Queue("org", max=rng.choice([{}, {"cpu": 14}])), *leaves]
+        )
+        self.queues = QueueTree(queues)
         self.nodes, self.jobs, self.progress = {}, {}, {}
         self.now, self.serial, self.seen = 0, 0, Counter()
         self.pool = Pool(self.policy, self.queues)
+        self.pool.set_surroundings(self.surroundings)
         for _ in range(rng.randint(2, 4)):
             self.add_node()
+
+    def adjusted(self, policy, queues):
+        return policy, queues
+
+    def new_node(self, name, gpus, zone):
+        return node(name, 8, gpus, labels=(("zone", zone),))
+
+    def new_shape(self):
+        return shape(self.rng.randint(1, 3), self.rng.choice([0, 1, 1, 2]))
+
+    def more_terms(self, roles):
+        return {}
+
+    def charges(self, job_id, pod):
+        return dict(self.jobs[job_id].gang.role(pod.role).shape.requests)
 
     def happen(self):
         """One event, then the engine's answer to it."""
@@ -69,10 +91,8 @@ class World:
 
     def add_node(self):
         self.serial += 1
-        zone = (("zone", self.rng.choice("ab")),)
-        added = self.nodes[f"n{self.serial}"] = node(
-            f"n{self.serial}", 8, self.rng.choice([0, 4, 4]), labels=zone
-        )
+        name, zone = f"n{self.serial}", self.rng.choice("ab")
+        added = self.nodes[name] = self.new_node(name, self.rng.choice([0, 4, 4]), zone)
         self.pool.put_node(added)
 
     def lose_node(self):
@@ -88,7 +108,7 @@ class World:
             Role(
                 name,
                 rng.randint(1, 3),
-                shape(rng.randint(1, 3), rng.choice([0, 1, 1, 2])),
+                self.new_shape(),
                 rng.choice([0, 0, 1]),
             )
             for name in "xy"[: rng.choice([1, 1, 2])]
@@ -102,6 +122,7 @@ class World:
             limit=rng.choice([None, 100, 400]),
             preemptible=rng.random() < 0.9,
             topology=Topology("zone") if rng.random() < 0.15 else None,
+            **self.more_terms(roles),
         )
         self.tell(self.serial, NOT_STARTED)
 
@@ -130,6 +151,7 @@ class World:
             self.tell(job_id, made)
         for each in self.nodes.values():
             self.pool.put_node(each)
+        self.pool.set_surroundings(self.surroundings)
         self.pool.recall(memory)
 
     def tell(self, job_id, progress):
@@ -163,7 +185,10 @@ class World:
             kept = [
                 pod for pod in made.pods if pod.presence is not HELD or (pod.role, pod.index) not in slots
             ]
-            new = [PlacedPod(pod.role, pod.index, pod.node, self.now) for pod in decision.pods]
+            new = [
+                PlacedPod(pod.role, pod.index, pod.node, self.now, devices=pod.devices)
+                for pod in decision.pods
+            ]
             started_at = self.now if made.started_at is None else made.started_at
             self.progress[job_id] = replace(made, pods=(*kept, *new), started_at=started_at)
             assert self.is_whole(job_id), "law 1"
@@ -183,14 +208,17 @@ class World:
         for victim in decision.victims:
             loser = self.jobs[victim.job_id]
             assert loser.gang.preemptible
-            if victim.ground is not Ground.BACKFILL:
+            if victim.ground not in (Ground.BACKFILL, Ground.CONSOLIDATE):
                 assert (victim.ground is Ground.PRIORITY) == (loser.queue == asker.queue)
                 assert loser.queue != asker.queue or loser.priority < asker.priority
             self.stop(loser.id, {(victim.role, victim.index)})
         for job_id in {victim.job_id for victim in decision.victims}:
             assert self.is_whole(job_id) or job_id not in dict(self.pods(ACTIVE)), "law 5"
         made = self.progress[asker.id]
-        held = [PlacedPod(pod.role, pod.index, pod.node, self.now, HELD) for pod in decision.pods]
+        held = [
+            PlacedPod(pod.role, pod.index, pod.node, self.now, HELD, devices=pod.devices)
+            for pod in decision.pods
+        ]
         self.progress[asker.id] = replace(made, pods=(*made.pods, *held), hold_until=decision.hold_until)
         self.check_room(ACTIVE, HELD)
 
@@ -227,13 +255,13 @@ class World:
         for job_id, pod in self.pods(*presences):
             owner = self.jobs[job_id]
             for place in (pod.node, *self.queues.path(owner.queue)):
-                used.update(
-                    {(place, name): amount for name, amount in owner.gang.role(pod.role).shape.requests}
-                )
+                used.update({(place, name): amount for name, amount in self.charges(job_id, pod).items()})
             if owner.gang.topology and pod.presence is ACTIVE:
-                assert zones.setdefault(job_id, self.nodes[pod.node].labels) == self.nodes[pod.node].labels
+                assert zones.setdefault(job_id, zone := dict(self.nodes[pod.node].labels)["zone"]) == zone
         for (place, resource), amount in used.items():
             if place in self.nodes:
-                assert amount <= dict(self.nodes[place].allocatable).get(resource, 0), "law 2"
+                assert amount <= dict(self.nodes[place].allocatable).get(resource.partition("@")[0], 0), (
+                    "law 2"
+                )
             elif place in self.queues:
                 assert amount <= self.queues.queues[place].max.get(resource, amount), "law 2"

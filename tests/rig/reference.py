@@ -10,6 +10,7 @@ import subprocess
 
 from aiohttp import web
 
+from phalanx.sandbox.control_plane import FEATURE_GATES
 from tests.rig.waiting import until
 
 SCHEDULER_NAME = "reference"
@@ -76,6 +77,7 @@ def _kube_scheduler(sandbox, folder, extender):
     }
     (folder / "kube-scheduler.json").write_text(json.dumps(config))
     command = [sandbox.bin / "kube-scheduler", f"--config={folder}/kube-scheduler.json", "--secure-port=0"]
+    command.append(f"--feature-gates={FEATURE_GATES}")
     with (folder / "kube-scheduler.log").open("wb") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log)
     try:

@@ -23,7 +23,7 @@ from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.gangs import JOB_ID_LABEL, Role
 from phalanx.model.life.progress import engine_view
 from phalanx.model.life.records import JobRecord
-from phalanx.model.pods.resources import PODS
+from phalanx.model.pods.resources import PODS, Amount
 from phalanx.runtime.service import Service
 
 log = structlog.get_logger(__name__)
@@ -85,7 +85,7 @@ class Autoscaling:
         demand = await read_demand(self._store, _FRONT, _MOST_JOBS)
         settings = self._service.settings
         most = settings.autoscaling.max_pods
-        quotas: dict[str, list[dict[str, int]]] = {}
+        quotas: dict[str, list[dict[str, Amount]]] = {}
         wanted: list[Object] = []
         for job in demand.jobs:
             minimum = pods_to_start(job.gang, job.done)
@@ -100,7 +100,7 @@ class Autoscaling:
                 wanted += (pod for role, count in minimum for pod in placeholders(spec, role, count, setting))
         return wanted
 
-    async def _quota_headroom(self, job: JobRecord) -> list[dict[str, int]]:
+    async def _quota_headroom(self, job: JobRecord) -> list[dict[str, Amount]]:
         """None at all in a namespace where we have no rights, since the job could not run there."""
         path = f"/api/v1/namespaces/{job.namespace}/resourcequotas"
         try:
@@ -115,7 +115,9 @@ class Autoscaling:
         names = {name for role in job.gang.roles for name in role.shape.claims}
         requests, storage = await read_claims(self._client, job.namespace, names)
         claims = {name: storage.claim(request) for name, request in requests.items()}
-        return Setting(self._store.instance, namespace, _pool_selector(job, self._service.settings), claims)
+        settings = self._service.settings
+        selector, type_label = _pool_selector(job, settings), settings.scheduling.device_type_label
+        return Setting(self._store.instance, namespace, selector, claims, type_label)
 
     async def _withdraw(self, pod: Object) -> None:
         async with self._slots:
@@ -151,7 +153,7 @@ def _asks_for_its_pool(job: JobRecord, role: Role, settings: Settings) -> bool:
     return settings.pool_of_node(_pool_selector(job, settings) | dict(role.shape.node_selector)) == job.pool
 
 
-def _queue_headroom(queue: str | None, demand: Demand) -> Iterator[dict[str, int]]:
+def _queue_headroom(queue: str | None, demand: Demand) -> Iterator[dict[str, Amount]]:
     while queue is not None:
         yield demand.headroom.get(queue, {})
         queue = demand.parents.get(queue)

@@ -6,6 +6,7 @@ from functools import partial
 from phalanx.adapters.kubernetes import pods
 from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused
 from phalanx.binder.admission import changed_shape
+from phalanx.binder.devices import Allocator
 from phalanx.binder.orders import DONE, NOT_SENT, Answer, Call, Order, Result
 from phalanx.binder.preparing import Preparer
 from phalanx.binder.sending import RETRY_SECONDS, Sender
@@ -37,6 +38,9 @@ class Caller:
         starts = [call for call in order.calls if call.work is Work.START]
         may_start = not starts or order.job.gang.native or await self._preparer.prepare(order, starts)
         may_start = may_start and await volumes_are_ready(self._volumes_client, order.job, starts)
+        if may_start and any(order.has_claims(call.pod) for call in starts):
+            allocator = Allocator(self._sender, self._instance, order, partial(self._make_unbound, order))
+            may_start = await allocator.are_ready(starts)
         async with asyncio.TaskGroup() as group:
             for call in order.calls:
                 if may_start or call.work is not Work.START:
@@ -53,13 +57,32 @@ class Caller:
         }
         if step := steps.get(call.work):
             call.answer = await self._sender.send(order, partial(step, order, call.pod))
-        elif order.job.gang.native:
+        elif order.job.gang.native or order.has_claims(call.pod):
             call.answer = await self._sender.send(order, partial(self._bind, order, call.pod))
         else:
             call.answer = await self._sender.send(
                 order, partial(self._create, order, call), order.template(call.pod)
             )
             order.was_refused |= call.answer.result in _STOPS_THE_GANG
+
+    async def _make_unbound(self, order: Order, call: Call) -> Answer:
+        """An earlier try may have made the pod, and even bound it."""
+        pod, is_native = call.pod, order.job.gang.native
+        found = await self._find(order, pod, or_unbound=True) if is_native or pod.leases > 1 else None
+        if found is None and is_native:
+            return Answer(Result.NOT_SENT, retry_seconds=RETRY_SECONDS)
+        if found is None:
+            found = await pods.create_pod(self._client, order.rendered(pod))
+        order.uids[pod.id] = found["metadata"]["uid"]
+        if found["spec"].get("nodeName"):
+            return DONE
+        order.unbound[pod.id] = found
+        shape = order.job.gang.role(pod.role).shape
+        return (
+            DONE
+            if is_native
+            else Answer(Result.DONE, admitted=changed_shape(shape, found, order.template(pod)))
+        )
 
     async def _create(self, order: Order, call: Call) -> Answer:
         pod = call.pod
@@ -81,18 +104,20 @@ class Caller:
         return Answer(Result.DONE, created["metadata"]["uid"], admitted=admitted)
 
     async def _bind(self, order: Order, pod: PodRecord) -> Answer:
-        assert pod.uid is not None and pod.node is not None
+        uid, annotations = (
+            order.uids.get(pod.id, pod.uid),
+            order.annotations if order.job.gang.native else None,
+        )
+        assert uid is not None and pod.node is not None
         try:
-            await pods.bind_pod(
-                self._client, order.job.namespace, pod.name, pod.uid, pod.node, order.annotations
-            )
+            await pods.bind_pod(self._client, order.job.namespace, pod.name, uid, pod.node, annotations)
         except Refused as refusal:
             if refusal.status not in pods.GONE:
                 raise
             if await self._find(order, pod) is None:
                 # Deleted, or bound by someone else. The observer is about to report which.
                 return Answer(Result.NOT_SENT, retry_seconds=RETRY_SECONDS)
-        return Answer(Result.DONE, pod.uid)
+        return Answer(Result.DONE, uid)
 
     async def _look(self, order: Order, pod: PodRecord) -> Answer:
         found = await self._find(order, pod)
@@ -131,10 +156,10 @@ class Caller:
         )
         return DONE
 
-    async def _find(self, order: Order, pod: PodRecord) -> Object | None:
+    async def _find(self, order: Order, pod: PodRecord, *, or_unbound: bool = False) -> Object | None:
         """This very pod, if it is on the node that we planned."""
         found = await self._client.find(pods.pods_path(order.job.namespace, pod.name))
-        if found is None or found["spec"].get("nodeName") != pod.node:
+        if found is None or found["spec"].get("nodeName", pod.node if or_unbound else None) != pod.node:
             return None
         metadata = found["metadata"]
         if order.job.gang.native:

@@ -12,7 +12,7 @@ from phalanx.adapters.postgres.reading import read_templates
 from phalanx.adapters.postgres.store import Store
 from phalanx.binder.calling import Caller
 from phalanx.binder.leasing import LEASE_SECONDS, lease, review_evictions, to_vet
-from phalanx.binder.orders import DO_NOT_DISRUPT, Order
+from phalanx.binder.orders import DO_NOT_DISRUPT, Order, weight
 from phalanx.binder.recording import record
 from phalanx.contract.rendering import Launch
 from phalanx.model.life import settling
@@ -125,7 +125,7 @@ class Dispatcher:
             review_evictions(job, askers, at)
             settling.settle(job, at)
             calls = lease(job, askers, at, timeout, room)
-            room -= len(calls)
+            room -= sum(weight(call.pod) for call in calls)
             may_vet = room > 0 and job.id not in self._vetting and job.id not in vetted
             order = Order(job, deadline, calls, to_vet(job) if may_vet else [], timeout_seconds=timeout)
             if settings.autoscaling.protect_gangs and (job.gang.min_available > 1 or not job.gang.native):

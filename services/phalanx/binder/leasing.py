@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from phalanx.binder.orders import Call
+from phalanx.binder.orders import Call, weight
 from phalanx.model.life import lifecycle, members
 from phalanx.model.life.records import JobRecord, Moment, PodRecord, PodState
 from phalanx.model.life.timers import Work, leasable_at, needs_vetting, owed
@@ -35,13 +35,14 @@ def lease(
     # A large gang takes several leases. The first has a pod of each role, for the dry runs.
     leaders = {pod.role: pod for pod in reversed(job.pods) if pod.state is PodState.PLACED}
     for pod in dict.fromkeys([*reversed(leaders.values()), *job.pods]):
-        if len(calls) >= most:
+        if most <= 0:
             break
         if (work := owed(pod)) is None or leasable_at(pod, work) > at.now:
             continue
         if work is Work.EVICT and askers.get(pod.for_job_id or 0) is False:
             continue
         calls.append(Call(work, pod, pod.doubt_until))
+        most -= weight(pod)
         pod.leases += 1
         pod.busy_until = at.now + LEASE_SECONDS + timeout_seconds
         if work is Work.START:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from phalanx.adapters.kubernetes.client import Object
+from phalanx.contract.devices import with_claim
 from phalanx.contract.rendering import Launch, render_pod
 from phalanx.model.jobs.commands import Template
 from phalanx.model.life.records import JobRecord, PodRecord, Reason
@@ -16,6 +17,7 @@ DO_NOT_DISRUPT = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 }
 """An autoscaler that moves one pod to empty a node does not know that it stops a gang."""
+_REQUESTS_WITH_DEVICES = 6
 
 
 class Result(StrEnum):
@@ -43,6 +45,11 @@ class Answer:
 
 DONE = Answer(Result.DONE)
 NOT_SENT = Answer(Result.NOT_SENT)
+
+
+def weight(pod: PodRecord) -> int:
+    """About how many requests a call for the pod makes."""
+    return _REQUESTS_WITH_DEVICES if pod.devices else 1
 
 
 @dataclass(slots=True)
@@ -76,6 +83,13 @@ class Order:
     launch: Launch | None = None
     """With `templates`, set when there are pods to create or vet."""
     templates: Mapping[str, Template] = field(default_factory=dict)
+    unbound: dict[int, Object] = field(default_factory=dict)
+    """By placement id: the pods with claims, which exist before they are bound."""
+    uids: dict[int, str] = field(default_factory=dict)
+    """Of those, and of any that an earlier order bound."""
+
+    def has_claims(self, pod: PodRecord) -> bool:
+        return bool(pod.devices or self.job.gang.role(pod.role).shape.device_claims)
 
     def template(self, pod: PodRecord) -> Template:
         return self.templates[pod.role]
@@ -86,8 +100,8 @@ class Order:
         metadata = rendered["metadata"]
         metadata["annotations"] = {**self.annotations, **metadata["annotations"]}
         metadata["ownerReferences"] = [self.owner] if self.owner else []
-        return rendered
+        return with_claim(rendered, pod.devices) if self.has_claims(pod) else rendered
 
     @property
     def size(self) -> int:
-        return len(self.calls) + len(self.vetting)
+        return sum(weight(call.pod) for call in self.calls) + len(self.vetting)

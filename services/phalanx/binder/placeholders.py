@@ -4,18 +4,20 @@ They are made from its shapes and never from its templates, so they hold no imag
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
+from math import ceil
 
 import msgspec
 
 from phalanx.adapters.kubernetes.client import Object
+from phalanx.formats.kubernetes.constraints import requirements_json
 from phalanx.model.jobs.gangs import JOB_ID_LABEL, Job, Role
 from phalanx.model.nodes.cluster import Claim
 from phalanx.model.pods.quantities import format_quantity
-from phalanx.model.pods.resources import PODS
-from phalanx.model.pods.selectors import NodeTerm, Requirement, Selector
+from phalanx.model.pods.resources import PODS, is_device
+from phalanx.model.pods.selectors import NodeTerm, Selector
 from phalanx.model.pods.shapes import PodShape, PodTerm, Spread
 
 PLACEHOLDER_LABEL = "phalanx/placeholder"
@@ -39,6 +41,7 @@ class Setting:
     namespace: str
     pool_selector: Mapping[str, str]
     claims: Mapping[str, Claim]
+    device_type_label: str
 
 
 def placeholders(job: Job, role: Role, count: int, setting: Setting) -> Iterator[Object]:
@@ -52,7 +55,9 @@ def placeholders(job: Job, role: Role, count: int, setting: Setting) -> Iterator
 
 
 def _spec(job: Job, shape: PodShape, setting: Setting) -> Object:
-    amounts = {name: format_quantity(name, amount) for name, amount in shape.requests if name != PODS}
+    amounts = {name: format_quantity(name, ceil(amount)) for name, amount in shape.requests if name != PODS}
+    is_typed = job.gang.device_types and any(map(is_device, amounts))
+    of_type = {setting.device_type_label: job.gang.device_types[0]} if is_typed else {}
     ports = [
         {"containerPort": each.port, "hostPort": each.port, "protocol": each.protocol, "hostIP": each.ip}
         for each in shape.host_ports
@@ -68,7 +73,7 @@ def _spec(job: Job, shape: PodShape, setting: Setting) -> Object:
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "containers": [container | {"resources": {"requests": amounts, "limits": amounts}}],
-        "nodeSelector": dict(setting.pool_selector) | dict(shape.node_selector),
+        "nodeSelector": dict(setting.pool_selector) | dict(shape.node_selector) | of_type,
         "tolerations": msgspec.to_builtins(shape.tolerations),
         "affinity": {
             "nodeAffinity": _node_affinity(shape, setting.claims),
@@ -87,8 +92,8 @@ def _node_affinity(shape: PodShape, claims: Mapping[str, Claim]) -> Object | Non
         return None
     terms = [
         {
-            "matchExpressions": _requirements([each for term in choice for each in term.expressions]),
-            "matchFields": _requirements([each for term in choice for each in term.fields]),
+            "matchExpressions": requirements_json([each for term in choice for each in term.expressions]),
+            "matchFields": requirements_json([each for term in choice for each in term.fields]),
         }
         for choice, _ in zip(product(*groups), range(100), strict=False)
         if NodeTerm() not in choice
@@ -123,8 +128,4 @@ def _spread(spread: Spread) -> Object:
 
 
 def _selector(selector: Selector | None) -> Object | None:
-    return None if selector is None else {"matchExpressions": _requirements(selector.requirements)}
-
-
-def _requirements(requirements: Sequence[Requirement]) -> list[Object]:
-    return [{"key": each.key, "operator": each.operator, "values": each.values} for each in requirements]
+    return None if selector is None else {"matchExpressions": requirements_json(selector.requirements)}

@@ -187,4 +187,4 @@ class Preparer:
 
 
 def _kind(order: Order, pod: PodRecord) -> tuple[str, bytes]:
-    return order.job.namespace, msgspec.json.encode(order.template(pod))
+    return order.job.namespace, msgspec.json.encode([order.template(pod), bool(pod.devices)])

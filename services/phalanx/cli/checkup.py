@@ -51,7 +51,7 @@ async def _kafka(settings: KafkaSettings, topic: str) -> Finding:
 
 async def _installation(settings: Settings, views: Views) -> list[Finding]:
     try:
-        workers, nodes = await views.workers(), whole_nodes(await views.nodes())
+        workers, nodes = await views.workers(), whole_nodes(await views.nodes(), ())
         pools = {row["pool"] for row in await views.queues()} or {pool.name for pool in settings.pools}
         front, rejections = await views.next_in_line(_FRONT), await views.recent_rejections()
     except Unavailable as error:

@@ -55,27 +55,66 @@ def queues(output: OutputOption = Output.TABLE, config: ConfigOption = None) -> 
         note("No queues: no scheduler has run yet.")
 
 
-def nodes(output: OutputOption = Output.TABLE, config: ConfigOption = None) -> None:
+def nodes(
+    gpus: Annotated[bool, Option("--gpus", help="A line for each GPU, with the jobs on it.")] = False,
+    output: OutputOption = Output.TABLE,
+    config: ConfigOption = None,
+) -> None:
     """Show how much of each node is taken.
 
     4+1/8 means that our jobs take 4, and other pods 1, of 8.
     """
-    from phalanx.adapters.postgres.views_shapes import telling_resources, whole_nodes
+    from phalanx.adapters.postgres.views_shapes import gpu_summary
 
-    rows = with_views(config, lambda _, views: views.nodes())
+    async def read(views: "Views") -> "tuple[list[Row], list[Row]]":
+        return await views.nodes(), await views.gpus()
+
+    rows, each_gpu = with_views(config, lambda _, views: read(views))
     if output is not Output.TABLE:
-        print_records(rows, output)
-    elif rows:
-        resources = telling_resources(rows, ["allocatable"])
+        print_records(each_gpu if gpus else rows, output)
+        return
+    if gpus:
+        _print_gpus(each_gpu)
+    else:
+        _print_nodes(rows, each_gpu)
+    if each_gpu:
+        note(f"{gpu_summary(each_gpu)}.")
+
+
+def _print_gpus(gpus: "list[Row]") -> None:
+    from phalanx.adapters.postgres.views_shapes import users_of
+    from phalanx.formats.people.display import number
+
+    if not gpus:
+        note("No GPUs.")
+        return
+    print_table(
+        ["NODE", "GPU", "TYPE", "USED", "FREE", "STRANDED", "USED BY"],
+        (
+            [gpu["node"], (gpu["device"] or str(gpu["gpu"])).rpartition("/")[2], gpu["device_type"]]
+            + [number(each) for each in (gpu["used"] + gpu["foreign_used"], gpu["free"], gpu["stranded"])]
+            + [users_of(gpu)]
+            for gpu in gpus
+        ),
+    )
+
+
+def _print_nodes(rows: "list[Row]", gpus: "list[Row]") -> None:
+    from phalanx.adapters.postgres.views_shapes import node_resources, whole_nodes
+
+    if rows:
+        resources, whole = node_resources(rows), whole_nodes(rows, gpus)
+        types = {gpu["node"]: gpu["device_type"] for gpu in gpus if gpu["device_type"]}
         print_table(
-            ["NODE", "POOL", "STATUS", "TYPE", *map(str.upper, resources)],
+            ["NODE", "POOL", "STATUS", "TYPE", *map(str.upper, resources), *["GPU TYPE"] * bool(types)],
             (
                 [node["name"], node["pool"], node["status"], node["node_type"]]
                 + [_taken(node["resources"].get(resource)) for resource in resources]
-                for node in whole_nodes(rows)
+                + [types.get(node["name"])] * bool(types)
+                for node in whole
             ),
         )
-        for node in whole_nodes(rows):
+        for node in whole:
             if until := node.get("quarantined_until"):
                 when = f"{until:%Y-%m-%d %H:%M %Z}"
                 say(f"{node['name']} is in quarantine until {when}: {node['quarantine_cause']}")

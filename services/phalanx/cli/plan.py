@@ -69,6 +69,9 @@ def plan(
     if evictions := list(_eviction_rows(answers.jobs)):
         print()
         print_table(("EVICTS", "PODS", "NODES", "GROUND", "FOR"), evictions)
+    if moves := list(_move_rows(answers.jobs)):
+        print()
+        print_table(("MOVES", "POD", "FROM", "TO", "FOR"), moves)
     for text in answers.notes:
         note(f"note: {text}")
 
@@ -95,12 +98,24 @@ def _job_rows(jobs: "Sequence[JobAnswer]") -> Iterator[Sequence[object]]:
 def _eviction_rows(jobs: "Sequence[JobAnswer]") -> Iterator[Sequence[object]]:
     nodes = defaultdict(list)
     for job in jobs:
-        for each in job.evictions:
+        for each in (each for each in job.evictions if not each.moves_to):
             nodes[f"{each.namespace}/{each.job}", each.ground, f"{job.namespace}/{job.name}"].append(
                 each.node
             )
     for (victim, ground, asker), names in nodes.items():
         yield victim, len(names), _counted(names), ground, asker
+
+
+def _move_rows(jobs: "Sequence[JobAnswer]") -> Iterator[Sequence[object]]:
+    for job in jobs:
+        for each in (each for each in job.evictions if each.moves_to):
+            yield (
+                f"{each.namespace}/{each.job}",
+                each.pod,
+                each.node,
+                each.moves_to,
+                f"{job.namespace}/{job.name}",
+            )
 
 
 def _counted(nodes: Sequence[str]) -> str:

@@ -30,7 +30,9 @@ def submit(
     ] = None,
     image: Annotated[str | None, Option("--image", metavar="IMAGE", help="The container image.")] = None,
     replicas: Annotated[int | None, Option(metavar="N", help="How many pods. Default: 1.")] = None,
-    gpus: Annotated[int | None, Option(metavar="N", help="nvidia.com/gpu for each pod.")] = None,
+    gpus: Annotated[
+        str | None, Option(metavar="[TYPE,...:]N", help="For each pod, such as 8, 0.25 or h100,a100:8.")
+    ] = None,
     cpu: Annotated[str | None, Option(metavar="QUANTITY", help="Cores for each pod, such as 500m.")] = None,
     memory: Annotated[str | None, Option(metavar="QUANTITY", help="For each pod, such as 16Gi.")] = None,
     env: Annotated[
@@ -79,7 +81,8 @@ def submit(
     from phalanx.cli.job_files import checked_jobs, documents_in, seconds_of
     from phalanx.config.loading import load_settings
 
-    requests = _given({"nvidia.com/gpu": gpus, "cpu": cpu, "memory": memory})
+    device_types, _, count = (gpus or "").rpartition(":")
+    requests = _given({"nvidia.com/gpu": None if gpus is None else count, "cpu": cpu, "memory": memory})
     role = _given(
         {
             "image": image,
@@ -109,6 +112,7 @@ def submit(
         "framework": framework,
         "topology": _given({"required": within, "preferred": prefer}),
         "excludeNodes": [node for listed in exclude or () for node in listed.replace(",", " ").split()],
+        "deviceTypes": device_types.replace(",", " ").split(),
         "dependsOn": depends_on,
         "hold": hold or None,
         "labels": dict(labels_of(label)),

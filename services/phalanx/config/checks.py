@@ -74,6 +74,7 @@ _FORMS: Mapping[str, Callable[[str, str], object]] = {
     "redis.keyPrefix": _Form(r"[A-Za-z0-9._:-]{1,200}", "up to 200 of A-Z, a-z, 0-9, -, _, : and ."),
     "kubernetes.nodeTypeLabel": label_key,
     "scheduling.schedulerNames": dns_name,
+    "scheduling.deviceTypeLabel": label_key,
     "pools.name": dns_label,
     "jobs.namespaces": dns_label,
     "adoption.namespaces": dns_label,

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from phalanx.config.settings import Allowances, QueueRules
-from phalanx.formats.checking.names import dns_label, dns_name, label_key, queue_name
+from phalanx.formats.checking.names import dns_label, dns_name, label_key, label_value, queue_name
 from phalanx.formats.checking.records import build, check_range, overlay, suggestion
 from phalanx.model.errors import InvalidInput
 from phalanx.model.pods.quantities import parse_quantity
+from phalanx.model.pods.resources import Amount, is_device
 from phalanx.model.scheduling.queues import Queue, QueueTree
 
 _INT32 = 2**31 - 1
@@ -49,9 +50,19 @@ def parse_queues(document: Any, pools: Collection[str]) -> tuple[QueueTree, dict
     return tree, rules
 
 
-def parse_resources(quantities: Mapping[str, str], field: str) -> dict[str, int]:
+def parse_resources(
+    quantities: Mapping[str, str], field: str, *, of_queue: bool = False
+) -> dict[str, Amount]:
+    """A queue may name the devices of one type."""
     for name in quantities:
-        label_key(name, field)
+        resource, at, device_type = name.partition("@") if of_queue else (name, "", "")
+        label_key(resource, field)
+        if at and not (is_device(resource) and device_type):
+            raise InvalidInput(
+                f"{field}.{name}", "must be a device and its type, such as nvidia.com/gpu@h100"
+            )
+        if at:
+            label_value(device_type, f"{field}.{name}")
     return {name: parse_quantity(name, text, f"{field}.{name}") for name, text in quantities.items()}
 
 
@@ -64,8 +75,8 @@ def _queue(entry: QueueEntry, field: str, pools: Collection[str]) -> Queue:
         name=entry.name,
         parent=entry.parent,
         weight=entry.weight,
-        min=None if entry.min is None else parse_resources(entry.min, f"{field}.min"),
-        max=parse_resources(entry.max, f"{field}.max"),
+        min=None if entry.min is None else parse_resources(entry.min, f"{field}.min", of_queue=True),
+        max=parse_resources(entry.max, f"{field}.max", of_queue=True),
         pool=entry.pool,
         reclaimable=entry.reclaimable,
     )

@@ -73,6 +73,7 @@ class SubmitFields(KeyFields):
     hold: bool = False
     preemption_policy: str = ""
     exclude_nodes: list[str] = msgspec.field(default_factory=list)
+    device_types: list[str] = msgspec.field(default_factory=list)
 
 
 class CancelFields(KeyFields):

@@ -10,7 +10,7 @@ from phalanx.formats.checking.records import closest, refuse_unknown_keys
 from phalanx.formats.files.text import quoted
 from phalanx.model.errors import InvalidInput
 from phalanx.model.pods.quantities import format_quantity, is_bytes, thousandths
-from phalanx.model.pods.resources import CPU, MAX_AMOUNT, PODS
+from phalanx.model.pods.resources import CPU, GPU, MAX_AMOUNT, PODS, WHOLE, Amount, untyped
 
 _STANDARD = (CPU, "memory", "ephemeral-storage")
 _MAX_RESOURCES = 64
@@ -28,6 +28,12 @@ def check_resource_count(count: int, field: str) -> None:
         raise InvalidInput(
             field, f"names {count} resources; the most is {_MAX_RESOURCES}", Refusal.LIMIT_EXCEEDED
         )
+
+
+def check_gpus(amount: Amount, field: str) -> None:
+    if amount > 1 and amount % 1:
+        cause = "is more than one GPU and not whole; write a fraction below 1, or a whole number"
+        raise InvalidInput(field, f'"{format_quantity(GPU, amount)}" {cause}')
 
 
 def checked_quantities(quantities: Mapping[str, Any], field: str, for_cluster: bool) -> dict[str, str]:
@@ -68,16 +74,23 @@ def _spelling(resource: str, value: str | int | float, for_cluster: bool) -> str
     amount, fraction = (fine, 0) if resource == CPU else divmod(fine, 1000)
     if amount > MAX_AMOUNT:
         raise InvalidInput("", f"{quoted(str(value))} is more than any node can have", Refusal.LIMIT_EXCEEDED)
-    if fraction and not is_bytes(resource):
-        raise InvalidInput("", f"{quoted(str(value))} is a fraction of a device; write a whole number")
+    if fraction and resource == GPU:
+        check_gpus(amount + fraction / WHOLE, "")
+    elif fraction and not is_bytes(resource):
+        cause = f"is a fraction of a device, and only {GPU} can be shared; write a whole number"
+        raise InvalidInput("", f"{quoted(str(value))} {cause}")
     return f"{fine}m" if fraction else format_quantity(resource, amount)
 
 
 def _check_name(resource: str, for_cluster: bool) -> None:
+    if "@" in resource:
+        raise InvalidInput(
+            "", f"names a device type; ask for {untyped(resource)[:80]}, and list the type in `deviceTypes`"
+        )
     label_key(resource, "")
     if resource == PODS:
         raise InvalidInput("", "cannot be requested; each pod takes one slot, so set `replicas`")
     if for_cluster and resource not in _STANDARD and not ("/" in resource or needs_limit(resource)):
-        meant = "nvidia.com/gpu" if resource.lower().startswith("gpu") else closest(resource, _STANDARD)
+        meant = GPU if resource.lower().startswith("gpu") else closest(resource, _STANDARD)
         advice = f'did you mean "{meant}"?' if meant else f"write {', '.join(_STANDARD)} or DOMAIN/NAME"
         raise InvalidInput("", f"is not a resource; {advice}")

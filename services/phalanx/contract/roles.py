@@ -10,7 +10,7 @@ import msgspec
 
 from phalanx.contract.fields import Object, RoleFields, whole_number
 from phalanx.contract.rejections import Refusal
-from phalanx.contract.requests import checked_quantities, needs_limit
+from phalanx.contract.requests import check_gpus, checked_quantities, needs_limit
 from phalanx.contract.templates import check_variable_name, checked_template
 from phalanx.contract.topologies import subgroup_of
 from phalanx.formats.checking.names import check_labels, dns_label
@@ -19,7 +19,7 @@ from phalanx.formats.kubernetes.pods import pod_shape
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import Template
 from phalanx.model.jobs.gangs import OnFailure, Role
-from phalanx.model.pods.resources import MAX_AMOUNT
+from phalanx.model.pods.resources import GPU, MAX_AMOUNT
 from phalanx.model.pods.selectors import labels
 
 _SPELLINGS = [(each.name, each.encode_name) for each in msgspec.structs.fields(RoleFields)]
@@ -90,6 +90,7 @@ def _parsed(fields: RoleFields, for_cluster: bool) -> ParsedRole:
     spec = template["spec"]
     # The short form's fields sit right in the role, under the names that they have in a pod.
     shape = pod_shape(spec, "" if fields.template is None else "template.spec")
+    check_gpus(dict(shape.requests).get(GPU, 0), f"template.spec.containers[*].resources.limits.{GPU}")
     for resource, amount in shape.requests:
         if amount > MAX_AMOUNT:
             raise InvalidInput(

@@ -22,7 +22,7 @@ from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import JobKey, Submit
 from phalanx.model.jobs.gangs import Gang, Role, Topology
 from phalanx.model.jobs.leads import leads
-from phalanx.model.pods.resources import PODS
+from phalanx.model.pods.resources import GPU, PODS, Amount, is_device
 from phalanx.model.scheduling.queues import DEFAULT_QUEUE
 
 DEFAULT_NAMESPACE = "default"
@@ -33,6 +33,7 @@ _START_TIMEOUT_SECONDS = 900
 _MAX_JOB_AMOUNT = 2**60
 _MAX_DEPENDENCIES = 1000
 _MAX_EXCLUDED = 256
+_MAX_DEVICE_TYPES = 16
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -104,6 +105,7 @@ def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
         fields.preemption_policy,
         topology_of(fields.topology) if fields.topology else None,
         one_of(fields.framework, ("", PYTORCH), "framework"),
+        _device_types(fields.device_types) if fields.device_types else (),
     )
     # The order of these is that of `Submit`.
     terms = (
@@ -118,7 +120,7 @@ def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
     # Fingerprints are stored. A new field may join this list only when it is set, or old jobs would differ.
     meaning = (
         (key.namespace, key.name, key.run_id, queue, priority, fields.labels, *terms),
-        (gang.min_available, gang.preemptible, gang.may_preempt, gang.topology),
+        (gang.min_available, gang.preemptible, gang.may_preempt, gang.topology, *gang.device_types),
         [each.digest for each in roles],
     )
     templates = {each.role.name: each.template for each in roles}
@@ -151,6 +153,7 @@ def _gang(
     policy: str,
     topology: Topology | None,
     framework: str,
+    device_types: tuple[str, ...],
 ) -> Gang:
     _check_together(roles)
     pods = sum(role.replicas for role in roles)
@@ -161,14 +164,18 @@ def _gang(
     roles = in_whole_subgroups(roles, minimum or pods)
     minimum = max(minimum or pods, sum(role.min_available for role in roles))
     may_preempt = one_of(policy, ("", *PREEMPTION_POLICIES), "preemptionPolicy") != "Never"
-    return Gang(roles, minimum, preemptible, may_preempt, topology)
+    if device_types and not any(
+        role.shape.device_claims or any(map(is_device, dict(role.shape.requests))) for role in roles
+    ):
+        raise InvalidInput("deviceTypes", f"is given, but no role asks for a device, such as {GPU}")
+    return Gang(roles, minimum, preemptible, may_preempt, topology, device_types=device_types)
 
 
 def _check_together(roles: Sequence[Role]) -> None:
     if all(role.auxiliary for role in roles):
         raise InvalidInput("roles", "are all auxiliary, so nothing would decide when the job has succeeded")
     taken = set()
-    totals: dict[str, int] = {}
+    totals: dict[str, Amount] = {}
     for index, role in enumerate(roles):
         if role.name in taken:
             raise InvalidInput(f"roles[{index}].name", f'two roles are named "{role.name}"')
@@ -197,6 +204,15 @@ def _excluded(nodes: Sequence[str]) -> list[str]:
         cause = f"has {len(nodes)} nodes; the most is {_MAX_EXCLUDED}"
         raise InvalidInput("excludeNodes", cause, Refusal.LIMIT_EXCEEDED)
     return sorted({names.dns_name(node, f"excludeNodes[{index}]") for index, node in enumerate(nodes)})
+
+
+def _device_types(types: Sequence[str]) -> tuple[str, ...]:
+    if len(types) > _MAX_DEVICE_TYPES:
+        cause = f"has {len(types)} types; the most is {_MAX_DEVICE_TYPES}"
+        raise InvalidInput("deviceTypes", cause, Refusal.LIMIT_EXCEEDED)
+    return tuple(
+        dict.fromkeys(names.label_value(name, f"deviceTypes[{at}]") for at, name in enumerate(types))
+    )
 
 
 def _dependencies(jobs: Sequence[str], own_name: str) -> tuple[str, ...]:

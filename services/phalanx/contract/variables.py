@@ -1,6 +1,7 @@
 """The environment variables that tell a pod who it is and where its peers are."""
 
 from collections.abc import Mapping
+from math import ceil
 from typing import Any
 
 from phalanx.contract.addresses import host_name
@@ -81,4 +82,6 @@ def framework_variables(
 
 def _gpus(container: Mapping[str, Any]) -> int:
     limits = container.get("resources", {}).get("limits", {})
-    return sum(parse_quantity(name, amount, name) for name, amount in limits.items() if name.endswith("/gpu"))
+    return sum(
+        ceil(parse_quantity(name, amount, name)) for name, amount in limits.items() if name.endswith("/gpu")
+    )

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from phalanx.model.native.groups import GroupKey, Obstacle, Verdict
 from phalanx.model.pods.quantities import format_quantity
-from phalanx.model.pods.resources import Amounts
+from phalanx.model.pods.resources import Amount, Amounts
 from phalanx.model.scheduling.plans import WaitReason
 from phalanx.model.scheduling.queues import QueueTree
 
@@ -33,7 +33,7 @@ class Stake:
 
 
 def verdicts(
-    stakes: Iterable[Stake], tree: QueueTree, room: Mapping[str, Mapping[str, int]], *, beyond_pool: bool
+    stakes: Iterable[Stake], tree: QueueTree, room: Mapping[str, Mapping[str, Amount]], *, beyond_pool: bool
 ) -> dict[GroupKey, Verdict]:
     """For each group. `room` is, by queue, the size of its pool.
 
@@ -66,7 +66,7 @@ def verdicts(
 class _Books:
     """An admitted group counts against all others, but those that outrank it in its own queue."""
 
-    def __init__(self, tree: QueueTree, room: Mapping[str, Mapping[str, int]]) -> None:
+    def __init__(self, tree: QueueTree, room: Mapping[str, Mapping[str, Amount]]) -> None:
         self._tree = tree
         self._room = room
         self._taken: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -117,7 +117,7 @@ class _Books:
         return None
 
 
-def _shortage(resource: str, amount: int, limit: str, most: int, ahead: int) -> str:
+def _shortage(resource: str, amount: Amount, limit: str, most: Amount, ahead: Amount) -> str:
     wanted, allowed, spoken_for = (format_quantity(resource, each) for each in (amount, most, ahead))
     rest = f", and work ahead of it takes {spoken_for}" if amount <= most else ""
     return f"its minResources are {wanted} {resource}; {limit} {allowed}{rest}"

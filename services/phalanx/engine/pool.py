@@ -11,7 +11,6 @@ from phalanx.engine.reasons.report import Reporter, front_rows
 from phalanx.engine.state import invariants, updates
 from phalanx.engine.state.memory import PoolMemory
 from phalanx.engine.state.state import State
-from phalanx.engine.state.surroundings import Around
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, Progress
 from phalanx.model.life.playing import Life
 from phalanx.model.nodes.cluster import Node, Surroundings
@@ -54,8 +53,9 @@ class Pool:
         updates.put_node(self._state, name, None)
 
     def set_surroundings(self, surroundings: Surroundings) -> None:
-        if surroundings != (around := self._state.around).given:
-            self._state.around, self._rested_at = Around(surroundings, around.disruptions), None
+        if surroundings != self._state.around.given:
+            updates.set_surroundings(self._state, surroundings)
+            self._rested_at = None
 
     def put(self, job: Job, progress: Progress = NOT_STARTED) -> None:
         """Add the job, or replace all that is known of it but the engine's own memory."""
@@ -100,6 +100,7 @@ class Pool:
         put of their jobs.
         """
         state = self._state
+        updates.follow_devices(state)
         timer_ran_out = self._wake_at is not None and now >= self._wake_at
         if self._rested_at == state.version and not (
             timer_ran_out or state.policy.fair_share.half_life_seconds
@@ -112,6 +113,7 @@ class Pool:
         return plan
 
     def report(self, now: float, front: int = 1000) -> Report:
+        updates.follow_devices(self._state)
         return self._reporter.report(now, front)
 
     def memory(self) -> PoolMemory:
@@ -142,7 +144,7 @@ class Pool:
             copy = State(policy, queues, exposure, state.shortcuts)
             for node in nodes:
                 updates.put_node(copy, node.name, node)
-            copy.around = Around(surroundings)
+            updates.set_surroundings(copy, surroundings)
             for job, made in zip(jobs, progress, strict=True):
                 updates.put_job(copy, job, made)
             updates.recall(copy, memory)

@@ -44,6 +44,8 @@ class Cluster:
         """By UID."""
         self.foreign: defaultdict[str, dict[str, ForeignPod]] = defaultdict(dict)
         """By node and UID: the live pods that no row accounts for."""
+        self.unbound: set[str] = set()
+        """The UIDs of our pods, native or not, that have no node."""
         self.orphans: dict[str, SeenPod] = {}
         """By UID: pods that we created and that no row wants."""
         self.behind: dict[str, str] = {}
@@ -212,6 +214,10 @@ class Cluster:
             self.orphans.pop(seen.uid, None)
         else:
             self.pods[seen.uid] = pod
+        if seen.node is None and not seen.ended and (pod.placed or pod.lineage):
+            self.unbound.add(seen.uid)
+        else:
+            self.unbound.discard(seen.uid)
         if seen.node is not None and (pod.placed is None or seen.ended):
             self.count_as_foreign(seen.node, seen.uid, None if seen.ended else pod.footprint)
         if pod.placed is not None and (known is None or known.sighting != seen):

@@ -59,7 +59,7 @@ class Observer:
         cluster = Cluster(service, client, store.instance)
         warden = Warden(service, cluster)
         await warden.recall(store.database)
-        surroundings = SurroundingsWatch(cluster)
+        surroundings = SurroundingsWatch(cluster, store.instance)
         definitions = Definitions(service, cluster)
         outcomes = Outcomes(store, epoch, cluster)
         adopter = Adopter(service, store, epoch, cluster, definitions)
@@ -75,6 +75,7 @@ class Observer:
             Stranding(service, store, epoch, cluster).run,
             warden.run,
             publisher.run,
+            lambda: surroundings.devices.sweep(service, store, client),
         ]
         watches = [
             *cluster.watches(),

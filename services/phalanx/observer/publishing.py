@@ -47,7 +47,7 @@ class Publisher:
         """Begins with a whole write, so a restart after an outage mends whatever that cost."""
         cluster, service = self._cluster, self._service
         cursor: Cursor | None = None
-        pools = service.settings.pools
+        pools, label = service.settings.pools, service.settings.scheduling.device_type_label
         while True:
             cluster.inventory_changed.clear()
             problem = next(iter(cluster.behind.values()), None) or service.waiting.get("kubernetes")
@@ -55,8 +55,9 @@ class Publisher:
                 "cluster", problem or (None if cluster.has_been_recorded else "recording its pods")
             )
             if not problem and cluster.has_been_recorded:
-                if pools != service.settings.pools or self._removals > _MOST_REMOVALS:
-                    cursor, pools = None, service.settings.pools
+                now = service.settings.pools, service.settings.scheduling.device_type_label
+                if (pools, label) != now or self._removals > _MOST_REMOVALS:
+                    cursor, (pools, label) = None, now
                 cursor = await self._publish(cursor, pools)
                 if cursor is None:
                     continue
@@ -68,14 +69,22 @@ class Publisher:
 
     async def _publish(self, cursor: Cursor | None, pools: tuple[PoolSettings, ...]) -> Cursor | None:
         cluster, whole = self._cluster, cursor is None
+        self._surroundings.outdated |= self._surroundings.devices.catch_up()
         names, cluster.changed_nodes = set(cluster.nodes) if whole else cluster.changed_nodes, set()
         entries = {name: self._entry(name) for name in names if name in cluster.nodes or name in self._rows}
         surroundings = self._surroundings.current() if whole or self._surroundings.outdated else None
         self._surroundings.outdated = False
         if whole:
             self._rows, self._removals = {}, 0
+        label = self._service.settings.scheduling.device_type_label
         rows = [
-            node_row(entry.node, entry.pool, entry.node_type, self._quarantine(name))
+            node_row(
+                entry.node,
+                entry.pool,
+                entry.node_type,
+                self._quarantine(name),
+                dict(entry.node.labels).get(label, ""),
+            )
             for name, entry in entries.items()
             if entry
         ]
@@ -100,6 +109,7 @@ class Publisher:
         foreign = tuple(self._cluster.foreign.get(name, {}).values())
         node_type = labels.get(self._service.settings.kubernetes.node_type_label, "")
         quarantined = bool(self._quarantine(name).cause)
+        node = self._surroundings.devices.directory.equipped(node)
         return NodeEntry(
             replace(self._cluster.network.labelled(node), foreign_pods=foreign, quarantined=quarantined),
             pool,

@@ -1,56 +1,18 @@
 """Watches the objects besides nodes and pods that limit placement and eviction."""
 
-from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
-
-from phalanx.adapters.kubernetes.client import Object
-from phalanx.adapters.kubernetes.watching import Changed, Listed
 from phalanx.formats.kubernetes import volumes
 from phalanx.formats.kubernetes.surroundings import BUDGETS_PATH, NAMESPACES_PATH, budget_of, namespace_of
 from phalanx.model.nodes.cluster import Surroundings
 from phalanx.model.nodes.storage import Storage
 from phalanx.observer.cluster import Cluster, Watch
-from phalanx.observer.setting_aside import whole
-
-T = TypeVar("T")
-
-
-class Known(Generic[T]):
-    """All objects of one kind, by namespace and name. `parse` gives None for one that does not matter."""
-
-    def __init__(
-        self,
-        cluster: Cluster,
-        kind: tuple[str, str],
-        path: str,
-        parse: Callable[[Object], T | None],
-        changed: Callable[[], None],
-    ) -> None:
-        self.items: dict[Hashable, T] = {}
-        self._parse = cluster.aside.guard(kind, whole(parse), lambda *_: None)
-        self._changed = changed
-        self.watch: Watch = cluster.follow(path, self._keyed, self._take)
-
-    def _keyed(self, raw: Object) -> tuple[Hashable, T | None]:
-        return (raw["metadata"].get("namespace", ""), raw["metadata"]["name"]), self._parse(raw)
-
-    def _take(self, update: Listed[tuple[Hashable, T | None]] | Changed[tuple[Hashable, T | None]]) -> None:
-        if isinstance(update, Listed):
-            self.items = {key: value for key, value in update.items if value is not None}
-            self._changed()
-            return
-        for (key, value), deleted in update.items:
-            if self.items.get(key) != (None if deleted else value):
-                if deleted or value is None:
-                    del self.items[key]
-                else:
-                    self.items[key] = value
-                self._changed()
+from phalanx.observer.devices import DevicesWatch
+from phalanx.observer.known import Known
 
 
 class SurroundingsWatch:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, instance: str) -> None:
         self.outdated = True
+        self.devices = DevicesWatch(cluster, instance)
         self._cluster = cluster
         self._budgets = Known(
             cluster, ("policy/v1", "PodDisruptionBudget"), BUDGETS_PATH, budget_of, self._changed
@@ -72,12 +34,13 @@ class SurroundingsWatch:
 
     def watches(self) -> list[Watch]:
         kinds = self._budgets, self._namespaces, self._claims, self._volumes, self._classes
-        return [kind.watch for kind in kinds]
+        return [*(kind.watch for kind in kinds), *self.devices.watches()]
 
     def current(self) -> Surroundings:
         without_storage = Surroundings(
             budgets=tuple(self._budgets.items.values()),
             namespace_labels=dict(self._namespaces.items.values()),
+            devices=self.devices.directory.objects,
         )
         storage = Storage(self._volumes.items.values(), self._classes.items.values())
         return storage.added_to(without_storage, self._claims.items.values())

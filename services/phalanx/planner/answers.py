@@ -17,6 +17,7 @@ class Outcome(StrEnum):
 class PodAnswer(msgspec.Struct, rename="camel"):
     name: str
     node: str | None
+    devices: list[str] = msgspec.field(default_factory=list)
 
 
 class Eviction(msgspec.Struct, rename="camel"):
@@ -25,6 +26,8 @@ class Eviction(msgspec.Struct, rename="camel"):
     pod: str
     node: str
     ground: str
+    moves_to: str | None = None
+    """On the ground `consolidate`: the node on which it would run again."""
 
 
 class JobAnswer(msgspec.Struct, rename="camel"):

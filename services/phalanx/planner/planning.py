@@ -193,10 +193,12 @@ def _answer(job: JobRecord, workloads: list[str], trial: Trial, jobs: dict[int, 
             victim_names[each.job_id][each.role, each.index],
             each.node,
             each.ground,
+            each.moves_to,
         )
         for each in victims
     ]
-    pods = [PodAnswer(name, placed.get(slot)) for slot, name in names.items()]
+    devices = {(pod.role, pod.index): [grant.device for grant in pod.devices] for pod in progress.pods}
+    pods = [PodAnswer(name, placed.get(slot), devices.get(slot, [])) for slot, name in names.items()]
     terms = job.queue, job.priority, job.gang.min_available
     return JobAnswer(job.namespace, job.name, workloads, outcome, reason, message, *terms, pods, evictions)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from phalanx.formats.checking.typed import Part, typed
 from phalanx.formats.kubernetes import dialects, surroundings, volumes
+from phalanx.formats.kubernetes.devices import claims, slices
 from phalanx.formats.kubernetes.dialects import Definition
 from phalanx.formats.kubernetes.hypernodes import HYPERNODE, HYPERNODES_PATH, hypernode_of
 from phalanx.formats.kubernetes.nodes import node_of
@@ -14,6 +15,7 @@ from phalanx.model.native.network import HyperNode
 from phalanx.model.nodes.cluster import Node
 from phalanx.model.nodes.storage import StorageClass, Volume, VolumeRequest
 from phalanx.model.pods.selectors import Labels
+from phalanx.planner.devices import DeviceSnapshot
 from phalanx.planner.manifests import Manifest, Object
 from phalanx.planner.workloads import checked_pod
 
@@ -30,6 +32,10 @@ PATHS = {
     ("policy/v1", "PodDisruptionBudget"): surroundings.BUDGETS_PATH,
     ("scheduling.k8s.io/v1", "PriorityClass"): "/apis/scheduling.k8s.io/v1/priorityclasses",
     HYPERNODE: HYPERNODES_PATH,
+    (slices.GROUP_VERSION, "ResourceSlice"): slices.SLICES_PATH,
+    (slices.GROUP_VERSION, "DeviceClass"): claims.CLASSES_PATH,
+    (slices.GROUP_VERSION, "ResourceClaim"): claims.CLAIMS_PATH,
+    (slices.GROUP_VERSION, "ResourceClaimTemplate"): claims.TEMPLATES_PATH,
 } | {(kind.api_version, kind.name): kind.path() for kind in dialects.KINDS}
 """The kinds that bear on a plan."""
 
@@ -66,6 +72,7 @@ class Snapshot:
     default_priority_class: str = ""
     definitions: dict[tuple[str, ...], Definition] = field(default_factory=dict)
     hypernodes: dict[str, HyperNode] = field(default_factory=dict)
+    devices: DeviceSnapshot = field(default_factory=DeviceSnapshot)
     possible_owners: dict[tuple[str, ...], Manifest] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
     """What was assumed or left out, in order and once each."""
@@ -112,6 +119,8 @@ class Snapshot:
                 if typed(raw, _Class, "").global_default:
                     self.default_priority_class = name
                 self.priority_classes[name] = dialects.priority_class(raw)[1]
+            case "ResourceSlice" | "DeviceClass" | "ResourceClaim" | "ResourceClaimTemplate":
+                self.devices.add(manifest, new)
             case "HyperNode":
                 self.hypernodes[name] = hypernode_of(raw)
             case _ if kind := dialects.kind_of(raw):

@@ -34,18 +34,18 @@ class Trial:
 def try_out(snapshot: Snapshot, rules: Rules, jobs: Jobs, surroundings: Surroundings) -> Trial:
     trial, settings = Trial(), rules.settings
     pools = {name: settings.pool_of_node(dict(node.labels)) for name, node in snapshot.nodes.items()}
-    foreign = _foreign_pods(snapshot, jobs, pools)
+    foreign, devices = _foreign_pods(snapshot, jobs, pools), snapshot.devices.directory(jobs.all)
     for name in (pool.name for pool in settings.pools):
         queues = [
             each for each in rules.tree.queues.values() if pool_of(each.name, rules.tree, settings) == name
         ]
         engine = Pool(settings.scheduling, QueueTree(queues, rules.tree.faults))
-        engine.set_surroundings(surroundings)
+        engine.set_surroundings(replace(surroundings, devices=devices.objects))
         for node in sorted(snapshot.nodes):
             if pools[node] == name:
                 engine.put_node(
                     replace(
-                        rules.network.labelled(snapshot.nodes[node]),
+                        rules.network.labelled(devices.equipped(snapshot.nodes[node])),
                         foreign_pods=tuple(foreign.get(node, ())),
                     )
                 )

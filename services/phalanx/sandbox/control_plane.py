@@ -22,7 +22,17 @@ _CONTROLLERS = (
     "persistentvolume-binder",
     "persistentvolume-protection",
     "persistentvolumeclaim-protection",
+    "resourceclaim",
 )
+FEATURES = (
+    "DRAConsumableCapacity",
+    "DRADeviceBindingConditions",
+    "DRADeviceTaints",
+    "DRAExtendedResource",
+    "DRAPartitionableDevices",
+)
+"""Those that are on by default from Kubernetes 1.36."""
+FEATURE_GATES = ",".join(f"{name}=true" for name in FEATURES)
 _FOR_REAL_NODES = (
     "root-ca-certificate-publisher",
     "endpointslice",
@@ -82,6 +92,7 @@ async def start_apiserver(folder: Folder, memory: Memory) -> None:
         "service-account-key-file": folder.keys / "accounts.key",
         "service-account-signing-key-file": folder.keys / "accounts.key",
         "service-cluster-ip-range": "10.96.0.0/16",
+        "feature-gates": FEATURE_GATES,
         "allow-privileged": "true",
         # It taints every new node, and no controller here would lift the taint.
         "disable-admission-plugins": "TaintNodesByCondition",
@@ -106,6 +117,7 @@ async def start_controllers(folder: Folder, memory: Memory, is_ready: Callable[[
         "kubeconfig": folder.kubeconfig,
         "secure-port": 0,
         "leader-elect": "false",
+        "feature-gates": FEATURE_GATES,
         "controllers": ",".join(f"{name}-controller" for name in controllers),
         "node-monitor-grace-period": f"{_SILENT_NODE_SECONDS}s",
         "node-monitor-period": "2s",

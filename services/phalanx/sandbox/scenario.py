@@ -12,7 +12,8 @@ from phalanx.formats.files.documents import MAX_DEPTH, read_document
 from phalanx.formats.kubernetes.kubectl import as_kubectl_reads
 from phalanx.model.nodes.cluster import Node
 from phalanx.model.pods.quantities import format_quantity
-from phalanx.model.pods.resources import PODS
+from phalanx.model.pods.resources import GPU, PODS
+from phalanx.sandbox.devices import GPU_CLASS, device_objects
 from phalanx.sandbox.kubelets.nodes import well_known_labels
 from phalanx.simulator.cluster import parse_cluster
 
@@ -31,15 +32,20 @@ def read_scenario(path: Path) -> Scenario:
     with inside(str(path), ": "):
         cluster = parse_cluster(document)
         foreign_pods = plain(document.get("foreignPods") or [], MAX_DEPTH, "foreignPods")
-    objects = {f"/api/v1/nodes/{node.name}": _node(node) for node in cluster.nodes}
+    dra, label = cluster.dra_nodes, cluster.policy.device_type_label
+    objects = {f"/api/v1/nodes/{node.name}": _node(node, node.name in dra) for node in cluster.nodes}
+    for node in (each for each in cluster.nodes if each.name in dra):
+        objects |= GPU_CLASS | dict(device_objects(node, dict(node.labels).get(label, ""), FOREIGN_NAMESPACE))
     for index, entry in enumerate(foreign_pods):
-        pod = _foreign_pod(f"foreign-{index}", entry)
+        pod = _foreign_pod(f"foreign-{index}", entry, entry["node"] in dra)
         objects[f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/foreign-{index}"] = pod
     return Scenario(cluster.config_document, objects)
 
 
-def _node(node: Node) -> Object:
-    room = {PODS: "0"} | {name: format_quantity(name, amount) for name, amount in node.allocatable}
+def _node(node: Node, dra: bool) -> Object:
+    room = {PODS: "0"} | {
+        name: format_quantity(name, amount) for name, amount in node.allocatable if not (dra and name == GPU)
+    }
     return {
         "kind": "Node",
         "metadata": {"name": node.name, "labels": well_known_labels(node.name) | dict(node.labels)},
@@ -56,8 +62,10 @@ def _node(node: Node) -> Object:
     }
 
 
-def _foreign_pod(name: str, entry: Object) -> Object:
-    asked = {key: amount for key, amount in (entry.get("requests") or {}).items() if key != PODS}
+def _foreign_pod(name: str, entry: Object, dra: bool) -> Object:
+    asked = {
+        key: amount for key, amount in (entry.get("requests") or {}).items() if key not in (PODS, GPU * dra)
+    }
     short_form = {
         "metadata": {"namespace": FOREIGN_NAMESPACE},
         "spec": {"containers": [{"resources": {"requests": asked}}]},

@@ -73,14 +73,16 @@ async def seed(client: Kubernetes, objects: dict[str, Object], before: dict[str,
         await _until(lambda: takes_pods(client, namespace), f"the namespace {namespace}")
 
     async def create(path: str) -> None:
-        if await _create(client, path.rpartition("/")[0], objects[path]) and objects[path]["kind"] == "Pod":
-            # The scenario says that it is there, so no kubelet is asked whether it fits.
-            admitted = {"status": {"startTime": timestamp(time.time())}}
-            await client.request("PATCH", f"{path}/status", admitted, content_type=MERGE_PATCH)
+        body = objects[path]
+        if await _create(client, path.rpartition("/")[0], body) and "namespace" in body["metadata"]:
+            # The scenario says that a pod is there, so no kubelet is asked whether it fits.
+            status = body.get("status") or {"startTime": timestamp(time.time())}
+            await client.request("PATCH", f"{path}/status", {"status": status}, content_type=MERGE_PATCH)
 
     await _each(delete, [path for path, digest in before.items() if digests.get(path) != digest])
     await _each(
-        prepare, {body["metadata"]["namespace"] for body in objects.values() if body["kind"] == "Pod"}
+        prepare,
+        {body["metadata"]["namespace"] for body in objects.values() if "namespace" in body["metadata"]},
     )
     await _each(create, objects)
     return digests

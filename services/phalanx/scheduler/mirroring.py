@@ -18,6 +18,7 @@ from phalanx.adapters.redis.inventory import Changes, Cursor, Inventory
 from phalanx.config.queue_sources import pool_of
 from phalanx.config.settings import Settings
 from phalanx.engine import Pool, PoolMemory
+from phalanx.model.devices.devices import Grant
 from phalanx.model.errors import Unavailable
 from phalanx.model.jobs.gangs import Gang, Job
 from phalanx.model.jobs.predictions import RunTimes
@@ -58,6 +59,7 @@ class Mirror:
         self._cursor = Cursor()
         self._run_times = RunTimes()
         self._guests: Mapping[str, tuple[ForeignPod, ...]] = {}
+        self._guests_grants: Mapping[str, tuple[Grant, ...]] = {}
         self._guests_due = self._strays_due = 0.0
 
     async def load(self) -> None:
@@ -216,11 +218,13 @@ class Mirror:
         async with self._store.database.transaction(snapshot=True) as transaction:
             jobs = await placing.read_guests(transaction, self._store.gangs, self.pool)
         guests: defaultdict[str, tuple[ForeignPod, ...]] = defaultdict(tuple)
+        grants: defaultdict[str, tuple[Grant, ...]] = defaultdict(tuple)
         for job in sorted(jobs, key=lambda job: job.id):
             spec, progress = engine_view(job)
             for pod in progress.pods:
                 role = job.gang.role(pod.role)
                 shape, known_as = role.shape, labels(spec.pod_labels(role))
+                grants[pod.node] += pod.devices
                 guests[pod.node] += (
                     ForeignPod(
                         shape.requests, job.namespace, known_as, shape.anti_affinity, shape.host_ports
@@ -229,9 +233,9 @@ class Mirror:
         changed = [
             name
             for name in self.nodes.keys() & {*guests, *self._guests}
-            if guests[name] != self._guests.get(name, ())
+            if guests[name] != self._guests.get(name, ()) or grants[name] != self._guests_grants.get(name, ())
         ]
-        self._guests = dict(guests)
+        self._guests, self._guests_grants = dict(guests), dict(grants)
         self._put_nodes(changed)
         self._guests_due = time.monotonic() + max(
             _GUESTS_SECONDS * (1 if jobs else 5), 20 * (time.monotonic() - began)
@@ -242,5 +246,6 @@ class Mirror:
         for name in sorted(names):
             node = self.nodes[name]
             if guests := self._guests.get(name):
-                node = replace(node, foreign_pods=node.foreign_pods + guests)
+                grants = node.foreign_grants + self._guests_grants.get(name, ())
+                node = replace(node, foreign_pods=node.foreign_pods + guests, foreign_grants=grants)
             self.engine.put_node(node)

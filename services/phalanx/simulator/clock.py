@@ -226,7 +226,9 @@ class Simulation:
         self._last_event_at = self.now
         if on_event := self._on_event:
             for pod in pods:
-                on_event(PodEvent(self.now, kind, life.job, pod.role, pod.index, pod.node, *cause))
+                on_event(
+                    PodEvent(self.now, kind, life.job, pod.role, pod.index, pod.node, pod.devices, *cause)
+                )
 
     def _plan(self, at: float, due: _Due, life: _Life, pods: Sequence[PlacedPod]) -> None:
         heapq.heappush(self._agenda, (at, due, next(self._order), life, pods))

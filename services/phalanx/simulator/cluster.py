@@ -13,11 +13,12 @@ from phalanx.formats.kubernetes.constraints import EFFECTS
 from phalanx.formats.kubernetes.pods import foreign_pod
 from phalanx.model.errors import InvalidInput
 from phalanx.model.nodes.cluster import ForeignPod, Node
-from phalanx.model.pods.resources import MAX_AMOUNT, PODS, amounts
+from phalanx.model.pods.resources import GPU, MAX_AMOUNT, PODS, Amount, amounts
 from phalanx.model.pods.selectors import labels
 from phalanx.model.pods.shapes import Taint
 from phalanx.model.scheduling.policy import Policy
 from phalanx.model.scheduling.queues import DEFAULT_POOL, QueueTree
+from phalanx.simulator.gpus import with_gpus
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 PODS_PER_NODE = 110
@@ -31,6 +32,8 @@ class Cluster:
     nodes: tuple[Node, ...]
     config_document: dict[str, Any]
     """`scheduling` and `queues` as written, in plain values, for a config file."""
+    dra_nodes: frozenset[str] = frozenset()
+    """Those that offer their GPUs through a driver in a sandbox. In a simulation all can share theirs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +44,10 @@ class _NodeGroup:
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
+    dra: bool = False
+
+    def names(self) -> list[str]:
+        return [f"{self.name}-{n}" for n in range(self.count)] if self.count else [self.name]
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +79,9 @@ def parse_cluster(document: Any) -> Cluster:
             foreign.setdefault(pod.node, []).append(_foreign_pod(pod))
     for name, pods in foreign.items():
         nodes[name] = replace(nodes[name], foreign_pods=tuple(pods))
+    dra_nodes = frozenset(name for group in scenario.nodes if group.dra for name in group.names())
     written = {"scheduling": document.get("config") or {}, "queues": list(scenario.queues)}
-    return Cluster(scenario.config, queues, tuple(nodes.values()), _plain(written))
+    return Cluster(scenario.config, queues, tuple(map(with_gpus, nodes.values())), _plain(written), dra_nodes)
 
 
 def _nodes(groups: tuple[_NodeGroup, ...]) -> dict[str, Node]:
@@ -84,7 +92,9 @@ def _nodes(groups: tuple[_NodeGroup, ...]) -> dict[str, Node]:
             allocatable = amounts(
                 {PODS: PODS_PER_NODE} | _capped(group.allocatable, "allocatable", MAX_AMOUNT)
             )
-            for name in [f"{group.name}-{n}" for n in range(group.count)] if group.count else [group.name]:
+            if dict(allocatable).get(GPU, 0) % 1:
+                raise InvalidInput(f"allocatable.{GPU}", "must be a whole number")
+            for name in group.names():
                 if name in nodes:
                     raise InvalidInput("name", f'the node "{name}" is given twice')
                 node_labels = labels({**group.labels, HOSTNAME_LABEL: name})
@@ -110,7 +120,7 @@ def _foreign_pod(pod: _ForeignPod) -> ForeignPod:
         return foreign_pod(pod.template)
 
 
-def _capped(quantities: Mapping[str, str], field: str, most: int) -> dict[str, int]:
+def _capped(quantities: Mapping[str, str], field: str, most: int) -> dict[str, Amount]:
     return {name: min(amount, most) for name, amount in parse_resources(quantities, field).items()}
 
 

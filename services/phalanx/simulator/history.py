@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from phalanx.model.jobs.gangs import Job
-from phalanx.model.pods.resources import PODS
+from phalanx.model.pods.resources import PODS, Amount
 from phalanx.simulator.outcome import Outcome, PodEvent
 from phalanx.simulator.workload import Workload
 
-Steps = list[tuple[float, int]]
+Steps = list[tuple[float, Amount]]
 """A level over time, as the times at which it changes and by how much, in any order."""
 
 
@@ -79,7 +79,7 @@ class History:
                 steps[result.job.queue].append((result.finished_at, -1))
         return steps
 
-    def _amounts(self) -> Iterator[tuple[_Change, str, int]]:
+    def _amounts(self) -> Iterator[tuple[_Change, str, Amount]]:
         for change in self._changes:
             for resource, amount in change.job.gang.role(change.role).shape.requests:
                 yield change, resource, amount * change.pods

@@ -2,12 +2,13 @@
 
 import json
 
+from phalanx.simulator.gpus import gpu_numbers
 from phalanx.simulator.measures import Figures, Measures
 from phalanx.simulator.outcome import JobOutcome, Outcome, PodEvent
 
 
 def event_line(event: PodEvent) -> str:
-    line = {
+    line: dict[str, object] = {
         "t": _number(event.at),
         "type": event.type,
         "job": event.job.name,
@@ -15,6 +16,8 @@ def event_line(event: PodEvent) -> str:
         "index": event.index,
         "node": event.node,
     }
+    if event.devices and event.type == "start":
+        line["devices"] = gpu_numbers(event.devices)
     if event.asker is not None:
         line |= {"for": event.asker.name, "ground": event.ground}
     return json.dumps(line) + "\n"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from phalanx.model.devices.devices import Grant
 from phalanx.model.jobs.gangs import Job
 from phalanx.model.scheduling.plans import Ground
 
@@ -18,6 +19,7 @@ class PodEvent:
     role: str
     index: int
     node: str
+    devices: tuple[Grant, ...] = ()
     asker: Job | None = None
     """For an eviction: the job that the room is for."""
     ground: Ground | None = None

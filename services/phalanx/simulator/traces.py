@@ -15,6 +15,7 @@ from phalanx.model.pods.shapes import PodShape
 from phalanx.model.scheduling.policy import Policy
 from phalanx.model.scheduling.queues import DEFAULT_QUEUE, Queue, QueueTree
 from phalanx.simulator.cluster import HOSTNAME_LABEL, PODS_PER_NODE
+from phalanx.simulator.gpus import with_gpus
 from phalanx.simulator.workload import Arrival, Workload
 
 RACK_LABEL = "rack"
@@ -80,9 +81,8 @@ def _check_leaf(queue: str, queues: QueueTree) -> None:
 
 def _node(index: int, allocatable: Mapping[str, int], extra_labels: Mapping[str, str]) -> Node:
     name = f"node-{index}"
-    return Node(
-        name, amounts({**allocatable, PODS: PODS_PER_NODE}), labels({**extra_labels, HOSTNAME_LABEL: name})
-    )
+    room = amounts({**allocatable, PODS: PODS_PER_NODE})
+    return with_gpus(Node(name, room, labels({**extra_labels, HOSTNAME_LABEL: name})))
 
 
 @cache

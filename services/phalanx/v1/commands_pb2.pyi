@@ -24,7 +24,7 @@ class Command(_message.Message):
     def __init__(self, submit: _Optional[_Union[Submit, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., reprioritize: _Optional[_Union[Reprioritize, _Mapping]] = ..., hold: _Optional[_Union[Hold, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
 
 class Submit(_message.Message):
-    __slots__ = ("name", "namespace", "run_id", "queue", "priority", "min_available", "time_limit_seconds", "preemptible", "roles", "user", "labels", "retries", "start_timeout_seconds", "framework", "topology", "depends_on", "hold", "preemption_policy", "exclude_nodes")
+    __slots__ = ("name", "namespace", "run_id", "queue", "priority", "min_available", "time_limit_seconds", "preemptible", "roles", "user", "labels", "retries", "start_timeout_seconds", "framework", "topology", "depends_on", "hold", "preemption_policy", "exclude_nodes", "device_types")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -51,6 +51,7 @@ class Submit(_message.Message):
     HOLD_FIELD_NUMBER: _ClassVar[int]
     PREEMPTION_POLICY_FIELD_NUMBER: _ClassVar[int]
     EXCLUDE_NODES_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_TYPES_FIELD_NUMBER: _ClassVar[int]
     name: str
     namespace: str
     run_id: str
@@ -70,7 +71,8 @@ class Submit(_message.Message):
     hold: bool
     preemption_policy: str
     exclude_nodes: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., namespace: _Optional[str] = ..., run_id: _Optional[str] = ..., queue: _Optional[str] = ..., priority: _Optional[int] = ..., min_available: _Optional[int] = ..., time_limit_seconds: _Optional[int] = ..., preemptible: _Optional[bool] = ..., roles: _Optional[_Iterable[_Union[Role, _Mapping]]] = ..., user: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., retries: _Optional[int] = ..., start_timeout_seconds: _Optional[int] = ..., framework: _Optional[str] = ..., topology: _Optional[_Union[Topology, _Mapping]] = ..., depends_on: _Optional[_Iterable[str]] = ..., hold: _Optional[bool] = ..., preemption_policy: _Optional[str] = ..., exclude_nodes: _Optional[_Iterable[str]] = ...) -> None: ...
+    device_types: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., namespace: _Optional[str] = ..., run_id: _Optional[str] = ..., queue: _Optional[str] = ..., priority: _Optional[int] = ..., min_available: _Optional[int] = ..., time_limit_seconds: _Optional[int] = ..., preemptible: _Optional[bool] = ..., roles: _Optional[_Iterable[_Union[Role, _Mapping]]] = ..., user: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., retries: _Optional[int] = ..., start_timeout_seconds: _Optional[int] = ..., framework: _Optional[str] = ..., topology: _Optional[_Union[Topology, _Mapping]] = ..., depends_on: _Optional[_Iterable[str]] = ..., hold: _Optional[bool] = ..., preemption_policy: _Optional[str] = ..., exclude_nodes: _Optional[_Iterable[str]] = ..., device_types: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Role(_message.Message):
     __slots__ = ("name", "replicas", "min_available", "auxiliary", "on_failure", "template", "image", "command", "requests", "node_selector", "tolerations", "env", "env_from", "volumes", "volume_mounts", "topology", "subgroup_size")

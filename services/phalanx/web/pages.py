@@ -8,7 +8,14 @@ from aiohttp import web
 
 from phalanx.adapters.following import find_job
 from phalanx.adapters.postgres.views import JobFilter, Views
-from phalanx.adapters.postgres.views_shapes import queue_tree, telling_resources, whole_nodes
+from phalanx.adapters.postgres.views_shapes import (
+    gpu_summary,
+    node_resources,
+    queue_tree,
+    telling_resources,
+    users_of,
+    whole_nodes,
+)
 from phalanx.model.errors import InvalidInput, NoSuchJob
 from phalanx.model.life.records import JobState
 from phalanx.model.pods.resources import CPU
@@ -24,6 +31,7 @@ class Pages:
     def __init__(self, views: Views) -> None:
         self._views = views
         self._nodes = Recent(views.nodes)
+        self._gpus = Recent(views.gpus)
 
     async def jobs(self, request: web.Request) -> web.Response:
         query = {name: request.query.get(name, "").strip() for name in ("q", "state", "queue")}
@@ -70,8 +78,8 @@ class Pages:
         return render(request, "queues.html", queues=queue_tree(rows), resources=resources)
 
     async def nodes(self, request: web.Request) -> web.Response:
-        rows = await self._nodes.get()
-        nodes = sorted(whole_nodes(rows), key=lambda node: _natural(node["name"]))
+        rows, gpus = await self._nodes.get(), await self._gpus.get()
+        nodes = sorted(whole_nodes(rows, gpus), key=lambda node: _natural(node["name"]))
         after = _natural(request.query.get("after", ""))
         rest = [node for node in nodes if _natural(node["name"]) > after]
         return render(
@@ -79,7 +87,9 @@ class Pages:
             "nodes.html",
             nodes=rest[:_NODES],
             statuses=Counter(node["status"] for node in nodes),
-            resources=telling_resources(rows, ["allocatable"]),
+            resources=node_resources(rows),
+            gpu_summary=gpus and gpu_summary(gpus),
+            users_of=users_of,
             is_first=len(rest) == len(nodes),
             after=rest[_NODES - 1]["name"] if len(rest) > _NODES else None,
         )

@@ -29,5 +29,5 @@ scenario:
     - {name: plain, submitAt: 1, roles: [{name: w, replicas: 4, requests: {cpu: 1}}]}
 expect:
   start: {plain: 1}
-  reason: {wide: TooLarge, lost: NoMatchingNodes, greedy: ExceedsQueueMax, claimant: UnsupportedConstraint, mounter: VolumeNotReady}
+  reason: {wide: TooLarge, lost: NoMatchingNodes, greedy: ExceedsQueueMax, claimant: ClaimNotReady, mounter: VolumeNotReady}
   mentions: {wide: needs 5 cpu, lost: zone=mars}

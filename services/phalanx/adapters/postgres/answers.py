@@ -7,7 +7,7 @@ from typing import NamedTuple
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Row, Transaction
 from phalanx.adapters.postgres.mapping import Columns
-from phalanx.model.pods.resources import CPU
+from phalanx.model.pods.resources import CPU, Amount
 
 
 class WaitRow(NamedTuple):
@@ -78,10 +78,10 @@ async def write_queues(transaction: Transaction, pool: str, old: Keyed | None, n
     await _replace(transaction, _QUEUES, pool, old, new)
 
 
-def exact_units(resource: str, amount: int | None) -> Decimal | None:
+def exact_units(resource: str, amount: Amount | None) -> Decimal | None:
     if amount is None:
         return None
-    return Decimal(amount) / 1000 if resource == CPU else Decimal(amount)
+    return Decimal(amount) / 1000 if resource == CPU else Decimal(str(amount))
 
 
 async def forget_pools_but(transaction: Transaction, pools: Sequence[str]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from phalanx.adapters.postgres.reading import read_jobs
 from phalanx.adapters.postgres.store import Store
 from phalanx.model.life.records import JobRecord
-from phalanx.model.pods.resources import CPU
+from phalanx.model.pods.resources import Amount, from_thousandths
 from phalanx.model.scheduling.plans import WaitReason
 
 
@@ -15,7 +15,7 @@ class Demand:
     jobs: Sequence[JobRecord] = ()
     """The first of each queue, then the second of each, and so on."""
     parents: dict[str, str | None] = field(default_factory=dict)
-    headroom: dict[str, dict[str, int]] = field(default_factory=dict)
+    headroom: dict[str, dict[str, Amount]] = field(default_factory=dict)
     """By queue, for the resources that have a max."""
 
 
@@ -28,13 +28,13 @@ async def is_first_binder(store: Store, worker_id: str) -> bool:
 
 async def read_demand(store: Store, front: int, most: int) -> Demand:
     parents: dict[str, str | None] = {}
-    headroom: dict[str, dict[str, int]] = {}
+    headroom: dict[str, dict[str, Amount]] = {}
     async with store.database.transaction(snapshot=True) as transaction:
         statement = "SELECT name, parent, resource, max - used FROM queue_resources"
         for name, parent, resource, left in await transaction.rows(statement):
             parents[name] = parent
             if left is not None:
-                headroom.setdefault(name, {})[resource] = int(left * 1000 if resource == CPU else left)
+                headroom.setdefault(name, {})[resource] = from_thousandths(resource, int(left * 1000))
         positions = await transaction.rows(
             """SELECT job_id, position FROM waits
                WHERE queue = ANY($1) AND position <= $2 AND reason = ANY($3)
@@ -44,4 +44,6 @@ async def read_demand(store: Store, front: int, most: int) -> Demand:
         position_of = {job_id: position for job_id, position in positions}
         ending = "WHERE id = ANY($1) AND origin = '' AND NOT blocked AND state = 'pending'"
         jobs = await read_jobs(transaction, store.gangs, ending, list(position_of))
+    # No placeholder can stand for a claim, whose template is in its job's namespace.
+    jobs = [job for job in jobs if not any(role.shape.device_claims for role in job.gang.roles)]
     return Demand(sorted(jobs, key=lambda job: (position_of[job.id], job.id)), parents, headroom)

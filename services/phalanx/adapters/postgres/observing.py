@@ -1,6 +1,5 @@
 """What the observer asks and stores, besides the jobs that it locks."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -11,7 +10,8 @@ from phalanx.adapters.postgres.database import Database, Transaction
 from phalanx.adapters.postgres.mapping import Columns
 from phalanx.model.life.quarantine import Quarantine
 from phalanx.model.nodes.cluster import Node
-from phalanx.model.pods.resources import Amounts, amounts
+from phalanx.model.nodes.foreign import foreign_gpus, foreign_use
+from phalanx.model.pods.resources import Amounts, amounts, is_device, of_type
 
 _NODES = Columns(tables.nodes, tables.nodes.c.keys())
 
@@ -25,6 +25,8 @@ class NodeRow(NamedTuple):
     allocatable: Amounts
     foreign_used: Amounts
     quarantine: Quarantine
+    device_type: str
+    gpus: tuple[tuple[str | None, int], ...]
 
 
 class OpenPod(NamedTuple):
@@ -39,20 +41,18 @@ class OpenPod(NamedTuple):
     forced: bool
 
 
-def node_row(node: Node, pool: str | None, node_type: str, quarantine: Quarantine) -> NodeRow:
-    used: Counter[str] = Counter()
-    for pod in node.foreign_pods:
-        used.update(dict(pod.requests))
-    return NodeRow(
-        node.name,
-        pool,
-        node_type,
-        node.ready,
-        node.unschedulable,
-        node.allocatable,
-        amounts(used),
-        quarantine,
-    )
+def node_row(
+    node: Node, pool: str | None, node_type: str, quarantine: Quarantine, device_type: str
+) -> NodeRow:
+    """As in a queue, a device counts a second time under its type."""
+
+    def with_types(found: Amounts) -> Amounts:
+        typed = {of_type(name, device_type): each for name, each in found if device_type and is_device(name)}
+        return amounts(dict(found) | typed)
+
+    state = node.name, pool, node_type, node.ready, node.unschedulable
+    amounts_used = with_types(node.allocatable), with_types(foreign_use(node))
+    return NodeRow(*state, *amounts_used, quarantine, device_type, foreign_gpus(node))
 
 
 async def write_nodes(
@@ -95,6 +95,18 @@ async def quietly_starting(database: Database, pod_ids: Mapping[str, int]) -> se
         list(pod_ids.values()),
     )
     return {uid for pod_id, uid in rows if pod_ids.get(uid) == pod_id}
+
+
+async def still_placed(database: Database, ids: Mapping[str, int], native: Collection[str]) -> set[str]:
+    """Of pods that we created, by UID, and of native ones: those that have a node in the plan."""
+    rows = await database.rows(
+        """SELECT id, uid FROM pods WHERE finished_at IS NULL AND node IS NOT NULL AND state <> 'held'
+                                      AND (id = ANY($1) OR uid = ANY($2))""",
+        list(ids.values()),
+        list(native),
+    )
+    placed = {pod_id for pod_id, _ in rows}
+    return {uid for uid, pod_id in ids.items() if pod_id in placed} | {uid for _, uid in rows if uid}
 
 
 async def recorded_uids(transaction: Transaction, pod_ids: Collection[int]) -> set[str]:

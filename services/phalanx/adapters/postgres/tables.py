@@ -107,6 +107,7 @@ pods = Table(
     *_optional(Time, "placed_at", "started_at", "finished_at", "busy_until", "doubt_until"),
     *_optional(Time, "evict_until", "evicted_at", "protected_until"),
     *_added(Boolean, "false", "kept"),
+    *_added(JSONB, "'[]'", "devices"),
     Index("pods_by_job", "job_id", "finished_at"),
     Index("pods_open", "node", postgresql_where=text("finished_at IS NULL")),
     Index("pods_finished", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
@@ -172,6 +173,8 @@ nodes = Table(
     *_required(Boolean, "ready", "unschedulable"),
     *_required(JSONB, "allocatable", "foreign_used"),
     *_added(JSONB, "'{}'", "quarantine"),
+    *_added(Text, "''", "device_type"),
+    *_added(JSONB, "'[]'", "gpus"),
 )
 
 events = Table(

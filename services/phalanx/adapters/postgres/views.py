@@ -169,6 +169,9 @@ class Views:
     async def nodes(self) -> list[Row]:
         return await self._rows("SELECT * FROM nodes ORDER BY pool, name, resource")
 
+    async def gpus(self) -> list[Row]:
+        return await self._rows("SELECT * FROM gpus ORDER BY pool, node, gpu")
+
     async def capacity(self) -> list[Row]:
         """By pool and resource, over the nodes that are ready."""
         return await self._rows(

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from phalanx.adapters.postgres.views import Row
-from phalanx.formats.people.display import in_order
+from phalanx.formats.people.display import in_order, number
 from phalanx.model.jobs.commands import JobKey
-from phalanx.model.pods.resources import PODS
+from phalanx.model.pods.resources import PODS, untyped
 
 
 def key_of(job: Row) -> JobKey:
@@ -49,9 +49,26 @@ def queue_tree(rows: Sequence[Row]) -> list[Row]:
     return list(descend(None, 0))
 
 
-def whole_nodes(rows: Sequence[Row]) -> list[Row]:
-    """Each node with its `status`, and its rows as `resources`."""
-    return [node | {"status": _status(node)} for node in _gathered(rows)]
+def whole_nodes(rows: Sequence[Row], gpus: Sequence[Row]) -> list[Row]:
+    """Each node with its `status`, its rows as `resources`, and its `gpus`."""
+    by_node = defaultdict(list)
+    for gpu in gpus:
+        by_node[gpu["node"]].append(gpu)
+    return [node | {"status": _status(node), "gpus": by_node[node["name"]]} for node in _gathered(rows)]
+
+
+def node_resources(rows: Sequence[Row]) -> list[str]:
+    """A node has one device type, so its resources of one type would only repeat the others."""
+    return [name for name in telling_resources(rows, ["allocatable"]) if name == untyped(name)]
+
+
+def gpu_summary(gpus: Sequence[Row]) -> str:
+    free, stranded = (number(sum(gpu[name] for gpu in gpus)) for name in ("free", "stranded"))
+    return f"{free} of {len(gpus)} GPUs are free, and {stranded} of those are stranded"
+
+
+def users_of(gpu: Row) -> str:
+    return ", ".join([*gpu["jobs"], *["other pods"] * bool(gpu["foreign_used"])])
 
 
 def _status(node: Row) -> str:

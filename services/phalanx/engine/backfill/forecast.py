@@ -7,10 +7,10 @@ import numpy as np
 
 from phalanx.engine.placement.packing import capacity
 from phalanx.engine.state.accounts import Account
-from phalanx.engine.state.demand import Shape
 from phalanx.engine.state.indexes import pod_table as fact
 from phalanx.engine.state.room import Ints, slots
 from phalanx.engine.state.runs import Pod
+from phalanx.engine.state.shapes import Shape
 from phalanx.engine.state.state import State
 from phalanx.model.jobs.gangs import Presence
 
@@ -63,7 +63,8 @@ class Forecast:
         ended = self._entries[: self._ends.searchsorted(at, "right")]
         under = np.array([account in other.path for other in self._state.accounts.all])
         ended = ended[under[self._pod_table.facts[fact.QUEUE, ended].astype(np.int64)]]
-        freed = int(self._pod_table.requests[self._state.nodes.resources[resource], ended].sum())
+        row = self._state.nodes.resources.get(resource)
+        freed = 0 if row is None else int(self._pod_table.charges[row, ended].sum())
         return account.max[resource] - account.used[resource] - account.leaving[resource] + freed
 
 

@@ -9,9 +9,11 @@ import numpy as np
 
 from phalanx.engine.backfill.loans import lends
 from phalanx.engine.backfill.reservation import Reservation
-from phalanx.engine.placement.constraints import Present
+from phalanx.engine.placement.allocations import Present, Seat
+from phalanx.engine.placement.constraints import Planned
 from phalanx.engine.placement.eligibility import could_ever_run
 from phalanx.engine.placement.fit import fit, nodes_of_use
+from phalanx.engine.placement.seating import seats_for
 from phalanx.engine.placement.shortness import is_guaranteed
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
@@ -25,6 +27,8 @@ class Admission(NamedTuple):
     placed: list[int]
     lenders: Sequence[Reservation] = ()
     """The heads for which the unit is a loan."""
+    seats: Sequence[Seat] = ()
+    """Set if its pods get single devices."""
 
 
 class Heads:
@@ -132,23 +136,31 @@ class Heads:
         room: Ints,
         present: Present,
         victims: Sequence[Pod] = (),
+        beside: Sequence[Seat] = (),
     ) -> Admission | None:
-        """Where a unit that fits in this room may run: harmless if it can be, else as a loan if it may be."""
+        """Where a unit that fits in this room may run: harmless if it can be, else as a loan if it may be.
+
+        `beside` are the other pods of the same plan.
+        """
+        state = self._state
+        if (seats := seats_for(state, ask, placed, room, present, beside)) is None:
+            return None
         if not (self.all and (heads := self.outlasted(unit, ask))):
-            return Admission(placed)
-        harmed = [head for head in heads if head.is_harmed(unit, ask, placed, victims)]
-        if not harmed:
-            return Admission(placed)
+            return Admission(placed, (), seats)
+
+        def harms(head: Reservation, nodes: list[int], seated: Sequence[Seat]) -> bool:
+            return head.is_harmed(unit, Planned(unit.job, ask, nodes, seated), victims, beside)
+
+        if not (harmed := [head for head in heads if harms(head, placed, seats)]):
+            return Admission(placed, (), seats)
         for head in heads:
             room = head.spare_room(unit, ask, room)
-        careful = fit(self._state, unit, ask, room, present)
-        if careful and not any(head.is_harmed(unit, ask, careful, victims) for head in heads):
-            return Admission(careful)
-        return (
-            Admission(placed, harmed)
-            if all(lends(head, unit, self._state.policy) for head in harmed)
-            else None
-        )
+        careful = fit(state, unit, ask, room, present)
+        seated = seats_for(state, ask, careful, room, present, beside) if careful else None
+        if careful and seated is not None and not any(harms(head, careful, seated) for head in heads):
+            return Admission(careful, (), seated)
+        is_loan = all(lends(head, unit, state.policy) for head in harmed)
+        return Admission(placed, harmed, seats) if is_loan else None
 
     def longest_with_a_chance(self, unit: Unit) -> float:
         """A like unit that was refused for its length can do better only if it runs no longer than this."""
@@ -162,7 +174,9 @@ class Heads:
         binding = self.binding(unit, ask) if self.all else ()
         for head in self.all.values():
             loan = head in admission.lenders
-            head.note_start(unit, ask, admission.placed, harmless=head in binding and not loan, loan=loan)
+            head.note_start(
+                unit, ask, admission.placed, admission.seats, harmless=head in binding and not loan, loan=loan
+            )
 
     def _binds(self, head: Reservation, unit: Unit, ask: Ask) -> bool:
         """A reservation never holds back a guaranteed unit of another queue, nor a pledge under its `max`."""

@@ -2,14 +2,15 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import inf
 
 import numpy as np
 
 from phalanx.engine.backfill.forecast import Forecast, lasts_beyond
-from phalanx.engine.backfill.spare_room import bound_beside, most_spare
+from phalanx.engine.backfill.spare_room import bound_beside, is_overdrawn, most_spare
+from phalanx.engine.placement.allocations import Seat
 from phalanx.engine.placement.bounds import SlotBound
 from phalanx.engine.placement.constraints import Planned, is_constrained
 from phalanx.engine.placement.fit import fit, fits, needs_only_room, nodes_of_use, occupy, staying
@@ -127,7 +128,7 @@ class Reservation:
     def is_surely_harmed(self, ask: Ask, room: Ints | None = None, victims: tuple[Pod, ...] = ()) -> bool:
         """Wherever these pods run past its time: in the free room, or in the room that victims leave."""
         state, promise = self._state, self.promise
-        if promise is None or promise.footprint is not None:
+        if promise is None or promise.footprint is not None or state.nodes.sharing.rows:
             return False
         if (bound := self._bounds.get(victims)) is None:
             if len(self._bounds) == _MOST_BOUNDS:
@@ -137,9 +138,9 @@ class Reservation:
             bound = self._bounds[victims] = bound_beside(state, promise.ask, promised, room)
         return bound.is_short_of(*ask.parts[-1])
 
-    def is_harmed(self, unit: Unit, ask: Ask, placed: list[int], victims: Sequence[Pod]) -> bool:
-        """By a unit that runs on these nodes until after the head's time, in place of these victims."""
-        state, promise = self._state, self.promise
+    def is_harmed(self, unit: Unit, planned: Planned, victims: Sequence[Pod], beside: Sequence[Seat]) -> bool:
+        """By a unit that runs as planned until after the head's time, in place of these victims."""
+        state, promise, ask, placed = self._state, self.promise, planned.ask, planned.placed
         taken = {cap: amount for cap, amount in self._caps_of(ask) if cap[0] in unit.account.path}
         needed = dict(self._caps_of(promise.ask if promise else self.asks[0]))
         if promise is None:
@@ -155,10 +156,12 @@ class Reservation:
         ):
             return True
         room = _without(promise.room, gone)
-        occupy(room, ask, placed)
+        occupy(room, ask, placed, planned.seats)
+        if beside:
+            occupy(room, ask, [], beside)
+            planned = replace(planned, seats=[*beside, *planned.seats])
         if promise.footprint is not None:
-            return bool(((room < promise.footprint) & (promise.footprint > 0)).any())
-        planned = Planned(unit.job, ask, placed)
+            return is_overdrawn(state.nodes, room - promise.footprint, promise.footprint)
         return not fits(
             state,
             self.unit,
@@ -178,20 +181,23 @@ class Reservation:
             promise.footprint is None
             and needs_only_room(state, self.unit, promise.ask)
             and len(ask.parts) == 1
+            and not promise.ask.parts[0].shape.fraction
         ):
             return most_spare(state, promise.ask, promise.room, ask.parts[0].shape, ask.size, room)
         taken = self._footprint(promise, room) if promise.footprint is None else promise.footprint
         spare: Ints = np.minimum(room, promise.room - taken)
         return spare
 
-    def note_start(self, unit: Unit, ask: Ask, placed: list[int], *, harmless: bool, loan: bool) -> None:
+    def note_start(
+        self, unit: Unit, ask: Ask, placed: list[int], seats: Sequence[Seat], *, harmless: bool, loan: bool
+    ) -> None:
         """A unit that was free to pass may have moved the time, which is then worked out anew."""
         promise = self._promise
         self._bounds.clear()
         if (loan and self.preempts) or is_constrained(self._state, unit.job, ask) or not (harmless or loan):
             self._planned, self._promise, self._wanted = False, None, None
         elif promise and unit.seconds > self.window_seconds:
-            occupy(promise.room, ask, placed)
+            occupy(promise.room, ask, placed, seats)
             for cap, amount in self._caps_of(ask):
                 if cap in promise.headroom and cap[0] in unit.account.path:
                     promise.headroom[cap] -= amount
@@ -207,7 +213,7 @@ class Reservation:
 
     def _footprint(self, promise: Promise, free: Ints) -> Ints:
         """Where the head would go: into room that is not free now, as far as that is possible."""
-        state, taken = self._state, np.zeros_like(promise.room)
+        state = self._state
         unlike = ~np.any([slots(free, shape.needs) > 0 for shape, _ in promise.ask.parts], axis=0)
         for room, allowed in (
             (promise.room - np.maximum(free, 0), None),
@@ -217,9 +223,9 @@ class Reservation:
             if placed := fit(
                 state, self.unit, promise.ask, room, lambda pod: self._stays(pod, promise.at), allowed
             ):
-                occupy(taken, promise.ask, placed, -1)
-                break
-        return taken
+                occupy(left := promise.room.copy(), promise.ask, placed)
+                return promise.room - left
+        return np.zeros_like(promise.room)
 
     def _earliest(self, forecast: Forecast, ask: Ask) -> Promise | None:
         """Room only grows with time, except where an earlier reservation begins, so bisect between those."""

@@ -4,9 +4,12 @@ import numpy as np
 
 from phalanx.engine.placement.bounds import SlotBound
 from phalanx.engine.placement.packing import capacity
-from phalanx.engine.state.demand import Ask, Shape
+from phalanx.engine.state.demand import Ask
+from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Ints, Needs, charge, slots
+from phalanx.engine.state.shapes import Shape
 from phalanx.engine.state.state import State
+from phalanx.model.pods.resources import WHOLE
 
 
 def bound_beside(state: State, head: Ask, promised: Ints, room: Ints) -> SlotBound:
@@ -49,6 +52,17 @@ def most_spare(state: State, ask: Ask, promised: Ints, shape: Shape, count: int,
         spare -= int(loss[best].sum())
         kept[best] -= loss[best]
     return beside(kept)
+
+
+def is_overdrawn(nodes: Nodes, left: Ints, footprint: Ints) -> bool:
+    """Whether the room that is left beside a head lacks anything that its footprint takes."""
+    lacking, sharing = left < 0, nodes.sharing
+    if sharing.rows:
+        lacking[sharing.rows] = left[sharing.rows] < -WHOLE
+        too_few = left[sharing.row] // WHOLE < (left[sharing.rows] < 0).sum(axis=0)
+        if (too_few & footprint[[sharing.row, *sharing.rows]].any(axis=0)).any():
+            return True
+    return bool((lacking & (footprint > 0)).any())
 
 
 def _beside(needs: Needs, kept: Ints, promised: Ints, room: Ints) -> Ints:

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from phalanx.engine.backfill.heads import Admission
-from phalanx.engine.eviction.search import Eviction
+from phalanx.engine.cycle.outcomes import Evicts
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.demand import Ask
+from phalanx.engine.state.memory import Move
 from phalanx.engine.state.runs import ACTIVE, HELD, LEAVING, Pod, Run
 from phalanx.engine.state.state import State
 from phalanx.model.jobs.gangs import Presence
@@ -48,15 +49,25 @@ class Actions:
         self._state.convert(run, pods, ACTIVE)
         self._started(run, pods)
 
-    def evict(self, unit: Unit, ask: Ask, admission: Admission, eviction: Eviction) -> None:
-        state, now = self._state, self._now
+    def evict(self, unit: Unit, evicts: Evicts) -> None:
+        state, now, names = self._state, self._now, self._state.nodes.names
+        admission, eviction = evicts.admission, evicts.eviction
+        moves = {
+            each.run: [
+                (role.name, names[node])
+                for (role, _), node in zip(each.ask.pods(), each.admission.placed, strict=True)
+            ]
+            for each in evicts.moved
+        }
         losses: dict[Run, list[Pod]] = {}
         victims = []
         for take in sorted(eviction.takes, key=lambda take: take.option.rank):
             losses.setdefault(take.run, []).extend(take.pods)
             job_id = take.run.job.id
+            pods, places = sorted(take.pods, key=lambda pod: pod.slot), sorted(moves.get(take.run, ()))
+            goes_to = {pod: node for pod, (_, node) in zip(pods, places, strict=False)}
             victims += [
-                Victim(job_id, *pod.slot, state.nodes.names[pod.node], take.ground) for pod in take.pods
+                Victim(job_id, *pod.slot, names[pod.node], take.ground, goes_to.get(pod)) for pod in take.pods
             ]
             if take.ground is not Ground.PRIORITY:
                 state.memory.cooling_since.pop(job_id, None)
@@ -75,8 +86,11 @@ class Actions:
         )
         for victim, pods in losses.items():
             self._stop(victim, pods)
-        run, pods = self._place(unit, ask, admission, HELD)
+        run, pods = self._place(unit, evicts.ask, admission, HELD)
         run.hold_until = max(run.hold_until or now, gone_at + state.policy.preemption.hold_seconds)
+        for each in evicts.moved:
+            lenders = tuple(head.unit.job.id for head in each.admission.lenders)
+            state.memory.moves[each.run.job.id] = Move(tuple(moves[each.run]), run.hold_until, lenders)
         self._record(Evict(run.job.id, tuple(self._placements(pods)), tuple(victims), run.hold_until))
         state.refile(run)
 
@@ -106,10 +120,14 @@ class Actions:
     def _place(self, unit: Unit, ask: Ask, admission: Admission, presence: Presence) -> tuple[Run, list[Pod]]:
         run, nodes, now = self._state.run_of(unit.job, unit.spec), iter(admission.placed), self._now
         pods = []
-        for role, count in ask.roles:
-            shape = run.spec.shapes[role.name]
+        for (role, count), shape in zip(ask.roles, ask.shapes, strict=False):
             for slot in run.take_slots(role, count):
                 pods.append(Pod(run, role, shape, slot, next(nodes), now, presence))
+        if admission.seats:
+            for pod, seat in zip(pods, admission.seats, strict=True):
+                pod.devices = seat.devices
+        if self._state.memory.moves.pop(run.job.id, None):
+            self._state.free_kept_room(run)
         self._state.attach(run, pods)
         for head in admission.lenders:
             self._state.memory.loans.lend(head.unit.job.id, run.job.id, [pod.slot for pod in pods])
@@ -139,4 +157,9 @@ class Actions:
 
     def _placements(self, pods: Iterable[Pod]) -> list[Placement]:
         names = self._state.nodes.names
-        return [Placement(pod.slot[0], pod.slot[1], names[pod.node]) for pod in pods]
+        return [
+            Placement(pod.slot[0], pod.slot[1], names[pod.node])
+            if pod.shape.root is pod.shape
+            else Placement(*pod.slot, names[pod.node], pod.devices, pod.shape.charged())
+            for pod in pods
+        ]

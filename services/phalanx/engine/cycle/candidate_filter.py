@@ -70,6 +70,9 @@ class CandidateFilter:
         else:
             self._may_evict[renumbered] = True
         hopeful |= self._may_evict | table.unusual
+        if state.policy.consolidation.enabled:
+            idle = np.array([state.indexes.idle(name) for name in state.nodes.resources])
+            hopeful |= np.logical_and.reduce(table.requests <= idle[:, None])
         hopeful &= table.live
         self._hopeful, self._over_cap = hopeful.tobytes() + b"\1", over_cap.tobytes() + b"\1"
         self._hopeful_leaves = np.bincount(table.leaves[hopeful], minlength=len(state.accounts.all)).tolist()

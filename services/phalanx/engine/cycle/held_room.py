@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from phalanx.engine.cycle.actions import Actions
-from phalanx.engine.placement.constraints import Constraints, Present, is_constrained
+from phalanx.engine.placement.allocations import Allocations, Present
+from phalanx.engine.placement.constraints import Constraints, is_constrained
 from phalanx.engine.placement.fit import staying
+from phalanx.engine.state.room import Needs
 from phalanx.engine.state.runs import Pod, Run, requests_of
 from phalanx.engine.state.state import State
 from phalanx.model.jobs.gangs import Presence
@@ -37,7 +39,7 @@ def _is_possible(state: State, run: Run) -> bool:
         node = pod.node
         if not state.node_set(pod.shape).usable[node] or any(
             nodes.physical[row, node] + nodes.leaving[row, node] < nodes.held[row, node]
-            for row, _ in pod.shape.needs
+            for row, _ in _counted_needs(state, pod)
         ):
             return False
     return not run.account.is_over_a_cap(requests_of(pods), later=True) and _allows(state, run, pods, staying)
@@ -46,7 +48,7 @@ def _is_possible(state: State, run: Run) -> bool:
 def _has_room(state: State, run: Run, pods: Sequence[Pod]) -> bool:
     wanted: Counter[tuple[int, int]] = Counter()
     for pod in pods:
-        for row, amount in pod.shape.needs:
+        for row, amount in _counted_needs(state, pod):
             wanted[row, pod.node] += amount
     if any(state.nodes.physical[cell] < amount for cell, amount in wanted.items()):
         return False
@@ -58,13 +60,20 @@ def _has_room(state: State, run: Run, pods: Sequence[Pod]) -> bool:
     return _allows(state, run, pods, lambda pod: pod.presence is not Presence.HELD)
 
 
+def _counted_needs(state: State, pod: Pod) -> Needs:
+    """Its single devices are looked at one by one instead."""
+    granted = {grant.resource for grant in pod.devices if not grant.claim}
+    return state.nodes.needs(tuple(each for each in pod.shape.plain if each[0] not in granted))
+
+
 def _allows(state: State, run: Run, pods: Sequence[Pod], present: Present) -> bool:
-    """Whether no port, anti-affinity or claim of the pods that are present bars these pods' nodes."""
-    counts = Counter(pod.role.name for pod in pods)
+    """Whether no port, anti-affinity, volume or device of the pods that are present bars these pods."""
+    own, counts = set(pods), Counter(pod.role.name for pod in pods)
+    if not Allocations(state, lambda pod: pod not in own and present(pod)).has_room_for(pods):
+        return False
     ask = run.spec.ask([(run.spec.roles[name], count) for name, count in counts.items()])
     if not is_constrained(state, run.job, ask):
         return True
-    own = set(pods)
     members = Constraints(state, run.job, lambda pod: pod not in own and present(pod)).members(ask)
     unbarred = {name: member.unbarred() for name, member in zip(counts, members, strict=True)}
     return all(unbarred[pod.role.name][pod.node] for pod in pods)

@@ -4,13 +4,14 @@ from phalanx.engine.backfill.heads import Heads
 from phalanx.engine.cycle import timers
 from phalanx.engine.cycle.actions import Actions
 from phalanx.engine.cycle.held_room import settle_held_room
+from phalanx.engine.cycle.moves import settle_moves
 from phalanx.engine.cycle.order import ShortestFirst, Walk
 from phalanx.engine.cycle.outcomes import Evicts, Obstacle, Starts, Waits
 from phalanx.engine.cycle.repairs import free_kept_room, keep_room_for_repairs
 from phalanx.engine.cycle.shortcuts import NoShortcuts
 from phalanx.engine.cycle.turn import Turns
 from phalanx.engine.eviction.search import Searches
-from phalanx.engine.placement.mixes import unit_of
+from phalanx.engine.placement.asks import unit_of
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.state import State
 from phalanx.model.scheduling.plans import Plan
@@ -23,6 +24,8 @@ def run_cycle(state: State, shortcuts: NoShortcuts, now: float, max_decisions: f
     free_kept_room(state)
     timers.catch_up(state, now)
     settle_held_room(state, actions, now)
+    if state.memory.moves:
+        settle_moves(state, actions, now)
     keep_room_for_repairs(state, now)
     is_settled = False
     while not (is_settled or actions.must_stop):
@@ -73,7 +76,7 @@ class Pass:
                 heads.note_start(unit, outcome.ask, outcome.admission)
                 actions.start(unit, outcome.ask, outcome.admission)
             elif isinstance(outcome, Evicts):
-                actions.evict(unit, outcome.ask, outcome.admission, outcome.eviction)
+                actions.evict(unit, outcome)
             else:
                 self._wait(unit, outcome)
             self._shortcuts.note(unit, outcome)

@@ -8,6 +8,7 @@ from math import inf
 from phalanx.engine.backfill.heads import Heads
 from phalanx.engine.cycle.outcomes import Obstacle, Outcome, Waits
 from phalanx.engine.cycle.shortcuts import NoShortcuts
+from phalanx.engine.placement.device_types import is_next_guaranteed
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.backlog import Bucket, Rank, Row
@@ -24,7 +25,7 @@ def precedence(state: State, account: Account, row: Row) -> Precedence:
     share = state.accounts.share(account)
     if state.policy.fair_share.half_life_seconds:
         share += state.memory.past_use.shares.get(account.name, 0)
-    is_guaranteed = account.min and account.guarantees(row.bucket.demand.asks[0].requests)
+    is_guaranteed = account.min and is_next_guaranteed(state, account, row.bucket.demand)
     return not is_guaranteed, share, row.submitted_at, row.job_id
 
 

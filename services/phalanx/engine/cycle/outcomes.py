@@ -8,6 +8,7 @@ from phalanx.engine.backfill.heads import Admission
 from phalanx.engine.backfill.reservation import Reservation
 from phalanx.engine.eviction.search import Eviction
 from phalanx.engine.state.demand import Ask
+from phalanx.engine.state.runs import Run
 
 
 class Obstacle(Enum):
@@ -24,10 +25,19 @@ class Starts(Struct):
     admission: Admission
 
 
+class Moved(Struct):
+    """A victim that is placed again."""
+
+    run: Run
+    ask: Ask
+    admission: Admission
+
+
 class Evicts(Struct):
     ask: Ask
     admission: Admission
     eviction: Eviction
+    moved: tuple[Moved, ...] = ()
 
 
 class Waits(Struct):

@@ -10,6 +10,7 @@ from phalanx.engine.state.state import State
 def catch_up(state: State, now: float) -> None:
     if half_life := state.policy.fair_share.half_life_seconds:
         state.memory.past_use.advance(now, half_life)
+    state.kinds.learn()
     state.forget_unused_resources()
     end_cooldowns(state, now)
     watch_leaving_pods(state, now)
@@ -70,6 +71,7 @@ def _timers(state: State) -> Iterator[float]:
     yield from ((run.broken_since or 0) + policy.repair_seconds for run in state.runs.broken.values())
     yield from (since + policy.backfill.patience_seconds for since in state.memory.head_since.values())
     yield from (since + policy.backfill.drain_seconds for since in state.memory.draining_since.values())
+    yield from (move.until for move in state.memory.moves.values())
     for run in state.runs.terminating.values():
         yield from ((pod.gone_at or 0) + policy.preemption.hold_seconds for pod in run.leaving)
     if state.backlog.fronts and (shield := policy.preemption.min_runtime_seconds):

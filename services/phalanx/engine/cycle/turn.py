@@ -1,13 +1,15 @@
 """One unit's turn: it starts in free room, or evicts to make room, or waits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from phalanx.engine.backfill.heads import Heads
 from phalanx.engine.backfill.loans import follow_drain_clock, may_call_in_loans
 from phalanx.engine.backfill.reservation import Reservation
+from phalanx.engine.cycle.moves import consolidate
 from phalanx.engine.cycle.outcomes import Evicts, Obstacle, Outcome, Starts, Waits
 from phalanx.engine.cycle.shortcuts import NoShortcuts
 from phalanx.engine.eviction.search import Searches
+from phalanx.engine.placement.device_types import as_placed, of_each_type
 from phalanx.engine.placement.eligibility import forbidden
 from phalanx.engine.placement.fit import everyone, fit_avoiding, fit_now
 from phalanx.engine.placement.units import Unit
@@ -59,12 +61,16 @@ class Turns:
         return obstacle
 
     def _eviction(self, unit: Unit, asks: Sequence[Ask], own: Reservation | None) -> Evicts | Obstacle:
-        """The cheapest victims in whose place the whole unit fits, and which the heads let it take."""
+        """Moves, or else the cheapest victims, in whose place the whole unit fits and the heads admit it."""
         state, heads, obstacle = self._state, self._heads, Obstacle.ROOM
+        if moves := next(
+            filter(None, (consolidate(state, heads, unit, ask, self._now) for ask in asks)), None
+        ):
+            return moves
         calls_in_loans = own is not None and may_call_in_loans(state, own, self._now)
         if unit.bucket.demand.mixes and (mix := self._searches.mix_for(unit, calls_in_loans=calls_in_loans)):
             asks = [*asks, *self._open_asks(unit, [mix])]
-        for ask in asks:
+        for ask in self._with_types(unit, asks, calls_in_loans):
             if not (search := self._searches.open_to(unit, ask, calls_in_loans=calls_in_loans)):
                 continue
             for allowed in heads.nodes_to_evict_on(unit, ask):
@@ -78,6 +84,21 @@ class Turns:
                 if placed and (admission := heads.admit(unit, ask, placed, room, present, eviction.victims)):
                     return Evicts(ask, admission, eviction)
         return obstacle
+
+    def _with_types(self, unit: Unit, asks: Sequence[Ask], calls_in_loans: bool) -> Iterable[Ask]:
+        """Grounds rest on device types: first those of the cheapest victims' nodes, and then each alone."""
+        state = self._state
+        if not state.nodes.devices.has_types:
+            return asks
+        typed = []
+        for ask in (each for each in unit.bucket.demand.asks if each.is_untyped):
+            search = self._searches.open_to(unit, ask, calls_in_loans=calls_in_loans)
+            eviction = search and search.cheapest(unit, ask)
+            if eviction and (placed := fit_avoiding(state, unit, ask, eviction.room, eviction.present)):
+                typed.append(as_placed(state, ask, placed))
+        for ask in asks:
+            typed += of_each_type(state, ask)
+        return self._open_asks(unit, list(dict.fromkeys(typed)))
 
     def _reservation(self, unit: Unit, *, has_room: bool) -> Reservation | None:
         """Set if the unit, which cannot start, is a head."""

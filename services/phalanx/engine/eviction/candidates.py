@@ -11,7 +11,7 @@ from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.indexes import pod_table as fact
 from phalanx.engine.state.room import Floats, Ints, Mask
 from phalanx.engine.state.state import State
-from phalanx.model.pods.resources import PODS
+from phalanx.model.pods.resources import PODS, is_device
 from phalanx.model.scheduling.plans import Ground
 
 
@@ -33,9 +33,9 @@ class Reach:
 
     def could_free(self, ask: Ask) -> bool:
         """A quick test by totals."""
-        return bool(self._grounds.loans) or all(
-            amount <= self._most_of(name) for name, amount in ask.requests
-        )
+        if self._grounds.loans or any(shape.claimed.claims for shape in ask.shapes):
+            return True
+        return all(amount <= self._most_of(name) for name, amount in ask.requests)
 
     def candidates(self) -> Candidates:
         state, grounds = self._state, self._grounds
@@ -55,7 +55,7 @@ class Reach:
             surplus = whole = whole | np.isin(entries, lent)
         if grounds.reclaims:
             slack, safe, on_guarantee = self._by_leaf()
-            requests, slack = table.requests.take(entries, axis=1), slack.take(queue, axis=1)
+            requests, slack = table.charges.take(entries, axis=1), slack.take(queue, axis=1)
             exposed = (seasoned | on_guarantee[queue]) & ~(safe.take(queue, axis=1) & (requests > 0)).any(
                 axis=0
             )
@@ -68,6 +68,8 @@ class Reach:
     def _most_of(self, resource: str) -> float:
         if resource not in self._most:
             most = self._state.indexes.idle(resource) + sum(use[resource] for use in self._grounds.outranked)
+            if self._state.catalog.has_claims and is_device(resource):
+                most = inf  # A claim may take more of a node than its queue is charged.
             for branch, slack in self._slack.items():
                 most += slack[resource] if len(slack) == 1 and resource in slack else branch.used[resource]
             self._most[resource] = most

@@ -7,15 +7,16 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from phalanx.engine.eviction.grounds import Grounds
+from phalanx.engine.eviction.grounds import Judge
 from phalanx.engine.eviction.protection import disruptions_by
 from phalanx.engine.placement.fit import fits, needs_only_room, staying
 from phalanx.engine.placement.packing import capacity
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account, Use
-from phalanx.engine.state.demand import Ask, Shape
+from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.room import Mask, charge, charge_on, slots_on
 from phalanx.engine.state.runs import Pod, Run, requests_of
+from phalanx.engine.state.shapes import Shape
 from phalanx.engine.state.state import State
 from phalanx.model.nodes.cluster import Budget
 from phalanx.model.scheduling.plans import Ground
@@ -46,7 +47,7 @@ class Take:
 
 
 class Clearing:
-    def __init__(self, state: State, unit: Unit, ask: Ask, grounds: Grounds, allowed: Mask | None) -> None:
+    def __init__(self, state: State, unit: Unit, ask: Ask, grounds: Judge, allowed: Mask | None) -> None:
         self.state = state
         self.unit = unit
         self.ask = ask

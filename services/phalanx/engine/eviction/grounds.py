@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from phalanx.engine.eviction.protection import seasoned_until
 from phalanx.engine.placement.shortness import is_guaranteed, short_resources
@@ -74,6 +74,17 @@ def rights_of(state: State, unit: Unit, ask: Ask, *, calls_in_loans: bool) -> Ri
     return Rights(leaf, job.priority if outranks else -inf, lender, tuple(forks), short)
 
 
+class Judge(Protocol):
+    def against(
+        self,
+        run: Run,
+        freed: Mapping[str, int],
+        unit: Sequence[Pod],
+        size: Mapping[str, int],
+        changes: Changes,
+    ) -> Ground | None: ...
+
+
 class Grounds:
     """Whom a unit with these rights may evict. Valid until a pod or a node changes."""
 
@@ -111,7 +122,7 @@ class Grounds:
         if not (reclaim or is_loan):
             return None
         for account in run.account.below_fork(self.rights.leaf):
-            if _is_guaranteed(account, size, freed, changes.get(account, {}), self.rights.short):
+            if is_within_guarantee(account, size, freed, changes.get(account, {}), self.rights.short):
                 return None
         if is_loan or reclaim is None:
             return Ground.BACKFILL
@@ -125,7 +136,7 @@ class Grounds:
         return reclaim.ground
 
 
-def _is_guaranteed(
+def is_within_guarantee(
     account: Account,
     unit: Mapping[str, int],
     freed: Mapping[str, int],
@@ -149,6 +160,10 @@ def _reclaims(state: State, forks: Sequence[Fork]) -> Iterator[Reclaim]:
                 break
             if rival is not own:
                 yield Reclaim(ground, rival, share)
+
+
+def reclaimable_from(leaf: Account, asker: Account) -> bool:
+    return all(queue.reclaimable for queue in leaf.below_fork(asker))
 
 
 def _reclaimable_leaves(account: Account) -> Iterator[Account]:

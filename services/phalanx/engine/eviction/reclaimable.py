@@ -99,10 +99,10 @@ class Reclaimable:
             pod_table.facts[row].take(entries) for row in (fact.QUEUE, fact.ACTIVE, fact.SPARE, fact.WHOLE)
         )
         sizes = np.where(
-            spare > 0, pod_table.requests.take(entries, axis=1), pod_table.job_requests.take(entries, axis=1)
+            spare > 0, pod_table.charges.take(entries, axis=1), pod_table.job_requests.take(entries, axis=1)
         )
         leaves = queue.astype(np.int64)
-        safe = (self._covered.take(leaves, axis=1) & (pod_table.requests.take(entries, axis=1) > 0)).any(
+        safe = (self._covered.take(leaves, axis=1) & (pod_table.charges.take(entries, axis=1) > 0)).any(
             axis=0
         )
         levels = np.where((spare + whole > 0) & ~safe, self._shares(leaves, -sizes).max(axis=0), -1)

@@ -11,15 +11,16 @@ from phalanx.engine.eviction.clearing import Clearing, Take
 from phalanx.engine.eviction.grounds import Grounds, Rights, rights_of
 from phalanx.engine.eviction.preference import Preference
 from phalanx.engine.eviction.victims import choose_victims
+from phalanx.engine.placement.allocations import Present
 from phalanx.engine.placement.bounds import SlotBound
-from phalanx.engine.placement.constraints import Present
 from phalanx.engine.placement.fit import needs_only_room, nobody
 from phalanx.engine.placement.mixes import mix_for
 from phalanx.engine.placement.packing import capacity
 from phalanx.engine.placement.units import Unit
-from phalanx.engine.state.demand import Ask, Shape
+from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.room import Ints, Mask, slots
 from phalanx.engine.state.runs import Pod
+from phalanx.engine.state.shapes import Shape
 from phalanx.engine.state.state import State
 
 _MOST_REMEMBERED_CELLS = 4_000_000

@@ -9,9 +9,9 @@ from phalanx.engine.eviction.preference import Preference
 from phalanx.engine.eviction.protection import exposure
 from phalanx.engine.placement.constraints import Constraints, is_constrained
 from phalanx.engine.placement.fit import domains_for, fit, staying
-from phalanx.engine.state.demand import Shape
 from phalanx.engine.state.room import Ints, Mask, charge_on
 from phalanx.engine.state.runs import Pod
+from phalanx.engine.state.shapes import Shape
 
 _CHECKED_ONE_BY_ONE = 16
 

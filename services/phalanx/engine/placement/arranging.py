@@ -10,7 +10,7 @@ import numpy as np
 from phalanx.engine.placement.constraints import Member, Sense
 from phalanx.engine.placement.packing import costs, pack
 from phalanx.engine.state.demand import Part
-from phalanx.engine.state.room import Ints, Mask, charge, slots
+from phalanx.engine.state.room import Ints, Mask, charge
 from phalanx.engine.state.state import State
 
 _SPARE_STEPS = 400
@@ -64,11 +64,7 @@ def _homes(state: State, members: Sequence[Member], room: Ints, allowed: Mask) -
     followers = dict.fromkeys(member for tally, member in unmet if tally.name == widest.name)
     followed = [member for member in members if any(tally.name == widest.name for tally in member.feeds)]
     enough = np.min(
-        [
-            np.bincount(widest.domains, slots(room, each.shape.needs) * (each.unbarred() & allowed))
-            / each.count
-            for each in followers
-        ],
+        [np.bincount(widest.domains, each.room_for(room, allowed)) / each.count for each in followers],
         axis=0,
     )
     enough[0] = 0
@@ -90,6 +86,7 @@ class _Arrangement:
         self._home = home
         self._left = [member.count for member in members]
         self._moves: list[Move] = []
+        self._rooms_before: list[Ints] = []
         self._tallies = [tally for member in members for tally in member.tallies]
 
     def search(self) -> list[int] | None:
@@ -108,7 +105,7 @@ class _Arrangement:
                 self._moves.append(move)
                 self._apply(move, 1)
                 choices.append(self._next_moves())
-        for move in self._moves:
+        for move in reversed(self._moves):
             self._apply(move, -1)
         if len(self._moves) < size:
             self._state.searches_cut_short += not steps
@@ -119,14 +116,18 @@ class _Arrangement:
         number, node = move
         self._left[number] -= step
         self._members[number].put(node, step)
-        charge(self._room, self._members[number].shape.needs, (node,), step)
+        if step > 0:
+            self._rooms_before.append(self._room[:, node].copy())
+            charge(self._room, self._members[number].shape.needs, (node,))
+        else:
+            self._room[:, node] = self._rooms_before.pop()
 
     def _next_moves(self) -> Iterator[Move]:
         """The most confined member first, on its best node first. Nodes that look alike are tried once."""
         options = []
         for number, member in enumerate(self._members):
             if self._left[number]:
-                room_for = slots(self._room, member.shape.needs) * (member.unbarred() & self._allowed[number])
+                room_for = member.room_for(self._room, self._allowed[number])
                 if self._most_that_fit(member, room_for) < self._left[number]:
                     return
                 open_to = member.allowed() & (room_for > 0)
@@ -136,7 +137,7 @@ class _Arrangement:
         for number, columns in sorted(options, key=lambda option: len(option[1])):
             if not len(columns):
                 continue
-            cost = costs(self._state, self._state.node_set(self._members[number].shape), self._room, columns)
+            cost = costs(self._state, self._members[number].shape, self._room, columns)
             best = int(columns[cost.argmin()])
             yield number, best
             tried = {self._looks(best)}
@@ -147,9 +148,11 @@ class _Arrangement:
 
     def _looks(self, node: int) -> tuple[object, ...]:
         """Equal for nodes that could swap places. Domains of a single node differ only by their counts."""
+        devices = self._members[0].devices
         domains = [(tally.domains[node], tally) for tally in self._tallies]
         return (
             self._room[:, node].tobytes(),
+            devices and devices.looks(node),
             *(member.usable[node] for member in self._members),
             *(
                 (tally.counts[domain], domain > 0) if self._is_per_node(tally.counts) else domain

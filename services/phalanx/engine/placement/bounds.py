@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from phalanx.engine.state.demand import Shape
 from phalanx.engine.state.room import Ints, Mask, Needs, slots
+from phalanx.engine.state.shapes import Shape
 from phalanx.engine.state.state import State
 
 

@@ -11,8 +11,9 @@ from itertools import islice, product
 
 import numpy as np
 
+from phalanx.engine.placement.allocations import Allocations, Present, Seat
 from phalanx.engine.placement.volumes import reaches_volumes
-from phalanx.engine.state.demand import Ask, Shape
+from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.indexes.neighbours import (
     Group,
     Traits,
@@ -21,14 +22,13 @@ from phalanx.engine.state.indexes.neighbours import (
     term_matches,
     traits_of,
 )
-from phalanx.engine.state.room import Ints, Mask
+from phalanx.engine.state.room import Ints, Mask, slots
 from phalanx.engine.state.runs import Pod
+from phalanx.engine.state.shapes import Shape
 from phalanx.engine.state.state import State
 from phalanx.model.jobs.gangs import Job, Presence, Role
 from phalanx.model.pods.shapes import HostPort, PodTerm, Spread
 
-Present = Callable[[Pod], bool]
-"""Which of our pods exist at the moment in question."""
 _ANY_ADDRESS = ("", "0.0.0.0")
 
 
@@ -39,6 +39,7 @@ class Planned:
     job: Job
     ask: Ask
     placed: list[int]
+    seats: Sequence[Seat] = ()
 
 
 class Sense(Enum):
@@ -89,6 +90,13 @@ class Member:
     tallies: list[Tally]
     feeds: list[Tally]
     """The tallies, of any member, in which its pods count."""
+    devices: Allocations | None = None
+    """Set, and the same for all members, if any of them has claims."""
+
+    def room_for(self, room: Ints, allowed: Mask) -> Ints:
+        """Its slots on each node, by the room, by what bars it and by the devices."""
+        room_for = slots(room, self.shape.needs) * (self.unbarred() & allowed)
+        return self.devices.room_for(self.shape, room_for, self.count) if self.devices else room_for
 
     def allowed(self) -> Mask:
         affinities = [tally for tally in self.tallies if tally.sense is Sense.BESIDE and tally.name != VOLUME]
@@ -107,6 +115,8 @@ class Member:
     def put(self, node: int, step: int = 1) -> None:
         for tally in self.feeds:
             tally.add(node, step)
+        if self.devices:
+            self.devices.put(self.shape, node, step)
 
 
 VOLUME = "volumes"
@@ -129,8 +139,14 @@ class Constraints:
         """Our pods that count against the members built so far."""
 
     def members(self, ask: Ask, planned: Planned | None = None) -> list[Member]:
-        shapes = self._state.catalog.spec(self._job.gang).shapes
-        members = [self._member(role, shapes[role.name], count) for role, count in ask.roles]
+        members = [
+            self._member(role, of, count) for (role, count), of in zip(ask.roles, ask.shapes, strict=True)
+        ]
+        if any(shape.claimed.claims for shape in ask.shapes):
+            devices = Allocations(self._state, self._present, planned.seats if planned else ())
+            for member in members:
+                member.devices = devices
+            self.obstacles.update(filter(self._present, self._state.tenants.everywhere()))
         others = (
             [(traits_of(planned.job, role), count) for role, count in planned.ask.roles] if planned else []
         )

@@ -2,9 +2,9 @@
 
 from phalanx.engine.placement.fit import fits_empty_pool
 from phalanx.engine.placement.units import Unit
+from phalanx.engine.state.amounts import amount_text
 from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.state import State
-from phalanx.model.pods.quantities import format_quantity
 from phalanx.model.scheduling.plans import Wait, WaitReason
 
 
@@ -12,7 +12,7 @@ def forbidden(state: State, unit: Unit, ask: Ask) -> Wait | None:
     """The rule that forbids these pods for good, in the words that its job is told."""
     if unit.account.capped:
         for queue, resource in unit.account.caps_exceeded(ask.requests):
-            limit = f'the max of the queue "{queue.name}" is {format_quantity(resource, queue.max[resource])}'
+            limit = f'the max of the queue "{queue.name}" is {amount_text(resource, queue.max[resource])}'
             return Wait(WaitReason.EXCEEDS_QUEUE_MAX, f"{ask.needs(resource)}; {limit}")
     if not unit.job.gang.preemptible and fits_empty_pool(state, unit, ask):
         return on_others_guarantees(state, unit, ask, alone=True)
@@ -28,7 +28,7 @@ def on_others_guarantees(state: State, unit: Unit, ask: Ask, *, alone: bool = Fa
     """For a job that is not preemptible."""
     accounts = state.accounts
     for resource, amount in accounts.unpreemptible_excess(unit.account, ask.requests, alone=alone).items():
-        beyond, free = (format_quantity(resource, each) for each in (amount, accounts.unpromised(resource)))
+        beyond, free = (amount_text(resource, each) for each in (amount, accounts.unpromised(resource)))
         return Wait(
             WaitReason.NOT_PREEMPTIBLE,
             f"{ask.needs(resource)} and is not preemptible; such jobs would use "

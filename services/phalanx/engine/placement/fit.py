@@ -1,9 +1,12 @@
 """Whether a unit fits, and where."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from phalanx.engine.placement.allocations import Present, Seat
 from phalanx.engine.placement.arranging import arrange
-from phalanx.engine.placement.constraints import Constraints, Member, Planned, Present, is_constrained
+from phalanx.engine.placement.constraints import Constraints, Member, Planned, is_constrained
 from phalanx.engine.placement.packing import capacity, pack, pack_alike
 from phalanx.engine.placement.subgroups import Subgroups
 from phalanx.engine.placement.topology import Gathering, Placer
@@ -139,18 +142,21 @@ def nodes_of_use(state: State, unit: Unit, ask: Ask) -> Mask:
     for shape, _ in ask.parts:
         usable |= capacity(state, shape, state.nodes.empty, None) > 0
     if ask.constrained:
+        members, empty = Constraints(state, unit.job, nobody).members(ask), state.nodes.empty
         usable &= np.any(
-            [member.usable for member in Constraints(state, unit.job, nobody).members(ask)], axis=0
+            [each.room_for(empty, usable) > 0 if each.devices else each.usable for each in members], axis=0
         )
     if unit.spec.confined:
         usable &= np.any(domains_for(state, unit, ask, state.nodes.empty), axis=0)
     return usable
 
 
-def occupy(room: Ints, ask: Ask, placed: list[int], sign: int = 1) -> None:
+def occupy(room: Ints, ask: Ask, placed: list[int], seats: Sequence[Seat] = ()) -> None:
     start = 0
-    for shape, count in ask.parts:
-        charge(room, shape.needs, placed[start : start + count], sign)
+    for seat in seats:
+        charge(room, seat.shape.needs, (seat.node,))
+    for shape, count in () if seats else ask.parts:
+        charge(room, shape.needs, placed[start : start + count])
         start += count
 
 

@@ -6,11 +6,10 @@ from itertools import islice, permutations
 
 import numpy as np
 
-from phalanx.engine.placement.constraints import Present
-from phalanx.engine.placement.fit import everyone, fits, room_when_alone
+from phalanx.engine.placement.allocations import Present
+from phalanx.engine.placement.fit import fits, room_when_alone
 from phalanx.engine.placement.packing import capacity
 from phalanx.engine.placement.units import Unit
-from phalanx.engine.state.backlog import Row
 from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.mixes import Mixes
 from phalanx.engine.state.room import Ints, slots
@@ -19,18 +18,21 @@ from phalanx.engine.state.state import State
 _ORDERS = 6
 
 
-def unit_of(state: State, row: Row, now: float) -> Unit:
-    """With the mixes that suit the free room and the empty pool among its asks."""
-    unit = Unit(state, row, now)
-    if row.bucket.demand.mixes:
-        at_once = mix_for(state, unit, state.nodes.free(), everyone, unit.caps_hit)
-        found = filter(None, [at_once or _mix_when_alone(state, unit)])
-        unit.asks = (*unit.asks, *found)
-    return unit
-
-
 def mix_for(
     state: State, unit: Unit, room: Ints, present: Present, is_barred: Callable[[Ask], object]
+) -> Ask | None:
+    """On the first of its job's device types that has one."""
+    types = unit.bucket.demand.device_types or (None,)
+    return next(filter(None, (_mix_of(each, state, unit, room, present, is_barred) for each in types)), None)
+
+
+def _mix_of(
+    device_type: str | None,
+    state: State,
+    unit: Unit,
+    room: Ints,
+    present: Present,
+    is_barred: Callable[[Ask], object],
 ) -> Ask | None:
     """Each shape in turn gives as many pods as still fit, the one with the most room first."""
     mixes, spec = unit.bucket.demand.mixes, unit.spec
@@ -39,7 +41,7 @@ def mix_for(
     most = _most_by_shape(state, unit, mixes, room)
 
     def holds(split: list[int]) -> bool:
-        ask = spec.ask(mixes.roles(split))
+        ask = spec.ask(mixes.roles(split)).of_type(device_type)
         return not is_barred(ask) and fits(state, unit, ask, room, present)
 
     def grow(split: list[int], at: int) -> int:
@@ -53,7 +55,7 @@ def mix_for(
         for at in order:
             split[at] = grow(split, at)
         if sum(split) == mixes.extra:
-            return spec.ask_for(mixes, tuple(split))
+            return spec.ask_for(mixes, tuple(split)).of_type(device_type)
     return None
 
 
@@ -73,7 +75,7 @@ def most_that_fit(most: int, fit: Callable[[int], bool]) -> int:
     return bisect_left(range(1, most), True, key=lambda count: not fit(count))
 
 
-def _mix_when_alone(state: State, unit: Unit) -> Ask | None:
+def mix_when_alone(state: State, unit: Unit) -> Ask | None:
     is_shared = state.shortcuts and not (unit.run or unit.account.capped or unit.asks[0].constrained)
     known, demand = state.indexes.mix_for_empty_pool.current() if is_shared else {}, unit.bucket.demand
     if demand not in known:

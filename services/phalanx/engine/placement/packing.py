@@ -1,28 +1,62 @@
 """Places pods that only need room: exactly for one shape, and by a bounded search for several."""
 
 import heapq
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, islice, pairwise, permutations
 
 import numpy as np
 
-from phalanx.engine.state.demand import Part, Shape
-from phalanx.engine.state.node_sets import NodeSet
+from phalanx.engine.placement.fragments import Fragments
+from phalanx.engine.state.demand import Part
 from phalanx.engine.state.room import Floats, Ints, Mask, charge, charge_on, slots, slots_on, with_a_slot
+from phalanx.engine.state.shapes import Shape
 from phalanx.engine.state.state import State
+from phalanx.model.pods.resources import GPU
 from phalanx.model.scheduling.policy import Packing
 
 _PACK = Packing.PACK
 _FEW_PODS = 32
 _GREEDY_ORDERS = 6
 _SEARCH_STEPS = 5000
+_LOSS_COST = 10
+"""For each stranded thousandth of a GPU. It outweighs how full a node is, which outweighs its rack."""
+_MOST_LOSS = 20_000
+_DOMAIN_COST = 1e-6
 
 
-def costs(state: State, node_set: NodeSet, room: Ints, columns: Ints) -> Floats:
-    """Lowest on the node that a pod should take first."""
+def costs(state: State, shape: Shape, room: Ints, columns: Ints) -> Floats:
+    """Lowest on the node that a pod should take first.
+
+    Packing strands the fewest GPUs, then takes the fullest node, and of equal ones that in the fullest rack.
+    """
     emptiness = state.indexes.emptiness.of(room, columns)
-    cost = node_set.cost.take(columns)
-    return cost + emptiness if state.policy.placement is _PACK else cost - emptiness
+    cost = state.node_set(shape).cost.take(columns)
+    if state.policy.placement is not _PACK:
+        return cost - emptiness
+    cost += emptiness
+    if (table := state.kinds.table) and GPU in state.nodes.resources:
+        loss = Fragments(state.nodes, table, shape, room.take(columns, axis=1)).least()
+        cost += _LOSS_COST * np.minimum(loss, _MOST_LOSS)
+        for label in state.kinds.topology_labels if shape.gpus else ():
+            domains, _ = state.nodes.domains(label)
+            free = np.bincount(domains, np.maximum(room[state.nodes.sharing.row], 0))
+            cost += _DOMAIN_COST / (free.max() + 1) * free.take(domains.take(columns))
+    return cost
+
+
+def _strands_nothing(state: State, shape: Shape, room: Ints, columns: Iterable[int]) -> bool:
+    """For a pod without GPUs. It gains nothing anywhere, so such nodes keep the lead that fullness gives."""
+    table, gpus = state.kinds.table, room[state.nodes.sharing.row]
+    with_gpus = (
+        [column for column in set(columns) if gpus[column] > 0]
+        if table and GPU in state.nodes.resources
+        else []
+    )
+    return not (
+        table
+        and with_gpus
+        and Fragments(state.nodes, table, shape, room.take(with_gpus, axis=1)).least().any()
+    )
 
 
 def pack(state: State, parts: Sequence[Part], room: Ints, allowed: Mask | None) -> list[int] | None:
@@ -56,7 +90,11 @@ def _evidently_scarcest_first(state: State, parts: Sequence[Part]) -> list[int] 
     order = sorted(range(len(parts)), key=lambda index: -parts[index].pods)
     for (shape, count), (lesser, fewer) in pairwise(parts[index] for index in order):
         amounts = dict(shape.needs)
-        if fewer == count or any(amount > amounts.get(row, 0) for row, amount in lesser.needs):
+        if (
+            fewer == count
+            or lesser.fraction
+            or any(amount > amounts.get(row, 0) for row, amount in lesser.needs)
+        ):
             return None
         if (
             shape.node_set_key != lesser.node_set_key
@@ -77,15 +115,23 @@ def pack_alike(
 ) -> list[int] | None:
     """With `altered`, the room is a copy of the nodes' own in which only those columns differ."""
     node_set, is_present = state.node_set(shape), altered or room is state.nodes.physical
-    if state.shortcuts and is_present and allowed is None and state.policy.placement is _PACK:
+    if (
+        state.shortcuts
+        and is_present
+        and allowed is None
+        and state.policy.placement is _PACK
+        and not shape.gpus
+    ):
         filled = state.indexes.fill_order(shape).fill(node_set, shape.needs, count, room, altered)
-        if filled is not None:
-            return filled if len(filled) == count else None
+        if filled is not None and len(filled) < count:
+            return None
+        if filled and _strands_nothing(state, shape, room, filled):
+            return filled
     usable = node_set.usable if allowed is None else node_set.usable & allowed
     columns = with_a_slot(room, shape.needs, usable).nonzero()[0]
     if not len(columns):
         return None
-    cost = costs(state, node_set, room, columns)
+    cost = costs(state, shape, room, columns)
     if count == 1:
         return [columns.item(cost.argmin())]
     if count <= _FEW_PODS and state.policy.placement is _PACK:

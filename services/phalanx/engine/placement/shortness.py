@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from phalanx.engine.placement.fit import fits, needs_only_room, staying
+from phalanx.engine.placement.fit import fits, needs_only_room, nobody, staying
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.room import slots
 from phalanx.engine.state.state import State
-from phalanx.model.pods.resources import MAX_AMOUNT
+from phalanx.model.pods.resources import GPU, MAX_AMOUNT, is_device, untyped
 
 _NONE: frozenset[str] = frozenset()
 
@@ -22,7 +22,7 @@ def short_resources(state: State, unit: Unit, ask: Ask) -> frozenset[str]:
     found = []
     for resource in matter.intersection(dict(ask.requests)):
         if (ask, resource) not in known:
-            known[ask, resource] = _is_short(state, unit, ask, state.nodes.resources[resource], is_uniform)
+            known[ask, resource] = _is_short(state, unit, ask, untyped(resource), is_uniform)
         found += [resource] * known[ask, resource]
     return frozenset(found)
 
@@ -36,12 +36,16 @@ def is_guaranteed(state: State, unit: Unit, ask: Ask, queue: Account) -> bool:
     return queue.guarantees(ask.requests, short=short_resources(state, unit, ask))
 
 
-def _is_short(state: State, unit: Unit, ask: Ask, row: int, is_uniform: bool) -> bool:
-    later = state.nodes.later()
+def _is_short(state: State, unit: Unit, ask: Ask, resource: str, is_uniform: bool) -> bool:
+    nodes, later = state.nodes, state.nodes.later()
     if is_uniform:
         shape = ask.parts[0].shape
-        fitting = slots(later, ((row, dict(shape.needs)[row]),))
+        fitting = slots(later, nodes.needs(((resource, dict(shape.takes)[resource]),), may_share=True))
         return int(fitting.dot(state.node_set(shape).usable)) < ask.size
     room = np.full_like(later, MAX_AMOUNT)
-    room[row] = later[row]
-    return not fits(state, unit, ask, room, staying)
+    room[nodes.sharing.rows] = later[nodes.sharing.rows] if resource == GPU else 0
+    if resource in nodes.resources:
+        room[nodes.resources[resource]] = later[nodes.resources[resource]]
+    return not fits(
+        state, unit, ask, room, nobody if unit.spec.has_claims and not is_device(resource) else staying
+    )

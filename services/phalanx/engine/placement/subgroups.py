@@ -1,6 +1,6 @@
 """Places a job's subgroups one after another, each by its own topology, and then its other pods."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -34,7 +34,7 @@ class Subgroups:
         self._size = ask.size
         self._room = room
         self._members = members
-        self._shapes = [unit.spec.shapes[role.name] for role, _ in ask.roles]
+        self._shapes = ask.shapes
         self._batches = _batches(state, unit, ask)
 
     def place(self, allowed: Mask | None) -> list[int] | None:
@@ -99,8 +99,12 @@ def _batches(state: State, unit: Unit, ask: Ask) -> list[_Batch]:
         taken[pod.role.subgroup_of(pod.index)].append(pod.node)
     batches: dict[Slot | None, _Batch] = {}
     places = iter(range(ask.size))
+    before: Counter[str] = Counter()
     for number, (role, count) in enumerate(ask.roles):
-        for index in run.next_indexes(role, count) if run else range(count):
+        before[role.name] += count
+        for index in (run.next_indexes(role, before[role.name]) if run else range(before[role.name]))[
+            -count:
+        ]:
             if (key := role.subgroup_of(index)) not in batches:
                 batches[key] = _Batch(
                     role.subgroup.topology if role.subgroup else None, taken[key] if key else []

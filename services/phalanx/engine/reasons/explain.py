@@ -16,12 +16,12 @@ from phalanx.engine.placement.fit import (
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.placement.volumes import claim_problem
 from phalanx.engine.reasons.shortages import Shortages
-from phalanx.engine.reasons.words import pods_text
+from phalanx.engine.reasons.words import listed, pods_text
+from phalanx.engine.state.amounts import amount_text
 from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.runs import Run
 from phalanx.engine.state.state import State
 from phalanx.model.jobs.gangs import Topology
-from phalanx.model.pods.quantities import format_quantity as _amount
 from phalanx.model.scheduling.plans import Wait, WaitReason
 
 
@@ -45,13 +45,31 @@ class Explainer:
             roles = "".join(f", {least} of them {name}" for name, least in unit.spec.role_minimums)
             message = f"needs {pods_text(unit.spec.fewest_pods)}{roles}; it has {exist}"
             return Wait(WaitReason.WAITING_FOR_PODS, message)
-        if ask := next((ask for ask in unit.asks if could_ever_run(state, unit, ask)), None):
-            return self._for_now(unit, ask)
-        return self._for_ever(unit, unit.asks[0])
+        possible = (ask for ask in unit.asks if could_ever_run(state, unit, ask))
+        if any(shape.device_type for shape in unit.asks[0].shapes):
+            return self._among_types(unit, list(possible))
+        ask = next(possible, None)
+        return self._for_now(unit, ask) if ask else self._for_ever(unit, unit.asks[0])
+
+    def _among_types(self, unit: Unit, possible: list[Ask]) -> Wait:
+        """The reason of the device types on which it comes closest to starting."""
+        demand = unit.bucket.demand
+        if not possible:
+            ask = unit.asks[0]
+        elif demand.device_types or self._fits_now(unit, ask := demand.asks[0]):
+            ask = min(possible, key=lambda each: (not self._fits_now(unit, each), bool(unit.caps_hit(each))))
+        wait = self._for_now(unit, ask) if possible else self._for_ever(unit, ask)
+        if others := [
+            name for name in demand.device_types if all(of.device_type != name for of in ask.shapes)
+        ]:
+            return Wait(wait.reason, f"{wait.message}; nor can it start on {listed(others)}")
+        return wait
 
     def _for_ever(self, unit: Unit, ask: Ask) -> Wait:
         state = self._state
-        for role, _ in ask.roles:
+        for (role, _), shape in zip(ask.roles, ask.shapes, strict=True):
+            if shape.claimed.problem:
+                return Wait(WaitReason.CLAIM_NOT_READY, shape.claimed.problem)
             if role.shape.unsupported:
                 problem = f"{role.shape.unsupported}, which Phalanx cannot check"
                 return Wait(WaitReason.UNSUPPORTED, f'the role "{role.name}" uses {problem}')
@@ -65,10 +83,10 @@ class Explainer:
         state, heads = self._state, self._heads
         for queue, resource in unit.caps_hit(ask):
             most = queue.max[resource]
-            used = _amount(resource, most - queue.headroom(resource))
-            use = f"{used} of its max of {_amount(resource, most)}"
+            used = amount_text(resource, most - queue.headroom(resource))
+            use = f"{used} of its max of {amount_text(resource, most)}"
             if pledged := queue.headroom(resource) - unit.headroom(ask, queue, resource):
-                use += f", and admitted groups count for {_amount(resource, pledged)} more"
+                use += f", and admitted groups count for {amount_text(resource, pledged)} more"
             return Wait(
                 WaitReason.QUEUE_AT_MAX, f'{ask.needs(resource)}; the queue "{queue.name}" uses {use}'
             )

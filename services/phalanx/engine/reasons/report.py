@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from phalanx.engine.backfill.heads import Heads
+from phalanx.engine.placement.asks import unit_of
 from phalanx.engine.placement.eligibility import forbidden
 from phalanx.engine.placement.fit import fit_now
-from phalanx.engine.placement.mixes import unit_of
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.reasons.explain import Explainer, explain_hold
 from phalanx.engine.state.accounts import Account, Use
+from phalanx.engine.state.amounts import amount_of, with_type
 from phalanx.engine.state.backlog import Bucket, Row, Standing
 from phalanx.engine.state.demand import Demand
 from phalanx.engine.state.journal import Reader
@@ -166,7 +167,13 @@ def _is_judged_by_room_alone(state: State, unit: Unit) -> bool:
     """Whether a reason that is not personal would be the same for its demand in any such queue."""
     leaf, job = unit.account, unit.job
     has_own_terms = job.id in state.runs or state.indexes.neighbours.any_repels or not job.gang.preemptible
-    if leaf.capped or has_own_terms or not leaf.takes_jobs or unit.bucket.key in state.memory.held_back:
+    if (
+        leaf.capped
+        or leaf.names_types
+        or has_own_terms
+        or not leaf.takes_jobs
+        or unit.bucket.key in state.memory.held_back
+    ):
         return False
     return not any(forbidden(state, unit, ask) for ask in unit.asks)
 
@@ -191,24 +198,28 @@ def _heads_of_last_cycle(state: State, now: float) -> Heads:
 
 
 def _queue_uses(state: State) -> Iterator[QueueUse]:
-    """Pending is all that waiting jobs would add, their surplus included."""
+    """Pending is all that waiting jobs would add, surplus included, on the first of their device types."""
     by_leaf: defaultdict[str, Use] = defaultdict(lambda: defaultdict(int))
     for bucket in state.backlog.buckets.values():
         spec, pending = bucket.demand.spec, by_leaf[bucket.queue]
+        device_type = next(iter(bucket.demand.device_types), None)
         if bucket.demand is spec.fresh:
-            for resource, amount in spec.requests:
+            for resource, amount in with_type(spec.requests, device_type):
                 pending[resource] += amount * bucket.size
             continue
         for row in bucket:
             startable = state.runs[row.job_id].startable
             left = [(spec.roles[name], count) for name, count in startable.items()]
-            for resource, amount in spec.requests_of(left):
+            for resource, amount in with_type(spec.requests_of(left), device_type):
                 pending[resource] += amount
     totals: defaultdict[Account, Counter[str]] = defaultdict(Counter)
     for leaf, pending in by_leaf.items():
         for account in state.accounts.leaf(leaf).path:
             totals[account].update(pending)
     for name, account in state.accounts.named.items():
-        used = Counter(account.used) + Counter(account.leaving) - Counter(account.held)
-        wanted = totals[account] + Counter(account.held)
-        yield QueueUse(name, account.min, dict(used), dict(wanted), state.accounts.share(account))
+        taken = Counter(account.used) + Counter(account.leaving) - Counter(account.held)
+        asked = totals[account] + Counter(account.held)
+        least, used, wanted = (
+            {of: amount_of(of, n) for of, n in each.items()} for each in (account.min, taken, asked)
+        )
+        yield QueueUse(name, least, used, wanted, state.accounts.share(account))

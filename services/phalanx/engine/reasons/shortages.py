@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from phalanx.engine.placement.constraints import Constraints, Present, is_constrained
+from phalanx.engine.placement.allocations import Present
+from phalanx.engine.placement.constraints import Constraints, is_constrained
 from phalanx.engine.placement.fit import (
     fits,
     needs_only_room,
@@ -11,13 +12,15 @@ from phalanx.engine.placement.fit import (
 from phalanx.engine.placement.mixes import could_hold_a_mix
 from phalanx.engine.placement.packing import capacity, pack
 from phalanx.engine.placement.units import Unit
+from phalanx.engine.reasons.devices import unallocated, unequipped
 from phalanx.engine.reasons.words import listed, nodes_text, pods_text
-from phalanx.engine.state.demand import Ask, Shape
+from phalanx.engine.state.amounts import amount_text
+from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.room import Ints, slots
+from phalanx.engine.state.shapes import Shape
 from phalanx.engine.state.state import State
 from phalanx.model.jobs.gangs import Role
-from phalanx.model.pods.quantities import format_quantity as _amount
-from phalanx.model.pods.resources import PODS, is_device
+from phalanx.model.pods.resources import GPU, PODS, WHOLE, is_device
 from phalanx.model.scheduling.plans import Wait, WaitReason
 
 
@@ -86,11 +89,13 @@ class Shortages:
         when = ", even with all other jobs gone" if ever else ""
         for shape, count in ask.parts:
             if not state.node_set(shape).usable.any():
-                return Wait(WaitReason.NO_MATCHING_NODES, self._no_nodes(shape))
+                return unequipped(state, shape) or Wait(WaitReason.NO_MATCHING_NODES, self._no_nodes(shape))
             if capacity(state, shape, room, None).sum() < count:
                 return Wait(reason, self._lack(shape, count, room) + when)
         if pack(state, ask.parts, room, None) is None:
             return Wait(reason, self._lack_together(ask, room) + when)
+        if lack := unallocated(state, ask, room, present):
+            return Wait(reason, lack + when)
         label = unit.spec.topology.required if unit.spec.topology else ""
         if apart := dict.fromkeys(filter(None, (_subgroup_text(role) for role, _ in ask.roles))):
             wanted = listed([*list(apart)[:3], *([f"all in one {label}"] if label else [])])
@@ -99,9 +104,8 @@ class Shortages:
             )
         if is_constrained(state, unit.job, ask):
             members = Constraints(state, unit.job, present).members(ask)
-            names = (
-                listed(dict.fromkeys(tally.name for member in members for tally in member.tallies))
-                or "volumes"
+            names = listed(dict.fromkeys(tally.name for member in members for tally in member.tallies)) or (
+                "its device claims" if unit.spec.has_claims else "volumes"
             )
             names += f" and topology {label}" if label else ""
             roomy = [capacity(state, member.shape, room, None) > 0 for member in members]
@@ -126,44 +130,51 @@ class Shortages:
 
     def _lack(self, shape: Shape, count: int, room: Ints) -> str:
         """Names the resource that lets the fewest pods in; on a tie the scarcest in total, then a device."""
-        usable = self._state.node_set(shape).usable
+        nodes, usable = self._state.nodes, self._state.node_set(shape).usable
         by_resource = [
             (
-                int(slots(room, ((row, capped),))[usable].sum()),
-                np.maximum(room[row][usable], 0).sum() / capped,
+                int(slots(room, nodes.needs(((resource, amount),), may_share=True))[usable].sum()),
+                nodes.free_of(resource, room)[usable].sum() / capped,
                 resource == PODS,
                 not is_device(resource),
                 resource,
                 amount,
-                row,
             )
-            for (resource, amount), (row, capped) in zip(shape.requests, shape.needs, strict=True)
+            for (resource, amount), (_, capped) in zip(shape.takes, shape.needs, strict=True)
         ]
-        fitting, *_, resource, amount, row = min(by_resource)
-        where = " on nodes with " + listed(f"{key}={value}" for key, value in shape.pod.node_selector)
-        where = where if shape.pod.node_selector else ""
+        fitting, *_, resource, amount = min(by_resource)
+        of_type = [(nodes.devices.type_label, shape.device_type)] if shape.device_type else []
+        selector = listed(f"{key}={value}" for key, value in (*shape.pod.node_selector, *of_type))
+        where = f" on nodes with {selector}" if selector else ""
         if fitting >= count:
-            each = listed(f"{_amount(name, size)} {name}" for name, size in shape.requests if name != PODS)
+            each = listed(f"{amount_text(name, size)} {name}" for name, size in shape.takes if name != PODS)
             together = capacity(self._state, shape, room, None).sum()
             return f"needs {pods_text(count)} of {each}{where}; there is room for {together}"
-        free = np.maximum(room[row][usable], 0).tolist()
-        split = f" ({count} x {_amount(resource, amount)})" if count > 1 and resource != PODS else ""
-        needs = f"needs {_amount(resource, amount * count)} {resource}{split}{where}"
+        free = nodes.free_of(resource, room)[usable].tolist()
+        split = f" ({count} x {amount_text(resource, amount)})" if count > 1 and resource != PODS else ""
+        needs = f"needs {amount_text(resource, amount * count)} {resource}{split}{where}"
         if sum(free) < amount * count:
-            return f"{needs}; only {_amount(resource, sum(free))} free"
-        pieces = f"in pieces of at most {_amount(resource, max(free))}"
-        return f"{needs}; {_amount(resource, sum(free))} free, but {pieces} that hold {pods_text(fitting)}"
+            return f"{needs}; only {amount_text(resource, sum(free))} free"
+        largest = max(free)
+        if resource == GPU and nodes.sharing.rows:
+            whole, rests = nodes.sharing.split(room[:, usable])
+            largest = int(max(whole.max() * WHOLE, rests.max()))
+        pieces = f"in pieces of at most {amount_text(resource, largest)}"
+        return (
+            f"{needs}; {amount_text(resource, sum(free))} free, but {pieces} that hold {pods_text(fitting)}"
+        )
 
     def _lack_together(self, ask: Ask, room: Ints) -> str:
         state = self._state
         usable = np.any([state.node_set(shape).usable for shape, _ in ask.parts], axis=0)
-        free = {
-            name: sum(np.maximum(room[state.nodes.resources[name]][usable], 0).tolist())
-            for name, _ in ask.requests
-        }
-        resource, _ = max(ask.requests, key=lambda request: request[1] / max(1, free[request[0]]))
+        taken = {name for shape in ask.shapes for name, _ in shape.takes}
+        free = {name: sum(state.nodes.free_of(name, room)[usable].tolist()) for name in taken}
+        resource, _ = max(
+            (each for each in ask.requests if each[0] in taken),
+            key=lambda request: request[1] / max(1, free[request[0]]),
+        )
         shapes = f"in {pods_text(ask.size)} of {len(ask.parts)} shapes that do not fit together"
-        return f"{ask.needs(resource)}, {shapes}; {_amount(resource, free[resource])} free"
+        return f"{ask.needs(resource)}, {shapes}; {amount_text(resource, free[resource])} free"
 
     def _no_nodes(self, shape: Shape) -> str:
         node_set = self._state.node_set(shape)

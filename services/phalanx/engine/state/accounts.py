@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
 
+from phalanx.engine.state.amounts import Counts, counted
 from phalanx.model.jobs.gangs import Job, Presence
-from phalanx.model.pods.resources import PODS, Amounts
+from phalanx.model.pods.resources import PODS, Amount, untyped
 from phalanx.model.scheduling.queues import Queue, QueueTree
 
 Use = defaultdict[str, int]
@@ -21,21 +22,23 @@ class Account:
     def __init__(
         self,
         queue: Queue,
-        least: Mapping[str, int],
+        least: Mapping[str, Amount],
         parent: "Account | None",
         number: int,
         ranking: "list[Account]",
     ) -> None:
         self.name = queue.name
         self.number = number
-        self.min = least
-        self.max = queue.max
+        self.min = dict(counted(least.items()))
+        self.max = dict(counted(queue.max.items()))
         self.weight = queue.weight
         self.parent = parent
         self.children: list[Account] = []
         self.path: tuple[Account, ...] = (self, *parent.path) if parent else (self,)
         """This queue, then its ancestors."""
         self.capped = tuple(account for account in self.path if account.max)
+        self.names_types = any(name != untyped(name) for each in self.path for name in (*each.min, *each.max))
+        """Whether a min or a max over it names a device type."""
         self.reclaimable = queue.reclaimable
         self.takes_jobs = False
         self.used: Use = defaultdict(int)
@@ -74,7 +77,7 @@ class Account:
             account.cached_share = account.cached_level = None
             account.ranking.clear()
 
-    def book(self, job: Job, requests: Amounts, presence: Presence, overdue: bool, count: int) -> None:
+    def book(self, job: Job, requests: Counts, presence: Presence, overdue: bool, count: int) -> None:
         """Charge so many of a job's pods to this leaf and the queues above it."""
         is_leaving, uses = presence is _LEAVING, []
         for account in self.path:
@@ -97,7 +100,7 @@ class Account:
         if count < 0 and job.priority in self.priorities and not any(self.priorities[job.priority].values()):
             del self.priorities[job.priority]
 
-    def count_unit(self, size: Amounts, step: int) -> None:
+    def count_unit(self, size: Counts, step: int) -> None:
         self.units += step
         for resource, amount in size:
             counts = self.unit_amounts[resource]
@@ -164,7 +167,7 @@ class Account:
             for account in self.capped
         )
 
-    def caps_exceeded(self, requests: Amounts) -> "list[tuple[Account, str]]":
+    def caps_exceeded(self, requests: Counts) -> "list[tuple[Account, str]]":
         """The caps that are smaller than these requests alone."""
         return [
             (account, resource)
@@ -196,6 +199,7 @@ class Accounts:
                 account.takes_jobs = True
                 self.leaves[name] = account
         self.promises = {resource for account in self.all for resource, least in account.min.items() if least}
+        self.promises_types = any(name != untyped(name) for name in self.promises)
         self.promised_jointly = {name for account in self.all if len(account.min) > 1 for name in account.min}
         """The resources that some min names beside others. Only of these does it matter which are short."""
 
@@ -267,9 +271,7 @@ class Accounts:
         """The part of the pool that is guaranteed to nobody."""
         return max(0, self.totals.get(resource, 0) - _guaranteed(self.top, resource))
 
-    def unpreemptible_beyond(
-        self, leaf: Account, requests: Amounts, *, alone: bool = False
-    ) -> dict[str, int]:
+    def unpreemptible_beyond(self, leaf: Account, requests: Counts, *, alone: bool = False) -> dict[str, int]:
         """How far unpreemptible jobs would pass their queues' mins, where this unit adds to that."""
         beyond = {}
         for resource, amount in requests:
@@ -282,14 +284,12 @@ class Accounts:
                     beyond[resource] = after
         return beyond
 
-    def unpreemptible_excess(
-        self, leaf: Account, requests: Amounts, *, alone: bool = False
-    ) -> dict[str, int]:
+    def unpreemptible_excess(self, leaf: Account, requests: Counts, *, alone: bool = False) -> dict[str, int]:
         """Where an unpreemptible unit would sit on room that is guaranteed to others."""
         beyond = self.unpreemptible_beyond(leaf, requests, alone=alone)
         return {resource: amount for resource, amount in beyond.items() if amount > self.unpromised(resource)}
 
-    def _open(self, queue: Queue, least: Mapping[str, int], parent: Account | None) -> Account:
+    def _open(self, queue: Queue, least: Mapping[str, Amount], parent: Account | None) -> Account:
         siblings = parent.children if parent else self.top
         account = Account(queue, least, parent, len(self.all), siblings[0].ranking if siblings else [])
         self.all.append(account)

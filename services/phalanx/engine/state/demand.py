@@ -1,61 +1,18 @@
 """What a unit asks for: the mixes of pods that would make up a job's minimum, or one surplus pod."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from operator import methodcaller
 from typing import NamedTuple
-from weakref import WeakValueDictionary
 
+from phalanx.engine.state.amounts import Counts, amount_text, summed, with_type
 from phalanx.engine.state.mixes import Mixes
-from phalanx.engine.state.node_sets import node_set_key
-from phalanx.engine.state.nodes import Nodes
-from phalanx.engine.state.room import Needs
+from phalanx.engine.state.shapes import Shape
 from phalanx.model.jobs.gangs import Gang, Role, Topology
-from phalanx.model.pods.quantities import format_quantity
-from phalanx.model.pods.resources import MAX_AMOUNT, Amounts, amounts
-from phalanx.model.pods.shapes import PodShape
 
-_AMOUNT_BITS = MAX_AMOUNT.bit_length() + 1
-"""The highest of them is clear in every amount."""
 _MOST_MIXES = 64
 _MOST_REMEMBERED = 5000
-
-
-class Shape:
-    """All that decides where a pod may run, prepared for the node matrices. Equal ones are shared."""
-
-    __slots__ = (
-        "__weakref__",
-        "bottleneck",
-        "constrained",
-        "guards",
-        "needs",
-        "node_set_key",
-        "packed",
-        "pod",
-        "requests",
-    )
-
-    def __init__(self, pod: PodShape, nodes: Nodes) -> None:
-        self.pod = pod
-        self.requests = pod.requests
-        self.node_set_key = node_set_key(pod)
-        self.constrained = any(
-            (pod.affinity, pod.anti_affinity, pod.spread, pod.host_ports, pod.claims, pod.storage_classes)
-        )
-        """Whether other pods or volumes decide where it may run, beyond the room that they take."""
-        self.find_rows(nodes)
-        self.packed = self.guards = 0
-        """The amounts side by side in one number, and the highest bit of each one's place."""
-        for _, amount in self.needs:
-            self.packed = self.packed << _AMOUNT_BITS | amount
-            self.guards = self.guards << _AMOUNT_BITS | 1 << _AMOUNT_BITS - 1
-
-    def find_rows(self, nodes: Nodes) -> None:
-        self.needs: Needs = nodes.needs(self.requests)
-        parts = [amount / (nodes.totals.get(name) or 1) for name, amount in self.requests]
-        self.bottleneck: Needs = (self.needs[parts.index(max(parts))],) if parts else ()
-        """The need that will probably run out first. Only speed depends on this guess."""
 
 
 class Part(NamedTuple):
@@ -69,14 +26,88 @@ class Ask:
 
     parts: tuple[Part, ...]
     roles: tuple[tuple[Role, int], ...]
-    requests: Amounts
+    shapes: tuple[Shape, ...]
+    """For each of `roles`. A role whose pods get several device types is there once for each."""
+    requests: Counts
     size: int
     constrained: bool
     unsupported: bool
+    uses_devices: bool
+    variants: "dict[object, Ask]" = field(default_factory=dict)
+    """Each is made once, since answers are remembered by ask."""
+
+    @property
+    def is_untyped(self) -> bool:
+        """Its devices may be of any types."""
+        return self.uses_devices and all(shape.device_type is None for shape in self.shapes)
+
+    def of_type(self, device_type: str | None) -> "Ask":
+        if device_type is None or not self.is_untyped:
+            return self
+        return self._with_shapes(device_type, methodcaller("of_type", device_type))
+
+    def narrowed(self) -> "list[Ask]":
+        most = max(len(shape.claimed.narrowed) for shape in self.shapes)
+        return [self._with_shapes(number, methodcaller("narrowed", number)) for number in range(most)]
+
+    def split(self, counts: Sequence[Mapping[str, int]]) -> "Ask":
+        """With so many pods of each role on each device type."""
+        if (key := tuple(tuple(sorted(each.items())) for each in counts)) not in self.variants:
+            if len(self.variants) > _MOST_REMEMBERED:
+                self.variants.clear()
+            by_shape: dict[Shape, dict[Role, int]] = {}
+            for (role, _), shape, by_type in zip(self.roles, self.shapes, key, strict=True):
+                for device_type, count in by_type:
+                    of_shape = by_shape.setdefault(shape.of_type(device_type), {})
+                    of_shape[role] = of_shape.get(role, 0) + count
+            roles = [each for of_shape in by_shape.values() for each in of_shape.items()]
+            types = {shape.device_type for shape in by_shape} - {None}
+            shapes = [shape for shape, of_shape in by_shape.items() for _ in of_shape]
+            self.variants[key] = self.of_type(types.pop()) if len(types) == 1 else ask_of(roles, shapes)
+        return self.variants[key]
+
+    def pods(self) -> list[tuple[Role, Shape]]:
+        """In the order of a placement."""
+        pairs = zip(self.roles, self.shapes, strict=True)
+        return [(role, shape) for (role, count), shape in pairs for _ in range(count)]
+
+    def _with_shapes(self, key: object, change: Callable[[Shape], Shape]) -> "Ask":
+        if key not in self.variants:
+            self.variants[key] = ask_of(self.roles, list(map(change, self.shapes)))
+        return self.variants[key]
 
     def needs(self, resource: str) -> str:
         """For people."""
-        return f"needs {format_quantity(resource, dict(self.requests)[resource])} {resource}"
+        return f"needs {amount_text(resource, dict(self.requests)[resource])} {resource}"
+
+
+def ask_of(roles: Sequence[tuple[Role, int]], shapes: Sequence[Shape]) -> Ask:
+    """`roles` must list those of one shape next to each other."""
+    parts: dict[Shape, int] = {}
+    for (_, count), shape in zip(roles, shapes, strict=True):
+        parts[shape] = parts.get(shape, 0) + count
+    constrained = unsupported = uses_devices = False
+    for shape in parts:
+        constrained |= shape.constrained
+        unsupported |= bool(shape.pod.unsupported or shape.claimed.problem)
+        uses_devices |= shape.uses_devices
+    pods, terms = tuple(map(Part._make, parts.items())), (constrained, unsupported, uses_devices)
+    return Ask(pods, tuple(roles), tuple(shapes), _requests_of(pods), sum(parts.values()), *terms)
+
+
+def _requests_of(parts: Sequence[tuple[Shape, int]]) -> Counts:
+    """A claim that pods share counts once."""
+    if len(parts) == 1 and not parts[0][0].claimed.claims:
+        ((shape, count),) = parts
+        return tuple([(resource, amount * count) for resource, amount in shape.requests if count])
+    total, seen = [(name, amount * count) for shape, count in parts for name, amount in shape.requests], {""}
+    for shape, count in parts:
+        for claim, charges in zip(shape.claimed.claims, shape.claimed.charges, strict=True):
+            if claim.shared_as and count:
+                repeats = count - (claim.shared_as not in seen)
+                total += [(name, -amount * repeats) for name, amount in with_type(charges, shape.device_type)]
+                seen.add(claim.shared_as)
+    return summed(total)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -90,6 +121,8 @@ class Demand:
     """Set if it has one ask, of pods that are all alike and need nothing but room."""
     mixes: Mixes | None = None
     """Set if its asks are only a sample of the mixes that would do."""
+    device_types: tuple[str, ...] = ()
+    """Those of which its asks are, if its job lists any."""
 
 
 class Spec:
@@ -110,14 +143,15 @@ class Spec:
         self.grows_by_subgroups = self.has_subgroups and any(role.subgroup_size for role in gang.roles)
         self.repels = any(shape.pod.anti_affinity for shape in shapes.values())
         self.requests = self.requests_of([(role, role.replicas) for role in gang.roles])
+        self.has_claims = any(shape.pod.device_claims for shape in shapes.values())
         self._demands: dict[object, Demand] = {}
         self._mixed: dict[tuple[Mixes, tuple[int, ...]], Ask] = {}
         self.fresh = self.minimum({}, self.sizes, running=False)
 
     @cached_property
-    def least_requests(self) -> Amounts:
+    def least_requests(self) -> Counts:
         """What every one of its pods requests at least."""
-        return _least_of([role.shape.requests for role in self.gang.roles])
+        return _least_of([shape.plain for shape in self.shapes.values()])
 
     def is_whole(self, have: Mapping[str, int]) -> bool:
         """Whether so many pods of each role make up the minimum."""
@@ -131,8 +165,37 @@ class Spec:
             self.confined or self.has_subgroups or ask.unsupported or ask.constrained
         )
 
-    def minimum(self, have: Mapping[str, int], startable: Mapping[str, int], *, running: bool) -> Demand:
+    def minimum(
+        self,
+        have: Mapping[str, int],
+        startable: Mapping[str, int],
+        *,
+        running: bool,
+        device_type: str | None = None,
+    ) -> Demand:
         """What a job lacks to be whole. With nothing running that is at least one pod."""
+        return self._of_its_types(self._minimum(have, startable, running), device_type)
+
+    def surplus(
+        self, have: Mapping[str, int], startable: Mapping[str, int], device_type: str | None
+    ) -> Demand:
+        return self._of_its_types(self._surplus(have, startable), device_type)
+
+    def _of_its_types(self, demand: Demand, device_type: str | None) -> Demand:
+        """A job that lists types gets one for all its pods: the one that it has, or the first that does."""
+        if not (self.gang.device_types or self.has_claims):
+            return demand
+        if (demand, device_type) not in self._demands:
+            types = (device_type,) if device_type else self.gang.device_types
+            asks = [each for ask in demand.asks for each in (ask, *ask.narrowed())]
+            asks = list(dict.fromkeys(ask.of_type(name) for name in types for ask in asks)) or asks
+            uniform = asks[0].parts[0] if demand.uniform and len(asks) == 1 else None
+            self._demands[demand, device_type] = Demand(
+                self, tuple(asks), demand.surplus, uniform, demand.mixes, types
+            )
+        return self._demands[demand, device_type]
+
+    def _minimum(self, have: Mapping[str, int], startable: Mapping[str, int], running: bool) -> Demand:
         least = {name: max(0, wanted - have.get(name, 0)) for name, wanted in self.role_minimums}
         size = max(self.gang.min_available - sum(have.values()), sum(least.values()), 0 if running else 1)
         if self.grows_by_subgroups:
@@ -144,7 +207,7 @@ class Spec:
                 return demand
         return self._demand(least, startable, size, surplus=False)
 
-    def surplus(self, have: Mapping[str, int], startable: Mapping[str, int]) -> Demand:
+    def _surplus(self, have: Mapping[str, int], startable: Mapping[str, int]) -> Demand:
         if self.grows_by_subgroups:
             return self._next_subgroups(have, startable)
         open_roles = tuple([name for name, count in startable.items() if count])
@@ -152,30 +215,12 @@ class Spec:
             self._demands[open_roles] = self._demand({}, startable, 1, surplus=True)
         return self._demands[open_roles]
 
-    def requests_of(self, roles: Sequence[tuple[Role, int]]) -> Amounts:
-        if len(roles) == 1:
-            ((role, count),) = roles
-            return tuple([(resource, amount * count) for resource, amount in role.shape.requests if count])
-        total: dict[str, int] = {}
-        for role, count in roles:
-            for resource, amount in role.shape.requests:
-                total[resource] = total.get(resource, 0) + amount * count
-        return amounts(total)
+    def requests_of(self, roles: Sequence[tuple[Role, int]]) -> Counts:
+        return _requests_of([(self.shapes[role.name], count) for role, count in roles])
 
     def ask(self, roles: Sequence[tuple[Role, int]]) -> Ask:
         """`roles` must list those of one shape next to each other."""
-        parts: dict[Shape, int] = {}
-        for role, count in roles:
-            shape = self.shapes[role.name]
-            parts[shape] = parts.get(shape, 0) + count
-        constrained = unsupported = False
-        for shape in parts:
-            constrained |= shape.constrained
-            unsupported |= bool(shape.pod.unsupported)
-        requests, size = self.requests_of(roles), sum(parts.values())
-        return Ask(
-            tuple(map(Part._make, parts.items())), tuple(roles), requests, size, constrained, unsupported
-        )
+        return ask_of(roles, [self.shapes[role.name] for role, _ in roles])
 
     def ask_for(self, mixes: Mixes, split: tuple[int, ...]) -> Ask:
         """The same object for the same mix, since answers are remembered by ask."""
@@ -225,46 +270,8 @@ class Spec:
         return list(self.shapes.values()).index(self.shapes[role[0].name])
 
 
-def _least_of(requests: Sequence[Amounts]) -> Amounts:
+def _least_of(requests: Sequence[Counts]) -> Counts:
     least = requests[0] if requests else ()
     for other in map(dict, requests[1:]):
         least = tuple([(name, min(amount, other[name])) for name, amount in least if name in other])
     return least
-
-
-class Catalog:
-    """Prepares each distinct gang and shape once, and forgets those that no job uses."""
-
-    def __init__(self, nodes: Nodes) -> None:
-        self._nodes = nodes
-        self._shapes: WeakValueDictionary[PodShape, Shape] = WeakValueDictionary()
-        self._specs: WeakValueDictionary[Gang, Spec] = WeakValueDictionary()
-        # Hashing a gang walks all its fields. The entry keeps the gang alive, so its id stays its own.
-        self._by_identity: dict[int, tuple[Gang, Spec]] = {}
-
-    def spec(self, gang: Gang) -> Spec:
-        if known := self._by_identity.get(id(gang)):
-            return known[1]
-        spec = self._specs.get(gang)
-        if spec is None:
-            spec = self._specs[gang] = Spec(gang, {role.name: self._shape(role.shape) for role in gang.roles})
-        if len(self._by_identity) > _MOST_REMEMBERED:
-            self._by_identity.clear()
-        self._by_identity[id(gang)] = gang, spec
-        return spec
-
-    def keep_only(self, specs: Collection[Spec]) -> None:
-        """After the resources' rows have moved."""
-        self._by_identity.clear()
-        self._specs = WeakValueDictionary({spec.gang: spec for spec in specs})
-        self._shapes = WeakValueDictionary(
-            {each.pod: each for spec in specs for each in spec.shapes.values()}
-        )
-        for shape in self._shapes.values():
-            shape.find_rows(self._nodes)
-
-    def _shape(self, pod: PodShape) -> Shape:
-        shape = self._shapes.get(pod)
-        if shape is None:
-            shape = self._shapes[pod] = Shape(pod, self._nodes)
-        return shape

@@ -1,14 +1,16 @@
 """Recounts the pool's state from its pods, to catch a fault in the engine before it reaches a cluster."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.room import charge
 from phalanx.engine.state.state import State
+from phalanx.model.devices.devices import Grant
 from phalanx.model.jobs.gangs import Presence
+from phalanx.model.pods.resources import WHOLE
 from phalanx.model.scheduling.plans import Evict, Plan, Start
 
 
@@ -82,5 +84,17 @@ def _plan_faults(state: State, plan: Plan) -> Iterator[str]:
                 shape = run.spec.shapes[placement.role]
                 if any(state.nodes.physical[row, column] < 0 for row, _ in shape.needs):
                     yield f"job {run.job.id} overcommits node {placement.node}"
-                if run.account.is_over_a_cap(dict(shape.requests)):
+                if run.account.is_over_a_cap(dict(shape.on(column, ()).requests)):
                     yield f"job {run.job.id} exceeds a max"
+                yield from _device_faults(state, column, placement.devices)
+
+
+def _device_faults(state: State, column: int, grants: Iterable[Grant]) -> Iterator[str]:
+    running = [pod for pod in state.tenants.of(column) if pod.presence is not Presence.HELD]
+    held = {each if each.shared_as else (pod, each): each for pod in running for each in pod.devices}
+    for device in {grant.device for grant in grants if not grant.claim}:
+        if (
+            sum(each.thousandths for each in held.values() if each.device == device and not each.admin)
+            > WHOLE
+        ):
+            yield f"the device {device} of node {state.nodes.names[column]} is given out twice"

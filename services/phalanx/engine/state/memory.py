@@ -13,6 +13,21 @@ class Loan:
 
 
 @dataclass(frozen=True, slots=True)
+class Move:
+    """Where a job that was stopped to make room is to run again."""
+
+    pods: tuple[tuple[str, str], ...]
+    """The role and the node of each."""
+    until: float
+    lenders: tuple[int, ...] = ()
+    """The heads whose loan it is there."""
+
+    @property
+    def roles(self) -> list[str]:
+        return [role for role, _ in self.pods]
+
+
+@dataclass(frozen=True, slots=True)
 class PoolMemory:
     """Survives a restart. The clocks are keyed by job id."""
 
@@ -22,6 +37,7 @@ class PoolMemory:
     loans: tuple[Loan, ...] = ()
     past_shares: dict[str, float] = field(default_factory=dict)
     past_shares_at: float | None = None
+    moves: dict[int, Move] = field(default_factory=dict)
 
 
 class Loans:
@@ -92,6 +108,7 @@ class Memory:
         self.head_since: dict[int, float] = {}
         self.draining_since: dict[int, float] = {}
         self.loans = Loans()
+        self.moves: dict[int, Move] = {}
         self.past_use = PastUse()
         self.heads: list[int] = []
         """The jobs that were heads when the last cycle ended, in order."""

@@ -1,9 +1,11 @@
 """Which nodes a pod may use and which it prefers, by all that does not depend on other pods."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from phalanx.engine.state.devices import NodeDevices
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Floats, Mask
@@ -14,12 +16,28 @@ from phalanx.model.pods.shapes import PodShape, Taint
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _MOST_NODE_SETS = 2000
 
-# Each outweighs the next, and all outweigh how full a node is.
-_SOFT_TAINT_COST = 1e7
-_PREFERENCE_GAIN = 1e3
-_IDLE_DEVICE_COST = 30
+# Each outweighs the next, and all outweigh the GPUs that a pod would strand and how full a node is.
+_SOFT_TAINT_COST = 1e11
+_PREFERENCE_GAIN = 1e7
+_IDLE_DEVICE_COST = 3e5
 """For each sort of device that a node has and the pod does not use."""
 _MOST_IDLE_DEVICES = 30
+
+
+class NodeFilter(NamedTuple):
+    """What of a shape decides its node set."""
+
+    pod: PodShape
+    devices: tuple[str, ...]
+    unclaimed: tuple[str, ...]
+    """The devices of a native pod, to which no claim can be added."""
+    fraction: int
+    device_type: str | None = None
+
+    def key(self) -> str:
+        """Equal for equal node sets. A string, because a string remembers its hash."""
+        pod = self.pod
+        return repr((pod.node_selector, pod.tolerations, pod.node_affinity, pod.preferences, *self[1:]))
 
 
 @dataclass(slots=True)
@@ -29,6 +47,8 @@ class NodeSet:
     selected: Mask
     """By its node selector and required node affinity."""
     tolerated: Mask
+    equipped: Mask
+    """By its device type, and by whether the node can give devices in the way that it asks."""
     usable: Mask
     cost: Floats
     changes: Reader[int]
@@ -41,7 +61,7 @@ class NodeSets:
         self._nodes = nodes
         self._node_sets: dict[str, NodeSet] = {}
 
-    def of(self, key: str, pod: PodShape) -> NodeSet:
+    def of(self, key: str, wanted: NodeFilter) -> NodeSet:
         nodes, node_set = self._nodes, self._node_sets.get(key)
         if node_set and not node_set.changes.is_behind:
             return node_set
@@ -49,29 +69,24 @@ class NodeSets:
         if (stale := changes.take()) is None or node_set is None:
             if len(self._node_sets) > _MOST_NODE_SETS:
                 self._node_sets.clear()
-            selected, tolerated, usable = np.zeros((3, nodes.width), np.bool_)
+            selected, tolerated, equipped, usable = np.zeros((4, nodes.width), np.bool_)
             node_set = self._node_sets[key] = NodeSet(
-                selected, tolerated, usable, np.zeros(nodes.width), changes
+                selected, tolerated, equipped, usable, np.zeros(nodes.width), changes
             )
             stale = range(len(nodes.specs))
-        _judge(node_set, pod, nodes, list(stale))
+        _judge(node_set, wanted, nodes, list(stale))
         return node_set
 
 
-def node_set_key(shape: PodShape) -> str:
-    """Equal for shapes with equal node_sets. A string, because a string remembers its hash."""
-    devices = [name for name, _ in shape.requests if is_device(name)]
-    return repr((shape.node_selector, shape.tolerations, shape.node_affinity, shape.preferences, devices))
-
-
-def _judge(node_set: NodeSet, shape: PodShape, nodes: Nodes, columns: list[int]) -> None:
+def _judge(node_set: NodeSet, wanted: NodeFilter, nodes: Nodes, columns: list[int]) -> None:
     """All nodes are first taken to be plain, and only those that are not are looked at one by one."""
-    specs, labels = nodes.specs, nodes.labels
+    shape, specs, labels = wanted.pod, nodes.specs, nodes.labels
     at = np.array(columns, np.int64)
     present = np.array([specs[column] is not None for column in columns], np.bool_)
-    node_set.selected[at] = node_set.tolerated[at] = node_set.usable[at] = present
-    wanted = dict(shape.requests)
-    unwanted = [row for name, row in nodes.resources.items() if is_device(name) and name not in wanted]
+    node_set.selected[at] = node_set.tolerated[at] = node_set.equipped[at] = node_set.usable[at] = present
+    unwanted = [
+        row for name, row in nodes.plain_rows().items() if is_device(name) and name not in wanted.devices
+    ]
     idle_devices = np.count_nonzero(nodes.allocatable[unwanted].take(at, axis=1), axis=0)
     node_set.cost[at] = np.minimum(idle_devices, _MOST_IDLE_DEVICES) * _IDLE_DEVICE_COST
     for key, value in shape.node_selector:
@@ -81,7 +96,19 @@ def _judge(node_set: NodeSet, shape: PodShape, nodes: Nodes, columns: list[int])
         node = specs[column]
         if node and (choosy or node.taints or not node.is_open):
             _judge_closely(node_set, shape, column, node, labels[column])
-    node_set.usable[at] &= node_set.selected[at]
+    if wanted.fraction or wanted.device_type is not None or (wanted.unclaimed and nodes.devices.stocks):
+        node_set.equipped[at] = [_is_equipped(wanted, nodes.devices, column) for column in columns]
+    node_set.usable[at] &= node_set.selected[at] & node_set.equipped[at]
+
+
+def _is_equipped(wanted: NodeFilter, devices: NodeDevices, column: int) -> bool:
+    if wanted.device_type not in (None, devices.types.get(column, "")):
+        return False
+    if (stock := devices.stocks.get(column)) is None:
+        return not wanted.fraction
+    if not all(stock.offers[name].to_native_pods for name in wanted.unclaimed if name in stock.offers):
+        return False
+    return not wanted.fraction or stock.gives(wanted.fraction)
 
 
 def _judge_closely(

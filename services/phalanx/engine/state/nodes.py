@@ -5,17 +5,23 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 
+from phalanx.engine.state.amounts import Counts, counted, with_type
+from phalanx.engine.state.devices import NodeDevices, share_row
 from phalanx.engine.state.journal import Journal, Memo
-from phalanx.engine.state.room import Ints, Mask, Needs, charge
+from phalanx.engine.state.room import GpuNeeds, Ints, Mask, Needs, Sharing, charge
 from phalanx.model.nodes.cluster import Node
-from phalanx.model.pods.resources import MAX_AMOUNT, PODS, Amounts
+from phalanx.model.pods.resources import GPU, MAX_AMOUNT, PODS, WHOLE, untyped
 
 
 class Nodes:
     """A column also exists for a node that the pool lacks, as long as pods sit on it."""
 
-    def __init__(self) -> None:
+    def __init__(self, type_label: str = "") -> None:
         self.resources: dict[str, int] = {PODS: 0}
+        """The rows. That of a device of one type is never charged: only queues count those."""
+        self.devices = NodeDevices(type_label)
+        self.sharing = Sharing()
+        self._shares_gpus = False
         self.columns: dict[str, int] = {}
         self.names: list[str] = []
         self.specs: list[Node | None] = []
@@ -52,7 +58,13 @@ class Nodes:
 
     def free(self) -> Ints:
         """Room that a pod may take now without touching held room. Callers must not write to it."""
-        return np.minimum(self.physical, self.later()) if self.held_pods else self.physical
+        if not self.held_pods:
+            return self.physical
+        free: Ints = np.minimum(self.physical, self.later())
+        for row in self.sharing.rows:
+            # A GPU that only held pods share may still be a victim's, whole.
+            free[row, (self.held[row] > 0) & (self.physical[row] == 0)] = -WHOLE
+        return free
 
     def later(self) -> Ints:
         """A copy of the room that is left once leaving pods have gone and held ones have started."""
@@ -74,8 +86,31 @@ class Nodes:
         self.gains += total < 0 or self.held_pods > 0
         self.room_changes.note(pods)
 
-    def needs(self, requests: Amounts) -> Needs:
-        return tuple([(self._row(name), min(amount, MAX_AMOUNT + 1)) for name, amount in requests])
+    def needs(self, requests: Counts, *, may_share: bool = False) -> Needs:
+        """With `may_share`, for a pod whose GPUs are yet to be chosen."""
+        needs = tuple([(self._row(name), min(amount, MAX_AMOUNT + 1)) for name, amount in requests])
+        if may_share and (gpus := dict(requests).get(GPU)):
+            needs = GpuNeeds(needs)
+            needs.sharing, needs.amount = self.sharing, min(gpus, MAX_AMOUNT + 1)
+        return needs
+
+    def share_gpus(self) -> None:
+        """Give each GPU its row. A turn's copies of the room would lack it, so this comes before any."""
+        self._shares_gpus = True
+        if len(self.sharing.rows) < self.devices.most_gpus:
+            self.sharing.rows = [self._row(share_row(number)) for number in range(self.devices.most_gpus)]
+
+    def free_of(self, resource: str, room: Ints) -> Ints:
+        """By node."""
+        is_shared = resource == GPU and self.sharing.rows
+        return self.sharing.free(room) if is_shared else np.maximum(room[self.resources[resource]], 0)
+
+    def plain_rows(self) -> dict[str, int]:
+        """Those of the resources that a pod can ask for."""
+        sharing = set(self.sharing.rows)
+        return {
+            name: row for name, row in self.resources.items() if name == untyped(name) and row not in sharing
+        }
 
     def column(self, name: str) -> int:
         if (column := self.columns.get(name)) is not None:
@@ -105,18 +140,21 @@ class Nodes:
     def put(self, name: str, node: Node | None) -> None:
         column = self.column(name)
         old, self.specs[column] = self.specs[column], node
-        for spec, sign in ((old, -1), (node, 1)):
+        before = self._offered(column, old), self.devices.stocks.get(column)
+        self.devices.put(column, node)
+        offered = self._offered(column, node)
+        for spec, counts, sign in ((old, before[0], -1), (node, offered, 1)):
             if spec and spec.is_open:
-                self.totals.update({resource: sign * amount for resource, amount in spec.allocatable})
+                self.totals.update({resource: sign * amount for resource, amount in counts})
         self.quarantined.discard(name)
         self.repelling.discard(column)
         if node and node.quarantined:
             self.quarantined.add(name)
         if node and any(pod.anti_affinity for pod in node.foreign_pods):
             self.repelling.add(column)
-        self._put_room(column, node or Node(name, ()))
+        self._put_room(column, node or Node(name, ()), offered)
         self.spec_changes.note_one(column)
-        if _outline(old) != _outline(node):
+        if _outline(old) != _outline(node) or before != (offered, self.devices.stocks.get(column)):
             self.labels[column] = dict(node.labels) if node else {}
             self.outline_changes.note_one(column)
         self.recycle(column)
@@ -131,12 +169,19 @@ class Nodes:
     def free_rows(self, requested: Collection[str]) -> bool:
         """Of the resources that are neither among these nor on any node. Returns whether there were any."""
         in_use = np.count_nonzero(self.allocatable | self.empty | self.physical | self.held, axis=1)
-        kept = {name: row for name, row in self.resources.items() if in_use[row] or name in requested}
+        in_use[self.sharing.rows] = 1
+        kept = {
+            name: row
+            for name, row in self.resources.items()
+            if in_use[row] or name in requested or name == GPU
+        }
         if len(kept := {PODS: 0} | kept) == len(self.resources):
             return False
         for name in self.resources.keys() - kept.keys():
             del self.totals[name]
         self.resources = {name: row for row, name in enumerate(kept)}
+        self.sharing.row = self.resources.get(GPU, 0)
+        self.sharing.rows = [self.resources[share_row(number)] for number in range(len(self.sharing.rows))]
         self._reshape(lambda room: room[list(kept.values())])
         return True
 
@@ -151,11 +196,19 @@ class Nodes:
             known[label] = found, len(numbers)
         return known[label]
 
-    def _put_room(self, column: int, node: Node) -> None:
-        offered, foreign = (
-            self.needs(node.allocatable),
-            [self.needs(pod.requests) for pod in node.foreign_pods],
-        )
+    def _offered(self, column: int, node: Node | None) -> Counts:
+        return with_type(counted(node.allocatable), self.devices.types.get(column)) if node else ()
+
+    def _put_room(self, column: int, node: Node, counts: Counts) -> None:
+        if self._shares_gpus or node.foreign_grants:
+            self.share_gpus()
+        # What a foreign pod has of an offer is among the foreign grants.
+        by_grant = {offer.resource for offer in node.offers}
+        taken = [
+            counted(each for each in pod.requests if each[0] not in by_grant) for pod in node.foreign_pods
+        ]
+        taken += [self.devices.taken_by(column, grant, foreign=True) for grant in node.foreign_grants]
+        offered, foreign = self.needs(counts), [self.needs(each) for each in taken]
         self.physical[:, column] -= self.empty[:, column]
         self.allocatable[:, column] = 0
         for row, amount in offered:
@@ -170,6 +223,7 @@ class Nodes:
     def _row(self, resource: str) -> int:
         if resource not in self.resources:
             self.resources[resource] = len(self.resources)
+            self.sharing.row = self.resources.get(GPU, 0)
             self._reshape(lambda room: np.pad(room, ((0, 1), (0, 0))))
         return self.resources[resource]
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice, product, repeat
 from itertools import count as from_zero
-from itertools import islice, product, repeat
 
 from phalanx.engine.state.accounts import Account
-from phalanx.engine.state.demand import Demand, Shape, Spec
+from phalanx.engine.state.amounts import Counts, counted
+from phalanx.engine.state.demand import Demand, Spec
 from phalanx.engine.state.journal import Journal
+from phalanx.engine.state.shapes import Shape
+from phalanx.model.devices.devices import Grant
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Role, Slot
 from phalanx.model.life.rules import deadline
 from phalanx.model.pods.resources import Amounts
@@ -27,6 +30,7 @@ class Pod:
     since: float
     presence: Presence
     protected: bool = False
+    devices: tuple[Grant, ...] = ()
     gone_at: float | None = None
     """When a leaving pod should have gone. None until the next cycle sees it."""
     overdue: bool = False
@@ -92,7 +96,7 @@ class Run:
         self.snapshot: Progress | None = None
         self.core: tuple[list[Pod], dict[str, int]] | None = None
         """Its `minimum_pods` and their requests, from a search for victims until the run next changes."""
-        self.smallest_unit: tuple[Account, Amounts] | None = None
+        self.smallest_unit: tuple[Account, Counts] | None = None
         self.have: dict[str, int] = {}
         """By role: the pods that are active or done."""
         self.startable = spec.sizes.copy()
@@ -107,7 +111,7 @@ class Run:
         spec, filed = self.spec, None
         if self.active and spec.gang.preemptible:
             rigid = len(self.active) == spec.replicas == spec.fewest_pods and not self.done
-            filed = self.account, spec.requests if rigid else spec.least_requests
+            filed = self.account, spec.requests if rigid and not spec.has_claims else spec.least_requests
         if filed != self.smallest_unit:
             for each, step in ((self.smallest_unit, -1), (filed, 1)):
                 if each:
@@ -117,7 +121,7 @@ class Run:
     def file_pledge(self, pledge: Amounts) -> None:
         """Tell the queues over it how much of this pledge it does not use."""
         used = requests_of([*self.active.values(), *self.held.values()])
-        unused = {name: max(0, amount - used.get(name, 0)) for name, amount in pledge}
+        unused = {name: max(0, amount - used.get(name, 0)) for name, amount in counted(pledge)}
         for leaf, amounts, sign in (
             (self._pledged_to, self.unused_pledge or {}, -1),
             (self.account, unused, 1),
@@ -131,10 +135,10 @@ class Run:
         self.have = {}
         have = self.have
         startable = self.startable = sizes.copy()
-        counted = self.done.union(self.active) if self.done else self.active
-        for name, _ in counted:
+        present = self.done.union(self.active) if self.done else self.active
+        for name, _ in present:
             have[name] = have.get(name, 0) + 1
-        for name, index in self.absent.union(counted, self.held) if self.held or self.absent else counted:
+        for name, index in self.absent.union(present, self.held) if self.held or self.absent else present:
             if index < sizes.get(name, 0):
                 startable[name] -= 1
         self._next_index = {}
@@ -185,8 +189,20 @@ class Run:
             finished = len(self.done) >= self.spec.replicas > 0
             if self.held or (finished and not self.active):
                 return None
-            return self.spec.minimum(self.have, self.startable, running=bool(self.active))
-        return self.spec.surplus(self.have, self.startable) if any(self.startable.values()) else None
+            return self.spec.minimum(
+                self.have, self.startable, running=bool(self.active), device_type=self.device_type
+            )
+        if not any(self.startable.values()):
+            return None
+        return self.spec.surplus(self.have, self.startable, self.device_type)
+
+    @property
+    def device_type(self) -> str | None:
+        """Of a job that lists types: the one that it has."""
+        if not self.spec.gang.device_types:
+            return None
+        pods = chain(self.active.values(), self.held.values())
+        return next((pod.shape.device_type for pod in pods if pod.shape.device_type), None)
 
     def is_whole_without(self, lost: Mapping[str, int]) -> bool:
         """`lost` is a number of active pods by role. If so, they are surplus."""
@@ -211,7 +227,13 @@ class Run:
         if self.snapshot is None:
             pods = tuple(
                 PlacedPod(
-                    pod.role.name, pod.index, node_names[pod.node], pod.since, pod.presence, pod.protected
+                    pod.role.name,
+                    pod.index,
+                    node_names[pod.node],
+                    pod.since,
+                    pod.presence,
+                    pod.protected,
+                    pod.devices,
                 )
                 for pod in self.pods()
             )

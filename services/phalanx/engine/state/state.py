@@ -7,14 +7,18 @@ from operator import attrgetter
 
 from phalanx.engine.state.accounts import Accounts
 from phalanx.engine.state.backlog import COOLING, READY, Backlog, Standing
-from phalanx.engine.state.demand import Catalog, Shape, Spec
+from phalanx.engine.state.catalog import Catalog
+from phalanx.engine.state.demand import Spec
 from phalanx.engine.state.indexes.indexes import Indexes
 from phalanx.engine.state.indexes.pod_table import Exposure
+from phalanx.engine.state.kinds import Kinds
 from phalanx.engine.state.memory import Memory
 from phalanx.engine.state.node_sets import NodeSet
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.runs import ACTIVE, HELD, LEAVING, Pod, Run, Runs
+from phalanx.engine.state.shapes import Shape
 from phalanx.engine.state.surroundings import Around
+from phalanx.engine.state.tenants import Tenants
 from phalanx.model.jobs.gangs import Job, Presence
 from phalanx.model.nodes.cluster import Surroundings
 from phalanx.model.scheduling.policy import Policy
@@ -32,13 +36,16 @@ class State:
         self.policy = policy
         self.shortcuts = shortcuts
         """Without them every answer is worked out the plain way."""
-        self.nodes = Nodes()
+        self.nodes = Nodes(policy.device_type_label)
         self.catalog = Catalog(self.nodes)
         self.accounts = Accounts(queues, self.nodes.totals)
         self.backlog = Backlog()
         self.runs = Runs()
+        self.tenants = Tenants()
+        self.kinds = Kinds()
+        self.claims_resolved_at: object = None
         self.keeping: dict[int, Run] = {}
-        """The runs for whose repair room is kept."""
+        """The runs for whose repair or move room is kept."""
         self.searches_cut_short = 0
         """Counts the searches for a placement that ran out of steps."""
         self.memory = Memory()
@@ -58,7 +65,7 @@ class State:
         return self.nodes.room_changes.position
 
     def node_set(self, shape: Shape) -> NodeSet:
-        return self.indexes.node_sets.of(shape.node_set_key, shape.pod)
+        return self.indexes.node_sets.of(shape.node_set_key, shape.node_filter)
 
     def job(self, job_id: int) -> Job | None:
         if row := self.backlog.rows.get(job_id):
@@ -67,12 +74,17 @@ class State:
 
     def run_of(self, job: Job, spec: Spec | None = None) -> Run:
         if (run := self.runs.get(job.id)) is None:
-            spec = spec or self.catalog.spec(job.gang)
+            spec = spec or self.catalog.spec(job.gang, job.namespace)
             run = self.runs[job.id] = Run(job, spec, self.accounts.leaf(job.queue))
         return run
 
     def attach(self, run: Run, pods: Sequence[Pod]) -> None:
         for pod in pods:
+            if pod.devices:
+                self.tenants.add(pod)
+                pod.shape = self.shape_of(pod)
+            elif pod.shape.uses_devices and (self.nodes.devices.has_types or pod.shape.fraction):
+                pod.shape = self.shape_of(pod)
             if pod.presence is LEAVING:
                 run.leaving.append(pod)
             else:
@@ -82,11 +94,17 @@ class State:
     def detach(self, run: Run, pods: Sequence[Pod]) -> None:
         self.book(run, pods, -1)
         for pod in pods:
+            if pod.devices:
+                self.tenants.remove(pod)
             if pod.presence is not LEAVING:
                 del (run.active if pod.presence is ACTIVE else run.held)[pod.slot]
         if run.leaving:
             gone = set(pods)
             run.leaving = [pod for pod in run.leaving if pod not in gone]
+
+    def shape_of(self, pod: Pod) -> Shape:
+        """Its role's shape, with the type of its node and with its devices."""
+        return pod.shape.on(pod.node, pod.devices, self.tenants.paid_by_others(pod))
 
     def convert(self, run: Run, pods: Sequence[Pod], presence: Presence) -> None:
         self.detach(run, pods)
@@ -108,6 +126,10 @@ class State:
     def keep_room(self, run: Run, pods: Sequence[Pod]) -> None:
         run.kept = [*run.kept, *pods]
         self.keeping[run.job.id] = run
+        for pod in pods:
+            if pod.devices:
+                self.tenants.add(pod)
+            pod.shape = self.shape_of(pod)
         self.book(run, pods, 1)
 
     def free_kept_room(self, run: Run) -> None:
@@ -116,13 +138,17 @@ class State:
             del self.keeping[run.job.id]
             self.book(run, pods, -1)
             for pod in pods:
+                if pod.devices:
+                    self.tenants.remove(pod)
                 self.nodes.recycle(pod.node)
 
-    def enlist(self, job: Job) -> None:
+    def enlist(self, job: Job, *, is_new: bool = False) -> None:
         """Queue the minimum of a job that has made no progress."""
         standing = COOLING if job.id in self.memory.cooling_since else READY
-        limit = job.time_limit_seconds
-        self.backlog.add(job, self.catalog.spec(job.gang).fresh, standing, inf if limit is None else limit)
+        limit, spec = job.time_limit_seconds, self.catalog.spec(job.gang, job.namespace)
+        self.backlog.add(job, spec.fresh, standing, inf if limit is None else limit)
+        if is_new:
+            self.kinds.arrivals[spec] = self.kinds.arrivals.get(spec, 0) + 1
 
     def refile(self, run: Run) -> None:
         """Call it when a run has changed. It queues the run's next unit."""
@@ -159,11 +185,13 @@ class State:
         """Each resource's row costs every placement. It looks so rarely that looking costs less."""
         buckets = self.backlog.buckets.values()
         is_due = 8 * (self.version - self._resources_checked_at) > len(buckets) + len(self.runs)
-        if is_due and len(self.nodes.resources) > _FEW_RESOURCES:
+        if is_due and len(self.nodes.resources) > _FEW_RESOURCES + len(self.nodes.sharing.rows):
             specs = {bucket.demand.spec for bucket in buckets} | {run.spec for run in self.runs.values()}
-            named = {name for spec in specs for shape in spec.shapes.values() for name, _ in shape.requests}
+            shapes = {shape for spec in specs for shape in spec.shapes.values()}
+            shapes.update(pod.shape for run in self.runs.values() for pod in run.pods())
+            named = {name for shape in shapes for each in shape.root.family() for name, _ in each.takes}
             if self.nodes.free_rows(named):
-                self.catalog.keep_only(specs)
+                self.catalog.keep_only(specs, shapes)
                 self.indexes = self._new_indexes()
             self._resources_checked_at = self.version + len(self.nodes.resources) + self.nodes.width // 64
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from phalanx.engine.state.accounts import Accounts
+from phalanx.engine.state.demand import Spec
 from phalanx.engine.state.memory import PoolMemory
 from phalanx.engine.state.runs import Pod, Run
 from phalanx.engine.state.state import State
+from phalanx.engine.state.surroundings import Around
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress
-from phalanx.model.nodes.cluster import Node
+from phalanx.model.nodes.cluster import Node, Surroundings
 from phalanx.model.scheduling.policy import Policy
 from phalanx.model.scheduling.queues import QueueTree
 
@@ -21,9 +23,11 @@ def put_job(state: State, job: Job, progress: Progress) -> None:
         if row is None or row.job != job:
             if row:
                 state.backlog.discard(job.id)
-            state.enlist(job)
+            state.enlist(job, is_new=row is None)
     elif run is None or run.job != job or run.progress(state.nodes.names) != progress:
-        run = state.run_of(job)
+        is_new, run = run is None and row is None, state.run_of(job)
+        if is_new:
+            state.kinds.arrivals[run.spec] = state.kinds.arrivals.get(run.spec, 0) + 1
         _replace_pods(state, run, job, progress.pods)
         _replace_progress(state, run, progress)
 
@@ -34,7 +38,7 @@ def add_waiting(state: State, jobs: Iterable[Job]) -> None:
         if job.gang.pledge:
             put_job(state, job, NOT_STARTED)
         else:
-            state.enlist(job)
+            state.enlist(job, is_new=True)
 
 
 def _only_waits(job: Job, progress: Progress) -> bool:
@@ -46,12 +50,13 @@ def _replace_pods(state: State, run: Run, job: Job, pods: Sequence[PlacedPod]) -
     """Pods that stay keep their records, and are charged anew only if the job itself changed."""
     state.free_kept_room(run)
     before = run.pods()
-    known = {(pod.slot, pod.node, pod.presence): pod for pod in before}
-    roles = {pod.role.name: (pod.role, pod.shape) for pod in before}
+    known = {(pod.slot, pod.node, pod.presence, pod.devices): pod for pod in before}
+    roles = {pod.role.name: (pod.role, pod.shape.root) for pod in before}
     rebook = run.job is not job and run.job != job
     if rebook:
         state.detach(run, before)
-        run.job, run.spec, run.account = job, state.catalog.spec(job.gang), state.accounts.leaf(job.queue)
+        run.job, run.account = job, state.accounts.leaf(job.queue)
+        run.spec = state.catalog.spec(job.gang, job.namespace)
     for name, role in run.spec.roles.items():
         roles[name] = role, run.spec.shapes[name]
     kept, added = set(), []
@@ -63,13 +68,15 @@ def _replace_pods(state: State, run: Run, job: Job, pods: Sequence[PlacedPod]) -
             (placed.role, placed.index),
             state.nodes.column(placed.node),
         )
-        old = known.pop((slot, node, placed.presence), None) if known else None
+        old = known.pop((slot, node, placed.presence, placed.devices), None) if known else None
         if old and not rebook:
             old.since, old.protected = placed.since, placed.protected
             kept.add(old)
             continue
         added.append(
-            pod := Pod(run, role, shape, slot, node, placed.since, placed.presence, placed.protected)
+            pod := Pod(
+                run, role, shape, slot, node, placed.since, placed.presence, placed.protected, placed.devices
+            )
         )
         if old:
             pod.gone_at, pod.overdue = old.gone_at, old.overdue
@@ -109,6 +116,7 @@ def remove_job(state: State, job_id: int) -> None:
     state.backlog.discard(job_id)
     state.retire_head(job_id)
     state.memory.cooling_since.pop(job_id, None)
+    state.memory.moves.pop(job_id, None)
     state.memory.stirred = True
 
 
@@ -123,8 +131,61 @@ def put_node(state: State, name: str, node: Node | None) -> None:
         state.accounts.forget_shares()
 
 
+def set_surroundings(state: State, surroundings: Surroundings) -> None:
+    state.around = Around(surroundings, state.around.disruptions)
+    state.catalog.resolver.objects = objects = surroundings.devices
+    if (remote := {device.id: device for device in objects.remote}) != state.nodes.devices.remote:
+        state.nodes.devices.remote = remote
+        _put_all_nodes(state)
+
+
+def _put_all_nodes(state: State) -> None:
+    for node in filter(None, state.nodes.specs):
+        state.nodes.put(node.name, node)
+    state.accounts.forget_shares()
+
+
+def follow_devices(state: State) -> None:
+    """Before the state is read. One look at all jobs and pods serves any number of changes."""
+    devices, catalog = state.nodes.devices, state.catalog
+    if catalog.has_claims and state.claims_resolved_at != (
+        now := (devices.changes, catalog.resolver.objects)
+    ):
+        state.claims_resolved_at = now
+        _resolve_claims(state)
+    if nodes := devices.unsettled | state.tenants.unsettled:
+        devices.unsettled, state.tenants.unsettled = set(), set()
+        for run in state.runs.values():
+            if pods := [
+                pod for pod in run.pods() if pod.node in nodes and pod.shape is not state.shape_of(pod)
+            ]:
+                state.book(run, pods, -1)
+                for pod in pods:
+                    pod.shape = state.shape_of(pod)
+                state.book(run, pods, 1)
+                state.refile(run)
+
+
+def _resolve_claims(state: State) -> None:
+    def spec_of(job: Job) -> Spec:
+        return state.catalog.spec(job.gang, job.namespace)
+
+    state.catalog.forget_claims()
+    for run in state.runs.values():
+        if run.spec.has_claims and spec_of(run.job) is not run.spec:
+            run.spec = spec_of(run.job)
+            state.refile(run)
+    for bucket in [each for each in state.backlog.buckets.values() if each.demand.spec.has_claims]:
+        if spec_of(bucket.front.job) is not bucket.demand.spec:
+            for row in list(bucket):
+                state.requeue(row.job_id)
+
+
 def configure(state: State, policy: Policy, queues: QueueTree) -> None:
     state.policy = policy
+    if state.nodes.devices.type_label != policy.device_type_label:
+        state.nodes.devices.type_label = policy.device_type_label
+        _put_all_nodes(state)
     state.runs.changes.note_all()
     if queues != state.accounts.tree:
         state.accounts = Accounts(queues, state.nodes.totals)
@@ -146,6 +207,7 @@ def remember(state: State) -> PoolMemory:
         state.memory.loans.listed(),
         dict(state.memory.past_use.shares) if state.policy.fair_share.half_life_seconds else {},
         state.memory.past_use.at,
+        dict(state.memory.moves),
     )
 
 
@@ -173,4 +235,5 @@ def recall(state: State, memory: PoolMemory) -> None:
                 state.memory.loans.lend(loan.head, loan.job_id, slots)
                 state.runs.changes.note_one(run)
     state.memory.past_use.shares, state.memory.past_use.at = dict(memory.past_shares), memory.past_shares_at
+    state.memory.moves = {id_: move for id_, move in memory.moves.items() if state.job(id_)}
     state.memory.stirred = False

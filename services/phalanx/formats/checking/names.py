@@ -57,8 +57,14 @@ def label_key(key: str, field: str) -> str:
     return key
 
 
+def label_value(value: str, field: str) -> str:
+    if not _is_word(value):
+        raise InvalidInput(field, f"{quoted(value)} is not a label value; write {_WORD_RULE}")
+    return value
+
+
 def check_labels(labels: Mapping[str, str], field: str) -> None:
     for key, value in labels.items():
         label_key(key, field)
-        if value and not _is_word(value):
-            raise InvalidInput(f"{field}.{key}", f"{quoted(value)} is not a label value; write {_WORD_RULE}")
+        if value:
+            label_value(value, f"{field}.{key}")

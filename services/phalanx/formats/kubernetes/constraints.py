@@ -99,6 +99,17 @@ def node_terms(raw: object, field: str = "nodeSelectorTerms") -> tuple[NodeTerm,
     return _node_terms(typed(raw or [], list[_NodeTerm], field), field)
 
 
+def term_json(term: NodeTerm) -> dict[str, object]:
+    return {
+        "matchExpressions": requirements_json(term.expressions),
+        "matchFields": requirements_json(term.fields),
+    }
+
+
+def requirements_json(requirements: Sequence[Requirement]) -> list[dict[str, object]]:
+    return [{"key": each.key, "operator": each.operator, "values": each.values} for each in requirements]
+
+
 def required_nodes(affinity: AffinityPart, field: str) -> tuple[NodeTerm, ...] | None:
     if affinity.node_affinity is None or (required := affinity.node_affinity.required) is None:
         return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from math import ceil
 from typing import Any
 
 from phalanx.formats.checking.names import label_key
@@ -132,7 +133,7 @@ def kubernetes_group(key: GroupKey, raw: Object, metadata: Object) -> PodGroup:
 
 def read_amounts(quantities: Quantities | None, field: str) -> dict[str, int]:
     return {
-        storable(name, 320): min(parse_quantity(name, value, f"{field}.{name}"), _MOST)
+        storable(name, 320): min(ceil(parse_quantity(name, value, f"{field}.{name}")), _MOST)
         for name, value in (quantities or {}).items()
     }
 

@@ -9,9 +9,9 @@ from phalanx.formats.kubernetes import constraints
 from phalanx.model.errors import InvalidInput
 from phalanx.model.nodes.cluster import ForeignPod
 from phalanx.model.pods.quantities import thousandths
-from phalanx.model.pods.resources import CPU, MAX_AMOUNT, PODS, Amounts
+from phalanx.model.pods.resources import CPU, MAX_AMOUNT, PODS, Amounts, from_thousandths
 from phalanx.model.pods.selectors import NodeTerm, Operator, Requirement, labels
-from phalanx.model.pods.shapes import HostPort, PodShape
+from phalanx.model.pods.shapes import HostPort, PodClaim, PodShape
 
 Quantities = dict[str, str | int | float]
 _Thousandths = dict[str, int]
@@ -63,6 +63,12 @@ class _Volume(Part):
     iscsi: Any = None
 
 
+class _DeviceClaim(Part):
+    name: str
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class _Spec(Part):
     containers: list[_Container] | None = None
     init_containers: list[_Container] | None = None
@@ -75,7 +81,7 @@ class _Spec(Part):
     topology_spread_constraints: list[constraints.SpreadPart] | None = None
     host_network: bool | None = None
     volumes: list[_Volume] | None = None
-    resource_claims: list[Any] | None = None
+    resource_claims: list[_DeviceClaim] | None = None
 
 
 class _ContainerStatus(Part):
@@ -146,6 +152,7 @@ def pod_shape(spec: object, field: str = "spec", status: object = None, pod_name
         claims=_claims(pod, pod_name),
         unsupported=_unsupported(pod),
         storage_classes=() if pod_name else _storage_classes(pod),
+        device_claims=tuple(_device_claims(pod, field)),
     )
 
 
@@ -187,7 +194,7 @@ def _requests(spec: _Spec, field: str, status: _Status | None) -> Amounts:
         _add(total, _read(spec.overhead, field, "overhead"))
     total[PODS] = 1000
     return tuple(
-        (name, min(amount if name == CPU else -(-amount // 1000), MAX_AMOUNT + 1))
+        (name, min(from_thousandths(name, amount), MAX_AMOUNT + 1))
         for name, amount in sorted(total.items())
         if amount
     )
@@ -300,9 +307,16 @@ def _storage_classes(spec: _Spec) -> tuple[str, ...]:
     return tuple(sorted(name or "" for name in names if name != ""))
 
 
+def _device_claims(spec: _Spec, field: str) -> Iterator[PodClaim]:
+    for index, claim in enumerate(spec.resource_claims or ()):
+        shared, template = claim.resource_claim_name, claim.resource_claim_template_name
+        if bool(shared) == bool(template):
+            cause = "must have either a resourceClaimName or a resourceClaimTemplateName"
+            raise InvalidInput(f"{field}.resourceClaims[{index}]", cause)
+        yield PodClaim(claim.name, shared or template or "", bool(shared))
+
+
 def _unsupported(spec: _Spec) -> str:
-    if spec.resource_claims:
-        return "resourceClaims"
     for volume in spec.volumes or ():
         for kind in _EXCLUSIVE_DISKS:
             if getattr(volume, kind) is not None:

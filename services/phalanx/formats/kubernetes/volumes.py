@@ -168,7 +168,7 @@ def class_of(raw: object) -> StorageClass:
 
 
 def _size(quantities: Quantities | None, field: str) -> int:
-    return parse_quantity("storage", (quantities or {}).get("storage", 0), f"{field}.storage")
+    return int(parse_quantity("storage", (quantities or {}).get("storage", 0), f"{field}.storage"))
 
 
 def _kind(spec: _Spec) -> tuple[str, str]:

@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from phalanx.model.devices.devices import Grant
 from phalanx.model.pods.resources import Amounts
 from phalanx.model.pods.selectors import Labels
 from phalanx.model.pods.shapes import PodShape
@@ -88,6 +89,8 @@ class Gang:
     """An admitted group's `minResources`: it counts for at least this much against each `max` over it."""
     evicted_whole: bool = False
     """No pod of it is evicted as surplus."""
+    device_types: tuple[str, ...] = ()
+    """If there are any, all its pods with devices get one of these, best first."""
 
     def may_lose_pods_of(self, role: Role) -> bool:
         """One by one, as surplus."""
@@ -138,6 +141,7 @@ class PlacedPod(Struct, frozen=True, gc=False):
     presence: Presence = Presence.ACTIVE
     protected: bool = False
     """Kubernetes lately refused to evict it, so it is no victim."""
+    devices: tuple[Grant, ...] = ()
 
 
 class Progress(Struct, frozen=True, gc=False):

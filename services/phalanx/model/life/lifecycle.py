@@ -124,7 +124,7 @@ def _stop_all(job: JobRecord, reason: str, message: str, how: Stop) -> None:
 def unplace(pod: PodRecord) -> None:
     """A native pod waits again. The row of one that we never created is dropped when the job settles."""
     pod.state, pod.reason, pod.message, pod.lost = PodState.WAITING, "", "", False
-    pod.kept = False
+    pod.kept, pod.devices = False, ()
     pod.node = pod.placed_at = pod.stop = pod.busy_until = pod.doubt_until = None
 
 

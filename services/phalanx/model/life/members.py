@@ -34,7 +34,8 @@ def place(
             pod = PodRecord(0, job.id, job.attempt, placement.role, placement.index, state, ())
             job.pods.append(pod)
         pod.state, pod.attempt, pod.placed_at, pod.kept = state, job.attempt, at.now, kept
-        pod.node, pod.node_type, pod.requests = placement.node, node_types[placement.node], requests[pod.role]
+        pod.node, pod.node_type = placement.node, node_types[placement.node]
+        pod.requests, pod.devices = placement.charged or requests[pod.role], placement.devices
 
 
 def drop_hold(job: JobRecord) -> None:

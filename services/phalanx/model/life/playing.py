@@ -30,7 +30,7 @@ class Life:
         return deadline(self.started_at, self.job.time_limit_seconds)
 
     def start(self, placements: Iterable[Placement], now: float) -> list[PlacedPod]:
-        pods = [PlacedPod(pod.role, pod.index, pod.node, now) for pod in placements]
+        pods = [PlacedPod(pod.role, pod.index, pod.node, now, devices=pod.devices) for pod in placements]
         self.running.update(((pod.role, pod.index), pod) for pod in pods)
         self.started_at = now if self.started_at is None else self.started_at
         return pods

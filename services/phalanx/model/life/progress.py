@@ -23,7 +23,13 @@ def engine_view(job: JobRecord) -> EngineView:
         return spec, NOT_STARTED
     pods = tuple(
         PlacedPod(
-            pod.role, pod.index, pod.node, pod.placed_at or 0, _presence(pod), pod.protected_until is not None
+            pod.role,
+            pod.index,
+            pod.node,
+            pod.placed_at or 0,
+            _presence(pod),
+            pod.protected_until is not None,
+            pod.devices,
         )
         for pod in job.pods
         if pod.node is not None and (pod.state in ON_A_NODE or pod.state is PodState.HELD)

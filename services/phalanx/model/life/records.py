@@ -9,6 +9,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from phalanx.model.devices.devices import Grant
 from phalanx.model.jobs.commands import JobKey
 from phalanx.model.jobs.gangs import Gang, Slot
 from phalanx.model.life.rules import deadline
@@ -161,6 +162,7 @@ class PodRecord:
     protected_until: float | None = None
     kept: bool = False
     """It keeps its slot's room for a restart: an old pod that is stopping, or a new one not yet created."""
+    devices: tuple[Grant, ...] = ()
 
     @property
     def slot(self) -> Slot:

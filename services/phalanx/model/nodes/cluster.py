@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from phalanx.model.devices.claims import DeviceObjects
+from phalanx.model.devices.devices import Device, Grant, Offer
 from phalanx.model.pods.resources import Amounts
 from phalanx.model.pods.selectors import Labels, NodeTerm, Selector
 from phalanx.model.pods.shapes import HostPort, PodTerm, Taint
@@ -31,6 +33,10 @@ class Node:
     ready: bool = True
     foreign_pods: tuple[ForeignPod, ...] = ()
     quarantined: bool = False
+    devices: tuple[Device, ...] = ()
+    offers: tuple[Offer, ...] = ()
+    """Each is counted in `allocatable` too."""
+    foreign_grants: tuple[Grant, ...] = ()
 
     @property
     def is_open(self) -> bool:
@@ -82,3 +88,4 @@ class Surroundings:
     """The nodes that reach each of the volumes that claims name. None is every node."""
     storage_classes: Mapping[str, Claim] = field(default_factory=dict)
     """What a new claim of each class would be. The default class is also under the empty name."""
+    devices: DeviceObjects = field(default_factory=DeviceObjects)

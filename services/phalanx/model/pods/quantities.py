@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import ceil
 
 from phalanx.model.errors import InvalidInput
-from phalanx.model.pods.resources import CPU
+from phalanx.model.pods.resources import CPU, WHOLE, Amount, from_thousandths
 
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _BINARY = {f"{letter}i": 1 << 10 * (power + 1) for power, letter in enumerate("KMGTPE")}
@@ -43,21 +43,24 @@ def thousandths(value: str | int | float) -> int:
     return ceil(exact * 1000)
 
 
-def parse_quantity(resource: str, value: object, field: str) -> int:
-    """A quantity as a whole amount, rounded up as Kubernetes does. It may exceed 64 bits."""
+def parse_quantity(resource: str, value: object, field: str) -> Amount:
+    """A quantity as an amount, rounded up as Kubernetes does. It may exceed 64 bits."""
     try:
         amount = thousandths(value if isinstance(value, str | int | float) else str(value))
     except InvalidInput as error:
         raise InvalidInput(field, error.cause) from None
-    return amount if resource == CPU else -(-amount // 1000)
+    return from_thousandths(resource, amount)
 
 
 def is_bytes(resource: str) -> bool:
     return resource in ("memory", "storage", "ephemeral-storage") or resource.startswith("hugepages-")
 
 
-def format_quantity(resource: str, amount: int) -> str:
+def format_quantity(resource: str, amount: Amount) -> str:
     """The shortest exact spelling, which `parse_quantity` reads back."""
+    if amount % 1:
+        return f"{round(amount * WHOLE) / WHOLE:.3f}".rstrip("0").rstrip(".")
+    amount = int(amount)
     if resource == CPU:
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     spellings = [str(amount)]

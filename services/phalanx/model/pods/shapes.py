@@ -72,6 +72,16 @@ class HostPort:
 
 
 @dataclass(frozen=True, slots=True)
+class PodClaim:
+    """An entry of a pod's `resourceClaims`."""
+
+    name: str
+    source: str
+    """A ResourceClaimTemplate or, if it is `shared`, a ResourceClaim."""
+    shared: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class PodShape:
     requests: Amounts
     """What the kubelet charges, the pod's slot in `pods` included."""
@@ -86,9 +96,10 @@ class PodShape:
     claims: tuple[str, ...] = ()
     """The PersistentVolumeClaims that it mounts, by name."""
     unsupported: str = ""
-    """A hard constraint that we cannot check, such as "resourceClaims". Such a pod waits."""
+    """A hard constraint that we cannot check, such as an inline disk. Such a pod waits."""
     storage_classes: tuple[str, ...] = ()
     """Of a template's ephemeral volumes, whose claims do not exist yet. No name is the default class."""
+    device_claims: tuple[PodClaim, ...] = ()
 
     def selects(self, node: str, labels: Mapping[str, str]) -> bool:
         """By its node selector and its required node affinity."""

@@ -6,7 +6,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from phalanx.model.devices.devices import Grant
 from phalanx.model.jobs.gangs import Gang
+from phalanx.model.pods.resources import Amount, Amounts
 
 
 class Ground(StrEnum):
@@ -14,12 +16,16 @@ class Ground(StrEnum):
     GUARANTEE = "guarantee"
     FAIR_SHARE = "fairShare"
     BACKFILL = "backfill"
+    CONSOLIDATE = "consolidate"
 
 
 class Placement(Struct, frozen=True, gc=False):
     role: str
     index: int
     node: str
+    devices: tuple[Grant, ...] = ()
+    charged: Amounts | None = None
+    """What its queue is charged, where its devices make that more than its role's requests."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +35,8 @@ class Victim:
     index: int
     node: str
     ground: Ground
+    moves_to: str | None = None
+    """On the ground `consolidate`: the node on which room is kept for it."""
 
 
 class Start(Struct, frozen=True, gc=False):
@@ -87,6 +95,8 @@ class WaitReason(StrEnum):
     WAITING_FOR_VICTIMS = "WaitingForVictims"
     UNSUPPORTED = "UnsupportedConstraint"
     VOLUME_NOT_READY = "VolumeNotReady"
+    CLAIM_NOT_READY = "ClaimNotReady"
+    NO_SHARED_DEVICES = "NoSharedDevices"
     UNKNOWN_QUEUE = "UnknownQueue"
     SHADOW = "Shadow"
     WAITING_FOR_PODS = "WaitingForPods"
@@ -110,6 +120,7 @@ HOPELESS = (
     WaitReason.EXCEEDS_QUEUE_MAX,
     WaitReason.UNKNOWN_QUEUE,
     WaitReason.UNSUPPORTED,
+    WaitReason.NO_SHARED_DEVICES,
 )
 """No job's end would let a job with one of these start."""
 
@@ -136,9 +147,9 @@ class QueueUse:
     """A queue with all below it."""
 
     name: str
-    min: Mapping[str, int]
-    used: Mapping[str, int]
-    pending: Mapping[str, int]
+    min: Mapping[str, Amount]
+    used: Mapping[str, Amount]
+    pending: Mapping[str, Amount]
     share: float
 
 

@@ -52,6 +52,11 @@ class FairShare:
 
 
 @dataclass(frozen=True, slots=True)
+class Consolidation:
+    enabled: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class Policy:
     scheduler_names: tuple[str, ...] = ("phalanx",)
     placement: Packing = Packing.PACK
@@ -60,4 +65,6 @@ class Policy:
     reclaim: Reclaim = Reclaim()
     backfill: Backfill = Backfill()
     fair_share: FairShare = FairShare()
+    device_type_label: str = "nvidia.com/gpu.product"
+    consolidation: Consolidation = Consolidation()
     check_invariants: bool = False

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from phalanx.model.errors import InvalidInput
+from phalanx.model.pods.resources import Amount
 
 DEFAULT_QUEUE = "default"
 DEFAULT_POOL = "default"
@@ -14,9 +15,9 @@ class Queue:
     name: str
     parent: str | None = None
     weight: float = 1
-    min: Mapping[str, int] | None = None
+    min: Mapping[str, Amount] | None = None
     """None when not given: a parent then has the sum of its children's. A zero still names its resource."""
-    max: Mapping[str, int] = field(default_factory=dict)
+    max: Mapping[str, Amount] = field(default_factory=dict)
     pool: str | None = None
     """Set on a top-level queue. None is the first pool."""
     reclaimable: bool = True
@@ -39,7 +40,7 @@ class QueueTree:
         self._children: dict[str | None, list[str]] = {}
         for queue in self.queues.values():
             self._children.setdefault(queue.parent, []).append(queue.name)
-        self._mins: dict[str, Mapping[str, int]] = {}
+        self._mins: dict[str, Mapping[str, Amount]] = {}
         for name in sorted(self.queues, key=lambda name: -len(self._paths[name])):
             self._mins[name] = self._checked_min(self.queues[name])
 
@@ -68,7 +69,7 @@ class QueueTree:
         """The queue, then its ancestors."""
         return self._paths[name]
 
-    def min(self, name: str) -> Mapping[str, int]:
+    def min(self, name: str) -> Mapping[str, Amount]:
         return self._mins[name]
 
     def pool(self, name: str, first_pool: str) -> str:
@@ -85,15 +86,15 @@ class QueueTree:
             queue = self.queues[parent]
         return tuple(path)
 
-    def _checked_min(self, queue: Queue) -> Mapping[str, int]:
+    def _checked_min(self, queue: Queue) -> Mapping[str, Amount]:
         if not 0 < queue.weight < float("inf"):
             raise _refusal(queue, f"has the weight {queue.weight}; it must be above 0")
         if queue.parent is not None and queue.pool is not None:
             raise _refusal(queue, "has a parent, so it is in its parent's pool; remove `pool`")
-        below: dict[str, int] = {}
+        below: dict[str, Amount] = {}
         for child in self.children(queue.name):
             for resource, amount in self._mins[child].items():
-                below[resource] = below.get(resource, 0) + amount
+                below[resource] = round(below.get(resource, 0) + amount, 3)
         own = below if queue.min is None else queue.min
         for resource, amount in below.items():
             if amount > own.get(resource, amount):

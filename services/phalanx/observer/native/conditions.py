@@ -12,6 +12,7 @@ from phalanx.adapters.kubernetes.statuses import mark_unscheduled
 from phalanx.adapters.postgres.adopting import NativeWait
 from phalanx.model.native.groups import Obstacle
 from phalanx.model.pods.quantities import format_quantity
+from phalanx.model.pods.resources import Amount
 from phalanx.model.scheduling.plans import WaitReason
 from phalanx.model.scheduling.queues import QueueTree
 from phalanx.observer.native.events import Events, pod_subject
@@ -33,7 +34,7 @@ class Conditions:
         self._wanted: dict[str, Obstacle] = {}
 
     def review(
-        self, waits: Sequence[NativeWait], tree: QueueTree, used: Mapping[str, Mapping[str, int]]
+        self, waits: Sequence[NativeWait], tree: QueueTree, used: Mapping[str, Mapping[str, Amount]]
     ) -> None:
         """A reason must hold on two reviews, so a pod that is bound at once costs no write."""
         before, self._wanted = self._wanted, dict(self._within_caps(waits, tree, used))
@@ -49,7 +50,7 @@ class Conditions:
             self.paced.offer(uid, reason, partial(self._write, uid), _NEW_NUMBERS_SECONDS)
 
     def _within_caps(
-        self, waits: Sequence[NativeWait], tree: QueueTree, used: Mapping[str, Mapping[str, int]]
+        self, waits: Sequence[NativeWait], tree: QueueTree, used: Mapping[str, Mapping[str, Amount]]
     ) -> Iterator[tuple[str, Obstacle]]:
         """The engine judges each job alone. New nodes help only as many as their queues' caps let run."""
         ahead: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -81,8 +82,8 @@ def _condition(wait: Obstacle) -> tuple[str, str]:
 
 def _take_room(
     pod: SeenPod,
-    caps: Mapping[str, Mapping[str, int]],
-    used: Mapping[str, Mapping[str, int]],
+    caps: Mapping[str, Mapping[str, Amount]],
+    used: Mapping[str, Mapping[str, Amount]],
     ahead: Mapping[str, Counter[str]],
 ) -> Obstacle | None:
     assert pod.native is not None

@@ -14,7 +14,7 @@ from phalanx.config.settings import KubernetesSettings
 from phalanx.formats.kubernetes.nodes import node_of
 from phalanx.model.errors import InvalidInput
 from phalanx.model.nodes.cluster import Node
-from phalanx.model.pods.resources import PODS
+from phalanx.model.pods.resources import PODS, Amount
 from phalanx.sandbox.kubelets import nodes, statuses
 from phalanx.sandbox.kubelets.lives import Life, Runtime
 from phalanx.sandbox.kubelets.pods import Pod, read_pod
@@ -26,7 +26,7 @@ class Fleet:
     def __init__(self, runtime: Runtime, tasks: asyncio.TaskGroup) -> None:
         self._runtime = runtime
         self._tasks = tasks
-        self._allocatable: dict[str, dict[str, int]] = {}
+        self._allocatable: dict[str, dict[str, Amount]] = {}
         """Of the nodes that are ready."""
         self._lives: defaultdict[str, dict[str, Life]] = defaultdict(dict)
         self._used: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -107,7 +107,7 @@ def _orders(pod: Pod) -> tuple[object, ...]:
     return (pod.finished, pod.containers, pod.deadline_seconds)
 
 
-def _misfit(pod: Pod, used: Counter[str], allocatable: dict[str, int]) -> Object | None:
+def _misfit(pod: Pod, used: Counter[str], allocatable: dict[str, Amount]) -> Object | None:
     if not pod.requests:
         return statuses.UNREADABLE
     for resource, amount in pod.requests:
@@ -115,7 +115,7 @@ def _misfit(pod: Pod, used: Counter[str], allocatable: dict[str, int]) -> Object
         if resource in allocatable or "/" not in resource:
             capacity = allocatable.get(resource, 0)
             if used[resource] + amount > capacity:
-                return statuses.refused(resource, amount, used[resource], capacity)
+                return statuses.refused(resource, int(amount), used[resource], int(capacity))
     return None
 
 

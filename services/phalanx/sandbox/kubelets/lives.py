@@ -10,10 +10,12 @@ from phalanx.adapters.kubernetes.client import STRATEGIC_PATCH, Kubernetes, Obje
 from phalanx.model.errors import Unavailable
 from phalanx.runtime.backoff import Backoff
 from phalanx.sandbox.kubelets import statuses
+from phalanx.sandbox.kubelets.claims import has_its_devices
 from phalanx.sandbox.kubelets.pods import Pod
 
 log = structlog.get_logger(__name__)
 
+_CLAIM_POLL_SECONDS = 0.5
 _WRITES_IN_FLIGHT = 32
 _PAST_DEADLINE = {
     "reason": "DeadlineExceeded",
@@ -43,6 +45,8 @@ class Runtime:
         if life.refusal:
             await self._report(pod, life.refusal)
             return
+        while pod.has_claims and pod.phase == "Pending" and not await has_its_devices(self._client, pod):
+            await asyncio.sleep(_CLAIM_POLL_SECONDS)
         if any(container.missing for container in pod.containers):
             if pod.admitted_at is None:
                 await self._report(pod, statuses.pulling(pod, time.time()))

@@ -51,6 +51,7 @@ class Pod:
     termination_seconds: float
     """How long it takes to stop."""
     deleted_at: float | None
+    has_claims: bool = False
 
     @property
     def finished(self) -> bool:
@@ -84,6 +85,7 @@ def read_pod(raw: Object) -> Pod:
         deadline_seconds=spec.get("activeDeadlineSeconds"),
         termination_seconds=stopping,
         deleted_at=None if deadline is None else deadline - grace,
+        has_claims="resourceClaims" in spec or "extendedResourceClaimStatus" in status,
     )
 
 

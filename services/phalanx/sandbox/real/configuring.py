@@ -18,6 +18,7 @@ _KUBELET = {
     "clusterDomain": "cluster.local",
     "resolvConf": "",
     "cgroupDriver": "cgroupfs",
+    "featureGates": {"DRAConsumableCapacity": True, "DRAExtendedResource": True},
     "failCgroupV1": False,
     "failSwapOn": False,
     "nodeLeaseDurationSeconds": 12,
@@ -34,7 +35,7 @@ _KUBELET = {
 
 def configure_node(node: RealNode, home: Path) -> None:
     hub_mirror = home / "registries" / "docker.io"
-    for each in (hub_mirror, home / "networks"):
+    for each in (hub_mirror, home / "networks", home / "cdi"):
         each.mkdir(parents=True, exist_ok=True)
     registry = f'"http://{GATEWAY}:{REGISTRY_PORT}"'
     (hub_mirror / "hosts.toml").write_text(f"server = {registry}\n[host.{registry}]\n")
@@ -61,6 +62,8 @@ debug.level = "warn"
 sandbox_image = "{PAUSE}"
 restrict_oom_score_adj = true
 disable_apparmor = true
+enable_cdi = true
+cdi_spec_dirs = [{json.dumps(str(home / "cdi"))}]
 containerd.snapshotter = "{snapshotter}"
 registry.config_path = {json.dumps(str(home / "registries"))}
 cni.bin_dir = {json.dumps(str(debian() / "usr/lib/cni"))}

@@ -60,13 +60,16 @@ class BucketTable:
             parts = ask.parts[0], ask.parts[-1]
             facts.append(
                 [
-                    len(demand.asks) > 1 or (bool(accounts.promises) and not demand.spec.gang.preemptible),
+                    len(demand.asks) > 1
+                    or demand.spec.has_claims
+                    or (bool(accounts.promises) and not demand.spec.gang.preemptible),
                     *(self._free_slots.number(shape) for shape, _ in parts),
                     *(min(count, 2**62) for _, count in parts),
                 ]
             )
             for resource, amount in ask.requests:
-                requests[self._nodes.resources[resource], number] = amount
+                if resource in self._nodes.resources:
+                    requests[self._nodes.resources[resource], number] = amount
         table = np.array(facts, np.int64).take(of, axis=0).T
         self.unusual[at], self.shapes[:, at], self.counts[:, at] = (
             table[0],
@@ -74,14 +77,16 @@ class BucketTable:
             table[1 + _PARTS :],
         )
         self.requests[:, at] = requests.take(of, axis=1)
-        self.leaves[at] = [accounts.leaf(bucket.queue).number for bucket in buckets]
+        leaves = [accounts.leaf(bucket.queue) for bucket in buckets]
+        self.leaves[at] = [leaf.number for leaf in leaves]
+        self.unusual[at] |= [leaf.names_types for leaf in leaves]
         self.live[at] = True
 
     def _clear(self) -> None:
         self._vacant: list[int] = []
         self.live: Mask = np.zeros(0, np.bool_)
         self.unusual: Mask = np.zeros(0, np.bool_)
-        """Whether it always gets a turn: it has a choice of asks, or may wait as an unpreemptible job."""
+        """Whether it always gets a turn: it has a choice of asks or types, or is not preemptible."""
         self.leaves: Ints = np.zeros(0, np.int64)
         self.priorities: Ints = np.zeros(0, np.int64)
         self.shapes: Ints = np.zeros((_PARTS, 0), np.int64)

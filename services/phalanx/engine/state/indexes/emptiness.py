@@ -30,6 +30,8 @@ class Emptiness:
             size = np.maximum(nodes.allocatable, 1)
             self._weights = 1 / size + 1e-3 / size.max(axis=1, keepdims=True, initial=1)
             self._weights[nodes.resources[PODS]] *= 1e-3
+            self._weights[list(set(nodes.resources.values()).difference(nodes.plain_rows().values()))] = 0
+            self._weights[nodes.sharing.rows] = self._weights[nodes.sharing.row]
             self._cells = self._weights.data
         return self._weights
 

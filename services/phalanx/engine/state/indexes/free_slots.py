@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from phalanx.engine.state.demand import Shape
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.node_sets import NodeSets
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Floats, Ints, Mask, slots, slots_of_many
+from phalanx.engine.state.shapes import Shape
 
 _MOST_SHAPES = 500
 _MOST_CELLS = 2_000_000
@@ -64,8 +64,10 @@ class FreeSlots:
             known = self._requests[:, : len(self._shapes)].astype(np.float64)
             self._spans = known.min(axis=1, keepdims=True), known.max(axis=1, keepdims=True)
         rows = _limiting(np.maximum(room, 0) + 0.5, *self._spans)
+        if (sharing := self._nodes.sharing).rows:
+            rows = tuple(sorted({*rows, sharing.row}))
         numbers, groups = distinct(self._stand_ins(rows).take(numbers))
-        fitting = slots_of_many(room, self._requests.take(numbers, axis=1), rows)
+        fitting = slots_of_many(room, self._requests.take(numbers, axis=1), rows, sharing)
         gained: Floats = fitting[: len(columns)] - fitting[len(columns) :]
         gained *= self._usable.take(columns, axis=0).take(numbers, axis=1)
         return gained, groups
@@ -118,7 +120,7 @@ class FreeSlots:
 
     def _count(self, number: int, shape: Shape) -> None:
         self._spans, self._alike = None, {}
-        usable = self._usable[:, number] = self._node_sets.of(shape.node_set_key, shape.pod).usable
+        usable = self._usable[:, number] = self._node_sets.of(shape.node_set_key, shape.node_filter).usable
         for row, amount in shape.needs:
             self._requests[row, number] = amount
         self._counts[number] = slots(self._seen, shape.needs).dot(usable)

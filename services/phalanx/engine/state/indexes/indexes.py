@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from phalanx.engine.state.backlog import Backlog
-from phalanx.engine.state.demand import Ask, Demand, Shape
+from phalanx.engine.state.demand import Ask, Demand
 from phalanx.engine.state.indexes.bucket_table import BucketTable
 from phalanx.engine.state.indexes.emptiness import Emptiness
 from phalanx.engine.state.indexes.fill_order import FillOrder
@@ -17,6 +17,8 @@ from phalanx.engine.state.memory import Loans
 from phalanx.engine.state.node_sets import NodeSets
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.runs import Run, Runs
+from phalanx.engine.state.shapes import Shape
+from phalanx.model.pods.resources import GPU
 
 _MOST_FILL_ORDERS = 32
 
@@ -34,6 +36,8 @@ class Indexes:
         self.fits_empty_pool = Memo[Ask, bool](nodes.spec_changes)
         self.short_resources = Memo[tuple[Ask, str], bool](nodes.room_changes)
         self.mix_for_empty_pool = Memo[Demand, Ask | None](nodes.spec_changes)
+        self.device_slots: dict[object, tuple[int, bool]] = {}
+        """By all that it depends on: how many pods get devices on a node, and if the search was cut short."""
         self._nodes = nodes
         self._fill_orders: dict[str, FillOrder] = {}
         self._idle = Memo[str, float](nodes.room_changes)
@@ -50,4 +54,6 @@ class Indexes:
         if not (idle := self._idle.current()):
             totals = np.maximum(self._nodes.later(), 0).sum(axis=1, dtype=np.float64) * (1 + 1e-9)
             idle.update(zip(self._nodes.resources, totals.tolist(), strict=True))
+            if self._nodes.sharing.rows:
+                idle[GPU] = float(self._nodes.sharing.free(self._nodes.later()).sum())
         return idle.get(resource, 0)

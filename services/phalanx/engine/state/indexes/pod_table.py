@@ -7,13 +7,14 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from phalanx.engine.state.demand import Shape
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.memory import Loans
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Floats, Ints
 from phalanx.engine.state.runs import Pod, Run, Runs
+from phalanx.engine.state.shapes import Shape
 from phalanx.model.jobs.gangs import Presence, Slot
+from phalanx.model.pods.resources import MAX_AMOUNT
 
 _FACTS = 16
 NODE, ENDS_AT, ACTIVE, SINCE, INDEX, SPARE, LOAN = range(7)
@@ -48,15 +49,18 @@ class PodTable:
         self.pods: list[Pod | None] = []
         self.facts: Floats = np.zeros((_FACTS, 0))
         self.requests: Ints = np.zeros((0, 0), np.int64)
+        """What each takes of its node's room."""
+        self.charges = self.requests.copy()
+        """What its queues are charged, and in `job_requests` for all its job's active pods."""
         self.job_requests: Floats = np.zeros((0, 0))
         self.entries: dict[Run, list[int]] = {}
         self._vacant: list[int] = []
         self._by_queue: tuple[Ints, NDArray[np.integer]] | None = None
 
     def refresh(self) -> "PodTable":
-        if len(self._nodes.resources) != self.requests.shape[0]:
+        if has_new_rows := len(self._nodes.resources) != self.requests.shape[0]:
             self._grow(0)
-        if (stale := self._changes.take()) is None:
+        if (stale := self._changes.take()) is None or has_new_rows:
             stale = dict.fromkeys([*self.entries, *self._runs.values()])
         for run in stale:
             self._vacate(run)
@@ -127,19 +131,22 @@ class PodTable:
         self.facts[:QUEUE, at] = facts
         self.facts[QUEUE:, at] = np.array(of_jobs).reshape(len(runs), -1)[jobs].T
         self.facts[WHOLE, at] *= facts[ACTIVE]
-        self.requests[:, at] = requests = self._requests_of(pods)
-        for row, amounts in enumerate(requests):
+        self.requests[:, at], self.charges[:, at] = _, charges = self._amounts_of(pods)
+        for row, amounts in enumerate(charges):
             self.job_requests[row, at] = np.bincount(jobs, amounts * facts[ACTIVE])[jobs]
         self._by_queue = None
 
-    def _requests_of(self, pods: Sequence[Pod]) -> Ints:
+    def _amounts_of(self, pods: Sequence[Pod]) -> Ints:
         shapes: dict[Shape, int] = {}
         numbers = [shapes.setdefault(pod.shape, len(shapes)) for pod in pods]
-        by_shape = np.zeros((self.requests.shape[0], len(shapes)), np.int64)
+        by_shape, rows = np.zeros((2, self.requests.shape[0], len(shapes)), np.int64), self._nodes.resources
         for number, shape in enumerate(shapes):
             for row, amount in shape.needs:
-                by_shape[row, number] = amount
-        return by_shape.take(numbers, axis=1)
+                by_shape[0, row, number] = amount
+            for name, amount in shape.requests:
+                if name in rows:
+                    by_shape[1, rows[name], number] = min(amount, MAX_AMOUNT + 1)
+        return by_shape.take(numbers, axis=2)
 
     def _describe(self, run: Run, pods: list[Pod], of_pods: list[float], of_jobs: list[float]) -> None:
         """Append the run's pods and their facts, in the order of the rows."""
@@ -173,6 +180,7 @@ class PodTable:
         rows = (0, len(self._nodes.resources) - self.requests.shape[0])
         self.facts = np.hstack([self.facts, np.repeat(_VACANT, more, axis=1)])
         self.requests = np.pad(self.requests, (rows, (0, more)))
+        self.charges = np.pad(self.charges, (rows, (0, more)))
         self.job_requests = np.pad(self.job_requests, (rows, (0, more)))
         self.pods += [None] * more
         self._vacant[:0] = range(size + more - 1, size - 1, -1)

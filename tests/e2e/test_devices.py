@@ -34,10 +34,10 @@ async def test_fractions_share_one_gpu_and_a_whole_request_takes_the_other(phala
     await start_with(phalanx, driver, a=[gpu(0), gpu(1)])
     await phalanx.submit("parts", role(replicas=4, gpus=0.25))
     await phalanx.submit("whole", role(gpus=1))
-    await phalanx.submit("late", role(gpus=0.1, command="sleep 0"))
 
     await phalanx.job("parts", state="running")
     await phalanx.job("whole", state="running")
+    await phalanx.submit("late", role(gpus=0.1, command="sleep 0"))
     await phalanx.job("late", reason="InsufficientResources")
     taken = sorted((each["consumedCapacity"]["memory"], each["device"]) for each in await driver.allocated())
     assert [memory for memory, _ in taken] == [str(20 * 2**30)] * 4 + [str(80 * 2**30)]

@@ -7,11 +7,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from random import Random
 
-import pytest
-
-from phalanx.adapters.kubernetes.client import connect
 from phalanx.adapters.kubernetes.watching import list_all
-from phalanx.config.settings import KubernetesSettings
 from phalanx.engine import Pool
 from phalanx.formats.kubernetes import volumes
 from phalanx.formats.kubernetes.nodes import node_of
@@ -22,7 +18,6 @@ from phalanx.model.nodes.storage import Storage
 from phalanx.model.pods.selectors import labels
 from phalanx.model.scheduling.policy import Policy, Reclaim
 from phalanx.model.scheduling.queues import QueueTree
-from tests.rig.cluster import Cluster
 from tests.rig.installation import merged
 from tests.rig.mixes import KINDS, World
 from tests.rig.reference import SCHEDULER_NAME, feasible_nodes
@@ -32,14 +27,6 @@ SEED = int(os.environ.get("PHALANX_TEST_SEED", "1"))
 WORLDS = 6
 MIXES_PER_WORLD = 50
 """Besides those, each world has two pods for every kind of constraint on its own."""
-
-
-@pytest.fixture
-async def cluster(sandbox):
-    async with connect(KubernetesSettings(str(sandbox.kubeconfig), request_timeout_seconds=120)) as client:
-        made = Cluster(client)
-        yield made
-        await made.clear()
 
 
 async def test_the_engine_and_kube_scheduler_agree_on_every_node(sandbox, cluster, tmp_path):

@@ -5,6 +5,7 @@ import os
 from collections import Counter, defaultdict
 from dataclasses import replace
 from random import Random
+from typing import NamedTuple
 
 from phalanx.adapters.kubernetes.claims import claims_path, read_devices, write_claim
 from phalanx.engine import Pool
@@ -16,22 +17,20 @@ from phalanx.model.nodes.cluster import Surroundings
 from phalanx.model.pods.resources import amounts
 from phalanx.model.scheduling.policy import Policy
 from phalanx.model.scheduling.queues import QueueTree
-from tests.e2e.test_differential import cluster, job_of, listed  # noqa: F401
-from tests.rig.device_mixes import KINDS, claim_spec, slice_spec
+from tests.e2e.test_differential import job_of, listed
+from tests.rig.device_mixes import KINDS, SHARING_KINDS, claim_spec, shared_slice_spec, slice_spec
 from tests.rig.devices import Driver
 from tests.rig.reference import SCHEDULER_NAME, feasible_nodes
 
 SEED = int(os.environ.get("PHALANX_TEST_SEED", "1"))
-NODES = 12
-PODS = 1000
+NODES = 8
+
+FEATURES = ("DRADeviceTaints", "DRAPartitionableDevices")
 
 
-async def test_the_engine_and_kube_scheduler_agree_on_every_node(sandbox, cluster, tmp_path):  # noqa: F811
-    random, namespace = Random(SEED), await cluster.add_namespace()
-    driver, names = Driver(cluster, namespace), [f"{namespace}-{number}" for number in range(NODES)]
-    await driver.add_class(resource=None)
-    for number, name in enumerate(names):
-        await cluster.add_node(name, cpu=64, labels={"world": namespace, "zone": "ab"[number < 3]})
+async def test_they_agree_on_whole_devices(sandbox, cluster, tmp_path):
+    random, driver, names = await world_of(cluster)
+    for name in names:
         await driver.add_slice(name, **slice_spec(random))
     in_zone = {
         "nodeSelectorTerms": [{"matchExpressions": [{"key": "zone", "operator": "In", "values": ["b"]}]}]
@@ -39,19 +38,66 @@ async def test_the_engine_and_kube_scheduler_agree_on_every_node(sandbox, cluste
     await driver.add_slice(
         "network", nodeSelector=in_zone, **slice_spec(random, prefix="n", partitions=False)
     )
+
+    await compare(
+        cluster,
+        driver,
+        random,
+        names,
+        Mix(1000, KINDS, [1, 1, 2]),
+        lambda: feasible_nodes(sandbox, cluster, tmp_path, FEATURES),
+    )
+
+
+async def test_they_agree_on_consumable_capacity(sandbox, cluster, tmp_path):
+    """With that feature, kube-scheduler 1.34 checks the wrong device of a slice with several."""
+    random, driver, names = await world_of(cluster)
+    for name in names:
+        for number in range(random.randint(1, 2)):
+            await driver.add_slice(f"{name}-{number}", nodeName=name, **shared_slice_spec(random))
+    features = (*FEATURES, "DRAConsumableCapacity")
+
+    await compare(
+        cluster,
+        driver,
+        random,
+        names,
+        Mix(300, SHARING_KINDS, [1]),
+        lambda: feasible_nodes(sandbox, cluster, tmp_path, features),
+    )
+
+
+class Mix(NamedTuple):
+    pods: int
+    kinds: tuple
+    counts: list
+
+
+async def world_of(cluster):
+    namespace = await cluster.add_namespace()
+    driver, names = Driver(cluster, namespace), [f"{namespace}-{number}" for number in range(NODES)]
+    await driver.add_class(resource=None)
+    for number, name in enumerate(names):
+        await cluster.add_node(name, cpu=64, labels={"world": namespace, "zone": "ab"[number < 3]})
+    return Random(SEED), driver, names
+
+
+async def compare(cluster, driver, random, names, mix, ask_kube_scheduler):
     for number, name in enumerate(names[::2]):
-        pod = await add_pod(cluster, driver, random, f"resident-{number}", ["capacity"], "nobody")
+        pod = await add_pod(
+            cluster, driver, random, f"resident-{number}", {"capacity"} & {*mix.kinds}, [1], "nobody"
+        )
         await write(cluster, await pool_of(cluster, names), pod, name, dry_run=False)
-    mixes = [[kind] for kind in KINDS * 20]
-    mixes += [random.sample(KINDS, random.randint(2, 4)) for _ in range(PODS - len(mixes))]
+    mixes = [[kind] for kind in mix.kinds * 20]
+    mixes += [random.sample(mix.kinds, random.randint(2, 4)) for _ in range(mix.pods - len(mixes))]
     pods = []
-    for first in range(0, PODS, 50):
+    for first in range(0, mix.pods, 50):
         batch = list(enumerate(mixes))[first : first + 50]
         pods += await asyncio.gather(
-            *(add_pod(cluster, driver, random, f"p{n}", kinds) for n, kinds in batch)
+            *(add_pod(cluster, driver, random, f"p{n}", kinds, mix.counts) for n, kinds in batch)
         )
 
-    theirs = await feasible_nodes(sandbox, cluster, tmp_path)
+    theirs = await ask_kube_scheduler()
 
     pool, wrong, verdicts = await pool_of(cluster, names), [], defaultdict(Counter)
     for pod, kinds in zip(pods, mixes, strict=True):
@@ -66,10 +112,11 @@ async def test_the_engine_and_kube_scheduler_agree_on_every_node(sandbox, cluste
     assert all(0.05 <= share <= 0.9 for share in shares.values()), shares
 
 
-async def add_pod(cluster, driver, random, name, kinds, scheduler=SCHEDULER_NAME):  # noqa: F811
+async def add_pod(cluster, driver, random, name, kinds, counts, scheduler=SCHEDULER_NAME):
     namespace = driver.name.partition(".")[0]
     specs = {
-        f"{name}-{n}": claim_spec(random, driver.name, kinds) for n in range(1 + ("two claims" in kinds))
+        f"{name}-{n}": claim_spec(random, driver.name, kinds, counts)
+        for n in range(1 + ("two claims" in kinds))
     }
     for claim, spec in specs.items():
         await cluster.create(claims_path(namespace), {"metadata": {"name": claim}, "spec": spec})
@@ -78,7 +125,7 @@ async def add_pod(cluster, driver, random, name, kinds, scheduler=SCHEDULER_NAME
     return await cluster.add_pod(namespace, name, {}, resourceClaims=entries, **where)
 
 
-async def pool_of(cluster, names):  # noqa: F811
+async def pool_of(cluster, names):
     """Each node gains a resource of its own, by which a pod is tried there alone."""
     directory, pool = DeviceDirectory(), Pool(Policy(), QueueTree())
     directory.update(
@@ -105,7 +152,7 @@ def devices_on(pool, pod, node):
     return placed[0].devices if placed else None
 
 
-async def write(cluster, pool, pod, node, *, dry_run):  # noqa: F811
+async def write(cluster, pool, pod, node, *, dry_run):
     """The API server must accept each allocation."""
     client, metadata, grants = cluster.client, pod["metadata"], devices_on(pool, pod, node) or ()
     for name in {grant.claim for grant in grants}:

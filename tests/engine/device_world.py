@@ -51,7 +51,7 @@ class DeviceWorld(World):
     surroundings = CLAIMS
 
     def __init__(self, seed):
-        self.has_claims, self.moved = seed % 3 == 0, {}
+        self.has_claims, self.moved = seed % 5 == 1, {}
         super().__init__(seed)
 
     def adjusted(self, policy, queues):
@@ -117,7 +117,7 @@ class DeviceWorld(World):
         for _, grant in {(each.shared_as or id(pod), each) for _, pod in pods for each in pod.devices}:
             taken[grant.device] += grant.thousandths
         assert max(taken.values(), default=0) <= 1000, "a device is given out twice"
-        assert len({each.device for _, pod in pods for each in pod.devices if each.shared_as}) <= 1
+        assert len({each.device for _, pod in pods for each in pod.devices if each.shared_as}) <= 1, pods
         for job_id, pod in pods:
             self.seen["fractions"] += any(each.thousandths < 1000 for each in pod.devices)
             assert all(each.device.split("/")[1] == pod.node for each in pod.devices)

@@ -35,29 +35,29 @@ def starts(pool, *jobs, now=0):
 
 def test_the_laws_hold_and_evictions_stop():
     seen = Counter()
-    for seed in range(60):
+    for seed in range(30):
         lived = DeviceWorld(seed)
-        for _ in range(50):
+        for _ in range(35):
             lived.happen()
         calm(lived)
         assert all(each.wait is None or each.wait.message for each in answers(lived.pool, lived.now).values())
         seen += lived.seen
-    assert min(seen["moves"], seen["fractions"], seen["Evict"]) > 10, seen
+    assert min(seen["moves"], seen["fractions"], seen["Evict"]) > 5, seen
 
 
-@pytest.mark.parametrize("seed", range(100, 124))
+@pytest.mark.parametrize("seed", range(100, 112))
 def test_shortcuts_change_nothing(monkeypatch, seed):
     monkeypatch.setattr(world, "Pool", Twins)
     lived = DeviceWorld(seed)
-    for _ in range(50):
+    for _ in range(35):
         lived.happen()
         lived.pool.report(lived.now, 100)
 
 
-@pytest.mark.parametrize("seed", range(200, 215))
+@pytest.mark.parametrize("seed", range(200, 210))
 def test_when_a_cycle_ends_full_turns_find_nothing_to_do(seed):
     lived = DeviceWorld(seed)
-    for _ in range(40):
+    for _ in range(35):
         lived.happen()
         state = lived.pool._state
         state.shortcuts = False

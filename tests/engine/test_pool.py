@@ -31,6 +31,15 @@ def evicting_pool():
     return pool, eviction
 
 
+def test_a_repaired_gang_gets_its_surplus_in_the_same_cycle():
+    pool = pool_of(node("a", 8))
+    pool.put(job(1, 4, minimum=2), running_on("a"))
+
+    (start,) = pool.schedule(0).decisions
+
+    assert len(start.pods) == 3
+
+
 def test_a_hold_outlasts_the_grace_period_and_starts_only_on_free_room():
     pool, eviction = evicting_pool()
     assert (eviction.job_id, eviction.hold_until) == (2, 10 + 30 + 30)

@@ -2,23 +2,21 @@
 
 from tests.rig.devices import cel
 
-KINDS = (
-    "plain",
-    "selectors",
-    "alternatives",
-    "all",
-    "match",
-    "distinct",
-    "tolerations",
-    "capacity",
-    "two claims",
-)
+KINDS = ("plain", "selectors", "alternatives", "all", "match", "tolerations", "two claims")
+SHARING_KINDS = ("plain", "selectors", "alternatives", "capacity", "two claims")
 POLICIES = (
     None,
     {"default": "2Gi", "validRange": {"min": "1Gi", "step": "1Gi"}},
     {"default": "2Gi", "validRange": {"min": "2Gi", "max": "6Gi"}},
     {"default": "4Gi", "validValues": ["2Gi", "4Gi", "8Gi"]},
 )
+
+
+def shared_slice_spec(random):
+    device = _device(random, "d") | {"allowMultipleAllocations": random.random() < 0.85}
+    if device["allowMultipleAllocations"] and (policy := random.choice(POLICIES)):
+        device["capacity"]["memory"]["requestPolicy"] = policy
+    return {"devices": [device]}
 
 
 def slice_spec(random, *, prefix="d", partitions=True):
@@ -30,8 +28,6 @@ def slice_spec(random, *, prefix="d", partitions=True):
         device["consumesCounters"] = [
             {"counterSet": "card", "counters": {"parts": {"value": str(random.choice([1, 2, 4]))}}}
         ]
-        device.pop("allowMultipleAllocations", None)
-        device["capacity"]["memory"].pop("requestPolicy", None)
     return {"devices": devices, "sharedCounters": [{"name": "card", "counters": {"parts": {"value": "4"}}}]}
 
 
@@ -46,10 +42,6 @@ def _device(random, name):
         "attributes": attributes,
         "capacity": {"memory": {"value": random.choice(["8Gi", "16Gi"])}},
     }
-    if random.random() < 0.3:
-        device["allowMultipleAllocations"] = True
-        if policy := random.choice(POLICIES):
-            device["capacity"]["memory"]["requestPolicy"] = policy
     if random.random() < 0.15:
         device["taints"] = [
             {"key": "example.org/hot", "value": "yes", "effect": random.choice(["NoSchedule", "NoExecute"])}
@@ -72,17 +64,17 @@ def _selector(random, driver):
             'device.attributes["example.org"].healthy',
             '!("x" in device.attributes["unknown.example"])',
             f'["h100", "b200"].exists(model, model == {own}.model)',
-            "device.allowMultipleAllocations",
         ]
     )
 
 
-def claim_spec(random, driver, kinds):
-    def choice():
-        wanted = {"deviceClassName": driver, "count": random.choice([1, 1, 2])}
+def claim_spec(random, driver, kinds, counts):
+    def choice(is_first=True):
+        # kube-scheduler 1.34 goes astray where a later alternative is `All`.
+        wanted = {"deviceClassName": driver, "count": random.choice(counts)}
         if "selectors" in kinds or ("all" in kinds and random.random() < 0.7):
             wanted["selectors"] = cel(*(_selector(random, driver) for _ in range(random.randint(1, 2))))
-        if "all" in kinds and random.random() < 0.7:
+        if "all" in kinds and is_first and random.random() < 0.7:
             del wanted["count"]
             wanted["allocationMode"] = "All"
         if "tolerations" in kinds:
@@ -101,14 +93,17 @@ def claim_spec(random, driver, kinds):
 
     def request(name):
         if "alternatives" in kinds:
-            return {"name": name, "firstAvailable": [choice() | {"name": each} for each in ("best", "other")]}
+            return {
+                "name": name,
+                "firstAvailable": [choice(each == "best") | {"name": each} for each in ("best", "other")],
+            }
         return {"name": name, "exactly": choice()}
 
     requests = [request(name) for name in ("first", "second")[: random.randint(1, 2)]]
-    constraints = [
-        {f"{kind}Attribute": f"{driver}/{random.choice(['numa', 'model'])}"}
-        | random.choice([{}, {"requests": ["first"]}])
-        for kind in ("match", "distinct")
-        if kind in kinds
-    ]
-    return {"devices": {"requests": requests, "constraints": constraints[:1]}}
+    match = {"matchAttribute": f"{driver}/{random.choice(['numa', 'model'])}"} | random.choice(
+        [{}, {"requests": ["first"]}]
+    )
+    # kube-scheduler reports an error, and no verdict, where `All` breaks a constraint.
+    return {
+        "devices": {"requests": requests, "constraints": [match] * ("match" in kinds and "all" not in kinds)}
+    }

@@ -51,7 +51,7 @@ class Driver:
 
     async def add_slice(self, pool, devices, **spec):
         """On the node of the pool's name, unless `spec` says where."""
-        place = {} if spec.keys() & {"allNodes", "nodeSelector"} else {"nodeName": pool}
+        place = {} if spec.keys() & {"allNodes", "nodeSelector", "nodeName"} else {"nodeName": pool}
         spec |= place | {"driver": self.name, "devices": devices}
         spec["pool"] = {"name": pool, "generation": 1, "resourceSliceCount": 1}
         await self._cluster.create(

@@ -1,18 +1,24 @@
-"""A DRA driver for a real kubelet, in raw protobuf. It shows each device to a container as a variable."""
+"""A DRA driver for a real kubelet, in raw protobuf.
+
+Debian's containerd is too old for CDI, so it shows a pod each device as a file in its volume `devices`.
+"""
 
 import contextlib
 import json
 import os
 import ssl
+import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import grpc
 import yaml
 
 from phalanx.sandbox.real.layout import RealNode
 
-KIND = "example.com/gpu"
+VOLUME = {"name": "devices", "emptyDir": {}}
+MOUNT = {"name": "devices", "mountPath": "/devices"}
 
 
 def _field(number, value):
@@ -30,7 +36,7 @@ def _fields(message):
         message = message[end:]
 
 
-def _results(sandbox, namespace, name):
+def _status(sandbox, namespace, name):
     config = yaml.safe_load(sandbox.kubeconfig.read_text())
     path = f"/apis/resource.k8s.io/v1/namespaces/{namespace}/resourceclaims/{name}"
     token = {"Authorization": f"Bearer {config['users'][0]['user']['token']}"}
@@ -39,49 +45,36 @@ def _results(sandbox, namespace, name):
         context=ssl.create_default_context(cafile=sandbox.folder.keys / "ca.crt")
     )
     with urllib.request.build_opener(urllib.request.ProxyHandler({}), trusting).open(request) as answer:
-        return json.load(answer)["status"]["allocation"]["devices"]["results"]
+        return json.load(answer)["status"]
 
 
 @contextlib.contextmanager
-def dra_driver(sandbox, number, name, devices):
+def dra_driver(sandbox, number, name):
     home = RealNode(number).home(sandbox.folder)
-    edits = [
-        {"name": each, "containerEdits": {"env": [f"HAS_{each.upper().replace('-', '_')}=yes"]}}
-        for each in devices
-    ]
-    (home / "cdi" / "gpus.json").write_text(
-        json.dumps({"cdiVersion": "0.5.0", "kind": KIND, "devices": edits})
-    )
 
     def claims_in(request):
         return [{key: value.decode() for key, value in _fields(claim)} for _, claim in _fields(request)]
 
-    def prepared(result):
-        return (
-            _field(1, result["request"])
-            + _field(2, result["pool"])
-            + _field(3, result["device"])
-            + _field(4, f"{KIND}={result['device']}")
-        )
-
     def prepare(request, _):
-        found = {claim[2]: _results(sandbox, claim[1], claim[3]) for claim in claims_in(request)}
-        answers = {
-            uid: b"".join(_field(1, prepared(each)) for each in results) for uid, results in found.items()
-        }
-        return b"".join(_field(1, _field(1, uid) + _field(2, answer)) for uid, answer in answers.items())
+        for claim in claims_in(request):
+            status = _status(sandbox, claim[1], claim[3])
+            for pod, result in product(status["reservedFor"], status["allocation"]["devices"]["results"]):
+                volume = home / "lib/kubelet/pods" / pod["uid"] / "volumes/kubernetes.io~empty-dir/devices"
+                (volume / result["device"]).touch()
+        return acknowledge(request, _)
 
-    def unprepare(request, _):
+    def acknowledge(request, _):
         return b"".join(_field(1, _field(1, claim[2]) + _field(2, b"")) for claim in claims_in(request))
 
+    registered = threading.Event()
     services = {
         "pluginregistration.Registration": {
             "GetInfo": lambda *_: _field(1, "DRAPlugin") + _field(2, name) + _field(4, "v1.DRAPlugin"),
-            "NotifyRegistrationStatus": lambda *_: b"",
+            "NotifyRegistrationStatus": lambda *_: registered.set() or b"",
         },
         "k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin": {
             "NodePrepareResources": prepare,
-            "NodeUnprepareResources": unprepare,
+            "NodeUnprepareResources": acknowledge,
         },
     }
     handlers = [
@@ -96,6 +89,7 @@ def dra_driver(sandbox, number, name, devices):
     server.add_insecure_port(f"unix:/proc/self/fd/{folder}/dra.sock")
     server.start()
     try:
+        assert registered.wait(30)
         yield
     finally:
         server.stop(0).wait()

@@ -10,13 +10,12 @@ import subprocess
 
 from aiohttp import web
 
-from phalanx.sandbox.control_plane import FEATURE_GATES
 from tests.rig.waiting import until
 
 SCHEDULER_NAME = "reference"
 
 
-async def feasible_nodes(sandbox, cluster, folder):
+async def feasible_nodes(sandbox, cluster, folder, features=()):
     """By pod name, for the waiting pods of `SCHEDULER_NAME`. Make every object before the call."""
     passed = {}
 
@@ -38,7 +37,7 @@ async def feasible_nodes(sandbox, cluster, folder):
     async with _serving(hear) as url:
         metadata = [pod["metadata"] for pod in await waiting_pods()]
         paths = [f"/api/v1/namespaces/{each['namespace']}/pods/{each['name']}" for each in metadata]
-        with _kube_scheduler(sandbox, folder, url) as process:
+        with _kube_scheduler(sandbox, folder, url, features) as process:
             await until(lambda: has_judged(process, paths), timeout=120)
     pods = await waiting_pods()
     assert {pod["status"]["conditions"][0]["reason"] for pod in pods} == {"Unschedulable"}
@@ -59,7 +58,7 @@ async def _serving(handler):
 
 
 @contextlib.contextmanager
-def _kube_scheduler(sandbox, folder, extender):
+def _kube_scheduler(sandbox, folder, extender, features):
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
@@ -77,7 +76,7 @@ def _kube_scheduler(sandbox, folder, extender):
     }
     (folder / "kube-scheduler.json").write_text(json.dumps(config))
     command = [sandbox.bin / "kube-scheduler", f"--config={folder}/kube-scheduler.json", "--secure-port=0"]
-    command.append(f"--feature-gates={FEATURE_GATES}")
+    command += [f"--feature-gates={name}=true" for name in features]
     with (folder / "kube-scheduler.log").open("wb") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log)
     try:

@@ -2,9 +2,10 @@
 
 import asyncio
 import inspect
+import os
 import time
 
-TIMEOUT_SECONDS = 60
+TIMEOUT_SECONDS = float(os.environ.get("PHALANX_TEST_TIMEOUT", "60"))
 
 
 async def until(condition, timeout=TIMEOUT_SECONDS, describe=None):

@@ -29,7 +29,7 @@ def plain_claim_name(pod_name: str) -> str:
 
 
 def plain_requests(spec: Object, grants: Sequence[Grant]) -> list[PlainRequest]:
-    """Containers that run together get their own devices, or share a fraction. An init one reuses the most."""
+    """Containers that run together get their own devices, or share a fraction. An init one reuses some."""
     requests: list[PlainRequest] = []
     for resource in dict.fromkeys(grant.resource for grant in grants if not grant.claim):
         left, parts, early = [each for each in grants if each.resource == resource and not each.claim], [], []

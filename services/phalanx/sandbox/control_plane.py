@@ -93,6 +93,8 @@ async def start_apiserver(folder: Folder, memory: Memory) -> None:
         "service-account-signing-key-file": folder.keys / "accounts.key",
         "service-cluster-ip-range": "10.96.0.0/16",
         "feature-gates": FEATURE_GATES,
+        # With device taints on, kube-scheduler waits for a kind of this version.
+        "runtime-config": "resource.k8s.io/v1alpha3=true",
         "allow-privileged": "true",
         # It taints every new node, and no controller here would lift the taint.
         "disable-admission-plugins": "TaintNodesByCondition",

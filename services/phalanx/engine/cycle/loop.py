@@ -55,6 +55,7 @@ class Pass:
     def run(self) -> bool:
         """Returns whether a further pass would change nothing."""
         state, heads, now = self._state, self._heads, self._now
+        broken = len(state.runs.broken)
         in_queue_order = state.policy.backfill.order is BackfillOrder.QUEUE
         self._visit(Walk(state, self._shortcuts, now), only_finds_heads=not in_queue_order)
         if heads.all and not in_queue_order:
@@ -62,7 +63,8 @@ class Pass:
             self._visit(Walk(state, self._shortcuts, now))
         if not self._actions.must_stop:
             state.memory.heads = [*heads.all, *(unit.job.id for unit in heads.unpreemptible.values())]
-        return self._shortcuts.end_pass()
+        # A gang that is whole again may have surplus, in a queue that the walk did not know of.
+        return self._shortcuts.end_pass() and len(state.runs.broken) >= broken
 
     def _visit(self, order: Walk | ShortestFirst, *, only_finds_heads: bool = False) -> None:
         state, heads, actions = self._state, self._heads, self._actions

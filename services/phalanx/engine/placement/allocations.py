@@ -78,11 +78,13 @@ class Allocations:
 
     def has_room_for(self, pods: Iterable[Pod]) -> bool:
         """Whether pods that are not present themselves can have the very devices that they were given."""
+        by_node: dict[int, list[Grant]] = {}
         for pod in (each for each in pods if each.devices):
-            taken = self._taken(pod.node)
+            taken = by_node.setdefault(pod.node, self._taken(pod.node))
             wanted = [each for each in pod.devices if not any(_is_same_claim(each, other) for other in taken)]
-            if not are_free(self._stock(pod.node), wanted, taken):
+            if not (are_free(self._stock(pod.node), wanted, taken) and self._all_agree(pod.devices)):
                 return False
+            taken += wanted
         return True
 
     def _count(self, column: int, shape: Shape, most: int) -> int:
@@ -160,9 +162,22 @@ class Allocations:
         nodes, stock = self._state.nodes, self._stock(column)
         if pods + sum(map(self._present, self._state.tenants.of(claim.shared_as))) > MOST_SHARERS:
             return False
+        if not self._all_agree(grants):
+            return False
         others = [each for each in taken if each.shared_as != claim.shared_as]
         return reaches(claim.reach, nodes.names[column], nodes.labels[column]) and are_free(
             stock, grants, others
+        )
+
+    def _all_agree(self, grants: Grants) -> bool:
+        """Room may be held for a shared claim on other devices than its leaving pods still have."""
+        own = {(each.shared_as, each.device) for each in grants}
+        return all(
+            (name, each.device) in own
+            for name in {each.shared_as for each in grants} - {""}
+            for pod in filter(self._present, self._state.tenants.of(name))
+            for each in pod.devices
+            if each.shared_as == name
         )
 
     def _taken(self, column: int) -> list[Grant]:

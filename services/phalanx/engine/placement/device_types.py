@@ -30,6 +30,8 @@ def typed_asks(state: State, unit: Unit, ask: Ask) -> list[Ask]:
     """The types where it fits best; each type alone, a guaranteed one first; and mixes within its limits."""
     if not ask.is_untyped:
         return [ask]
+    if len(pure := list(of_each_type(state, ask))) == 1:
+        return pure
     free, alone = state.nodes.free(), room_when_alone(state, unit)
     if not (placed := fit(state, unit, ask, free, everyone) or fit(state, unit, ask, alone, nobody)):
         return [ask]
@@ -50,7 +52,7 @@ def typed_asks(state: State, unit: Unit, ask: Ask) -> list[Ask]:
         (alone, lambda of, name: of.max.get(name, inf)),
     )
     mixed = (split_by_room(state, unit, ask, room, allowance) for room, allowance in limits)
-    asks = dict.fromkeys([as_placed(state, ask, placed), *of_each_type(state, ask), *filter(None, mixed)])
+    asks = dict.fromkeys([as_placed(state, ask, placed), *pure, *filter(None, mixed)])
     return sorted(
         asks, key=lambda each: not any(queue.guarantees(each.requests) for queue in unit.account.path)
     )

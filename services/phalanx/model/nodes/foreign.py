@@ -20,7 +20,7 @@ def foreign_use(node: Node) -> Amounts:
 
 
 def foreign_gpus(node: Node) -> tuple[tuple[str | None, int], ...]:
-    """Each GPU's id, with the thousandths that others have. A device plugin's have none, and fill downward."""
+    """Each GPU's id, with the thousandths that others have. A device plugin's have none: the last fill."""
     if offer := next((each for each in node.offers if each.resource == GPU), None):
         return tuple(zip((node.devices[at].id for at in offer.devices), _taken_of(node, GPU), strict=True))
     count, taken = (

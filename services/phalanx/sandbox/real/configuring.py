@@ -35,7 +35,7 @@ _KUBELET = {
 
 def configure_node(node: RealNode, home: Path) -> None:
     hub_mirror = home / "registries" / "docker.io"
-    for each in (hub_mirror, home / "networks", home / "cdi"):
+    for each in (hub_mirror, home / "networks"):
         each.mkdir(parents=True, exist_ok=True)
     registry = f'"http://{GATEWAY}:{REGISTRY_PORT}"'
     (hub_mirror / "hosts.toml").write_text(f"server = {registry}\n[host.{registry}]\n")
@@ -62,8 +62,6 @@ debug.level = "warn"
 sandbox_image = "{PAUSE}"
 restrict_oom_score_adj = true
 disable_apparmor = true
-enable_cdi = true
-cdi_spec_dirs = [{json.dumps(str(home / "cdi"))}]
 containerd.snapshotter = "{snapshotter}"
 registry.config_path = {json.dumps(str(home / "registries"))}
 cni.bin_dir = {json.dumps(str(debian() / "usr/lib/cni"))}

@@ -138,5 +138,6 @@ def _room(evidence):
     left += [f"the row of {row['name']}" for row in views["pods"] if row["state"] not in _ENDS]
     left += [f"the place of {row['name']}" for row in views["pending_jobs"]]
     left += [f"use of {row['name']}" for row in views["nodes"] + views["queues"] if row["used"]]
+    left += [f"the claim {name}" for name, is_allocated in evidence.claims.items() if is_allocated]
     if left:
         yield f"left over: {', '.join(sorted(set(left))[:20])}"

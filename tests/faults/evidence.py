@@ -19,6 +19,8 @@ class Evidence:
     """Every pod that the witness has seen in the API server, as it last saw it."""
     living: list
     """Those that take room now."""
+    claims: dict
+    """Whether each ResourceClaim that was ever allocated still is."""
 
 
 async def read_topic(phalanx, topic, last=None):
@@ -37,14 +39,15 @@ async def read_topic(phalanx, topic, last=None):
     return records
 
 
-async def gather_evidence(phalanx, witness):
+async def gather_evidence(phalanx, witness, claims):
     commands = {
         (each.partition, each.offset): _parsed(each.value) for each in await read_topic(phalanx, "jobs")
     }
     views = {view: await phalanx.sql(f"SELECT * FROM {view}") for view in _VIEWS}
     published = [json.loads(each.value) for each in await read_topic(phalanx, "events")]
     living = [pod for pod in witness.pods.values() if pod.takes_room]
-    return Evidence(commands, published, views, list(witness.seen.values()), living)
+    allocated = {name: name in claims.allocated for name in claims.ever_allocated}
+    return Evidence(commands, published, views, list(witness.seen.values()), living, allocated)
 
 
 def _parsed(value):

@@ -28,6 +28,7 @@ _API_WRITES = {
     "POST services": "after creating a Service",
     "POST binding": "after binding a pod",
     "POST eviction": "after evicting a pod",
+    "POST resourceclaims": "after creating a claim",
 }
 
 
@@ -108,6 +109,8 @@ def _trap_api_writes(traps):
         answer = await request(client, method, path, body, params, **options)
         if method == "DELETE" and "/pods/" in path:
             traps.reach("after deleting a pod")
+        elif method == "PUT" and "/resourceclaims/" in path:
+            traps.reach("after allocating a claim" if path.endswith("/status") else "after marking a claim")
         elif "dryRun" not in (params or {}):
             traps.reach(_API_WRITES.get(f"{method} {path.rpartition('/')[2]}"))
         return answer

@@ -9,10 +9,12 @@ from collections import deque
 from tests.faults.native_load import NativeLoad
 from tests.faults.outages import insist
 from tests.rig.cluster import GPU
+from tests.rig.devices import Driver, claiming, gpu
 from tests.rig.installation import role
 
 _NODE_GPUS = 4
 _ENDLESS_SECONDS = 20
+_DRA_RACK = "r1"
 
 
 class Load:
@@ -30,6 +32,7 @@ class Load:
         self._natives = NativeLoad(phalanx, witness)
         self._nodes_per_pool = nodes_per_pool
         self._queues = {f"{pool}-{team}": pool for pool in self.pools for team in ("vision", "speech")}
+        self._driver = Driver(phalanx.cluster, phalanx.namespace)
         self._numbers = itertools.count()
         self._later = []
 
@@ -43,18 +46,25 @@ class Load:
             scheduling={
                 "checkInvariants": True,
                 "repairSeconds": 5,
+                "consolidation": {"enabled": True},
                 "preemption": {"holdSeconds": 10, "minRuntimeSeconds": 1},
                 "reclaim": {"cooldownSeconds": 5},
                 "backfill": {"order": "shortest", "reservations": 2},
                 "fairShare": {"halfLifeSeconds": 30},
             },
         )
+        await self._driver.add_class()
+        await self._driver.add_template("one")
         for pool, number in itertools.product(self.pools, range(self._nodes_per_pool)):
             await self.add_node({"pool": pool, "rack": f"r{number // 2}"})
 
     async def add_node(self, labels):
         name = f"node-{next(self._numbers)}"
-        await insist(self._phalanx.cluster.add_node, name, labels=labels, cpu=16, gpus=_NODE_GPUS)
+        if is_dra := labels["rack"] == _DRA_RACK:
+            await insist(self._driver.add_slice, name, [gpu(number) for number in range(_NODE_GPUS)])
+        await insist(
+            self._phalanx.cluster.add_node, name, labels=labels, cpu=16, gpus=0 if is_dra else _NODE_GPUS
+        )
         self.nodes[name] = labels
 
     async def run(self, stopping, *, per_second=2, most_unfinished=30):
@@ -63,6 +73,8 @@ class Load:
         kinds += [self._retrying, self._mixed, self._in_one_rack, self._pipeline, self._held]
         kinds += [self._cancelled, self._reprioritized, self._refused, self._swept]
         kinds += [self._native] * 3 + [self._filler] * 4
+        if any(labels["rack"] == _DRA_RACK for labels in self.nodes.values()):
+            kinds += [self._fractions, self._claiming]
         while not stopping.is_set():
             unfinished = await insist(self._phalanx.sql, "SELECT FROM jobs WHERE finished_at IS NULL")
             if len(unfinished) < most_unfinished:
@@ -110,6 +122,12 @@ class Load:
         """Takes what room there is, so that most other jobs have to evict."""
         name = await self.submit("filler", [role(replicas=4, gpus=2)], minAvailable=2, priority=-1)
         self.endless[name] = time.monotonic()
+
+    async def _fractions(self):
+        await self.submit("fractions", [self._workers(2, 5, gpus=0.3)])
+
+    async def _claiming(self):
+        await self.submit("claiming", [claiming("one", self._random.randint(1, 3), "sleep 1")])
 
     async def _retrying(self):
         await self.submit("retrying", [role("bad", command="sleep 0.5; exit 3"), role(gpus=1)], retries=1)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.faults import checker
+from tests.faults.claims import ClaimWitness
 from tests.faults.storm import run_storm
 from tests.rig.installation import installed
 
@@ -18,6 +19,7 @@ SLICE = {
     "scheduler: SIGKILL before a commit",
     "scheduler: SIGKILL after a commit",
     "binder: SIGKILL after creating a pod",
+    "binder: SIGKILL after allocating a claim",
     "binder: no answer to a commit",
     "observer: SIGKILL before a commit",
     "observer: paused before writing Redis",
@@ -49,6 +51,20 @@ def result(sandbox, tmp_path_factory):
 def test_a_storm_of_faults_breaks_no_law(result):
     assert result.violations == []
     assert result.injected.keys() == SLICE
+    assert result.evidence.claims
+
+
+def test_a_device_that_is_given_out_twice_is_noticed():
+    witness, result = (
+        ClaimWitness(),
+        {"pool": "a", "device": "gpu-0", "consumedCapacity": {"memory": 50 * 2**30}},
+    )
+    for name in "ab":
+        assert not witness.violations
+        witness.see(
+            {"metadata": {"name": name}, "status": {"allocation": {"devices": {"results": [result]}}}}, False
+        )
+    assert witness.violations
 
 
 def first(rows, **wanted):
@@ -123,6 +139,10 @@ def leave_a_pod(evidence):
     evidence.living.append(evidence.pods[0])
 
 
+def leak_a_claim(evidence):
+    evidence.claims["leaked"] = True
+
+
 def keep_room(evidence):
     evidence.views["nodes"][0]["used"] = 1
 
@@ -148,6 +168,7 @@ def keep_room(evidence):
         (call_a_failure_a_success, "pods:"),
         (leave_a_pod, "left over:"),
         (keep_room, "left over:"),
+        (leak_a_claim, "left over: the claim"),
     ],
 )
 def test_the_checker_notices(result, spoil, complaint):

@@ -5,6 +5,7 @@ import contextlib
 import time
 
 from tests.faults import checker
+from tests.faults.claims import watching_claims
 from tests.faults.crew import PATIENCE_SECONDS, Crew
 from tests.faults.evidence import gather_evidence
 from tests.faults.load import Load
@@ -13,7 +14,8 @@ from tests.rig.witness import watching
 
 
 class Trial:
-    def __init__(self, phalanx, crew, witness, load):
+    def __init__(self, phalanx, crew, witness, claims, load):
+        self.claims = claims
         self.phalanx = phalanx
         self.crew = crew
         self.witness = witness
@@ -30,14 +32,14 @@ class Trial:
 
     def breaches(self):
         """The violations that no waiting can mend."""
-        return self.crew.violations() + self.witness.violations()
+        return self.crew.violations() + self.witness.violations() + self.claims.violations
 
     async def verdict(self, patience_seconds=PATIENCE_SECONDS):
         """Waits for rest, for as long as something moves. Returns the violations."""
         deadline, before = 0, None
         while True:
             await self.load.wind_down()
-            self.evidence = await insist(gather_evidence, self.phalanx, self.witness)
+            self.evidence = await insist(gather_evidence, self.phalanx, self.witness, self.claims)
             found = checker.violations(self.evidence)
             if before is None or len(found) < before:
                 deadline, before = time.monotonic() + patience_seconds, len(found)
@@ -51,8 +53,9 @@ class Trial:
 @contextlib.asynccontextmanager
 async def trying(phalanx, seed=1, **cluster):
     """With nodes and queues, and no service yet."""
-    async with watching(phalanx.sandbox.kubeconfig, phalanx.namespace, PATIENCE_SECONDS) as witness:
+    place = phalanx.sandbox.kubeconfig, phalanx.namespace
+    async with watching(*place, PATIENCE_SECONDS) as witness, watching_claims(*place) as claims:
         load = Load(phalanx, witness, seed, **cluster)
         await load.set_up()
         with Crew(phalanx) as crew:
-            yield Trial(phalanx, crew, witness, load)
+            yield Trial(phalanx, crew, witness, claims, load)

@@ -20,6 +20,9 @@ _POINTS = {
         "after leasing",
         "after creating a Service",
         "after creating a pod",
+        "after creating a claim",
+        "after marking a claim",
+        "after allocating a claim",
         "after binding a pod",
         "after evicting a pod",
         "after deleting a pod",
@@ -31,7 +34,7 @@ _POINTS = {
 _PAUSES = {
     "intake": ("before a commit",),
     "scheduler": ("after planning", "before a commit"),
-    "binder": ("after leasing",),
+    "binder": ("after leasing", "after marking a claim"),
     "observer": ("before a commit", "before writing Redis"),
 }
 _REWOUND_TOPICS = {"intake": "jobs", "binder": "placements"}

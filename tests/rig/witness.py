@@ -48,6 +48,8 @@ class Pod:
         metadata, spec, status = raw["metadata"], raw["spec"], raw["status"]
         tags = metadata.get("labels", {}) | metadata.get("annotations", {})
         asked = (amounts(each["resources"].get("requests", {})) for each in spec["containers"])
+        if "extendedResourceClaimStatus" in status:
+            asked = (each - Counter({"nvidia.com/gpu": each["nvidia.com/gpu"]}) for each in list(asked))
         slot = tuple(tags.get(f"phalanx/{key}") for key in ("job-id", "attempt", "role", "index"))
         return cls(
             metadata["uid"],

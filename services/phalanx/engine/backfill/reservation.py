@@ -64,6 +64,7 @@ class Reservation:
             state.policy.backfill.mode is BackfillMode.PREEMPT
             and unit.job.id not in state.memory.cooling_since
         )
+        self._loans_at, self._loans = -1, list[Pod]()
         self._planned = False
         self._promise: Promise | None = None
         self._wanted: Mask | None = None
@@ -89,14 +90,15 @@ class Reservation:
         return promise.at - self._now + _TOLERANCE_SECONDS if promise else -inf
 
     def loans(self) -> list[Pod]:
-        lent = self._state.memory.loans.by_head.get(self.unit.job.id, {})
-        runs = self._state.runs
-        return [
-            pod
-            for job_id, taken in lent.items()
-            for pod in runs[job_id].pods()
-            if pod.slot in taken and staying(pod)
-        ]
+        state = self._state
+        if self._loans_at != state.moves:
+            lent = state.memory.loans.by_head.get(self.unit.job.id, {})
+            pods = ((pod, taken) for job_id, taken in lent.items() for pod in state.runs[job_id].pods())
+            self._loans_at, self._loans = (
+                state.moves,
+                [pod for pod, taken in pods if pod.slot in taken and staying(pod)],
+            )
+        return self._loans
 
     def fits_without_loans(self) -> bool:
         state, gone = self._state, set(self.loans())

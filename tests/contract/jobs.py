@@ -40,7 +40,10 @@ def submitted(*roles, **fields):
 
 FULL_JOB = job(
     templated(
-        {"ports": [{"containerPort": 8080}], "resources": {"requests": {"cpu": 0.5}}},
+        {
+            "ports": [{"containerPort": 8080}],
+            "resources": {"requests": {"cpu": 0.5}, "limits": {"a.io/nic": 1}},
+        },
         {"labels": {"app": "x"}},
         terminationGracePeriodSeconds=5,
     )
@@ -73,6 +76,7 @@ FULL_JOB = job(
     topology={"required": "zone", "preferred": ["rack", "row"]},
     dependsOn=["prepare", "download"],
     hold=True,
+    deviceTypes=["h100", "a100"],
     preemptionPolicy="Never",
 )
 """Sets every field."""

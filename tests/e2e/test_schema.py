@@ -26,6 +26,7 @@ PROMISED = {
     "rejections": "at topic partition offset request_id namespace name reason message",
     "usage": "day pool queue namespace owner node_type resource resource_seconds",
     "workers": "service id pools last_seen",
+    "gpus": "node gpu device device_type used foreign_used free stranded jobs",
 }
 
 

@@ -6,11 +6,13 @@ from fractions import Fraction
 
 from phalanx.model.devices.claims import Choice, DeviceClaim, DeviceClass, DeviceObjects
 from phalanx.model.devices.devices import GPU_DRIVER, Capacity, Device, Offer
+from phalanx.model.jobs.gangs import NOT_STARTED, Role
 from phalanx.model.nodes.cluster import Node, Surroundings
 from phalanx.model.pods.resources import GPU, amounts
 from phalanx.model.pods.shapes import PodClaim, PodShape
 from phalanx.model.scheduling.plans import Ground
-from phalanx.model.scheduling.policy import Consolidation
+from phalanx.model.scheduling.policy import Consolidation, Packing
+from tests.engine.builders import job
 from tests.engine.world import ACTIVE, World
 
 TYPE = "nvidia.com/gpu.product"
@@ -124,3 +126,23 @@ class DeviceWorld(World):
             if (listed := self.jobs[job_id].gang.device_types) and pod.devices and pod.presence is ACTIVE:
                 own = dict(self.nodes[pod.node].labels).get(TYPE)
                 assert own in listed and types.setdefault(job_id, own) == own
+
+
+class CrampedWorld(DeviceWorld):
+    """Small jobs scatter over a few nodes, and some want a whole one."""
+
+    def adjusted(self, policy, queues):
+        self.has_claims = False
+        queues = [changed(queue, min=None, max={}) for queue in queues]
+        return changed(policy, consolidation=Consolidation(True), placement=Packing.SPREAD), queues
+
+    def new_node(self, name, gpus, zone):
+        return gpu_node(name, 4, "h", zone=zone)
+
+    def arrive(self):
+        rng, self.serial = self.rng, self.serial + 1
+        roles = [Role("w", 1, gpu_shape(rng.choice([0.5, 1, 1, 2, 2, 4])))]
+        self.jobs[self.serial] = job(
+            self.serial, roles=roles, queue=rng.choice("ab"), limit=rng.choice([None, 400])
+        )
+        self.tell(self.serial, NOT_STARTED)

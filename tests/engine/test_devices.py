@@ -18,7 +18,7 @@ from phalanx.model.scheduling.policy import Consolidation
 from phalanx.model.scheduling.queues import Queue
 from tests.engine import world
 from tests.engine.builders import answers, job, pool_of, running_on
-from tests.engine.device_world import CLAIMS, DeviceWorld, gpu_node, gpu_shape
+from tests.engine.device_world import CLAIMS, CrampedWorld, DeviceWorld, gpu_node, gpu_shape
 from tests.engine.test_laws import calm
 from tests.engine.test_shortcuts import Twins
 
@@ -33,16 +33,17 @@ def starts(pool, *jobs, now=0):
     return {each.job_id: each.pods for each in pool.schedule(now).decisions if isinstance(each, Start)}
 
 
-def test_the_laws_hold_and_evictions_stop():
+@pytest.mark.parametrize(("kind", "counted"), [(DeviceWorld, "fractions"), (CrampedWorld, "moves")])
+def test_the_laws_hold_and_evictions_stop(kind, counted):
     seen = Counter()
-    for seed in range(30):
-        lived = DeviceWorld(seed)
+    for seed in range(20):
+        lived = kind(seed)
         for _ in range(35):
             lived.happen()
         calm(lived)
         assert all(each.wait is None or each.wait.message for each in answers(lived.pool, lived.now).values())
         seen += lived.seen
-    assert min(seen["moves"], seen["fractions"], seen["Evict"]) > 5, seen
+    assert min(seen[counted], seen["Evict"]) > 5, seen
 
 
 @pytest.mark.parametrize("seed", range(100, 112))

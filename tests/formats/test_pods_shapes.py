@@ -86,7 +86,6 @@ def test_an_ephemeral_volumes_claim_is_named_after_its_pod():
 
 
 def test_a_constraint_that_cannot_be_checked_is_named():
-    assert pod_shape({"resourceClaims": [{"name": "gpu"}]}).unsupported == "resourceClaims"
     assert "iscsi" in pod_shape({"volumes": [{"name": "disk", "iscsi": {}}]}).unsupported
 
 

@@ -82,7 +82,8 @@ def submit(
     from phalanx.config.loading import load_settings
 
     device_types, _, count = (gpus or "").rpartition(":")
-    requests = _given({"nvidia.com/gpu": None if gpus is None else count, "cpu": cpu, "memory": memory})
+    each = None if gpus is None else int(count) if count.isdecimal() else count
+    requests = _given({"nvidia.com/gpu": each, "cpu": cpu, "memory": memory})
     role = _given(
         {
             "image": image,

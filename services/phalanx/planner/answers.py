@@ -14,13 +14,13 @@ class Outcome(StrEnum):
     IGNORED = "ignored"
 
 
-class PodAnswer(msgspec.Struct, rename="camel"):
+class PodAnswer(msgspec.Struct, rename="camel", omit_defaults=True):
     name: str
     node: str | None
     devices: list[str] = msgspec.field(default_factory=list)
 
 
-class Eviction(msgspec.Struct, rename="camel"):
+class Eviction(msgspec.Struct, rename="camel", omit_defaults=True):
     namespace: str
     job: str
     pod: str

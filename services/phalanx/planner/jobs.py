@@ -149,6 +149,8 @@ class Jobs:
             settling.settle(job, self._at)
             return job
         job = adoption.adopt(next(self._ids), key, members, terms, self._at)
+        if key.link.startswith(_FROM_KAFKA):
+            job.gang = replace(job.gang, native=False)
         if terms.provisional and job.members and not self._snapshot.is_live:
             self._snapshot.note(
                 "the cluster's files lack the PodGroups of some running pods, which are taken to be no gang "

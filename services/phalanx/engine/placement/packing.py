@@ -36,7 +36,7 @@ def costs(state: State, shape: Shape, room: Ints, columns: Ints) -> Floats:
     cost += emptiness
     if (table := state.kinds.table) and GPU in state.nodes.resources:
         loss = Fragments(state.nodes, table, shape, room.take(columns, axis=1)).least()
-        cost += _LOSS_COST * np.minimum(loss, _MOST_LOSS)
+        cost += _LOSS_COST * np.minimum(loss, _MOST_LOSS).round(6)
         for label in state.kinds.topology_labels if shape.gpus else ():
             domains, _ = state.nodes.domains(label)
             free = np.bincount(domains, np.maximum(room[state.nodes.sharing.row], 0))

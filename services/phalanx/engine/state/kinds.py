@@ -66,11 +66,13 @@ class Kinds:
     def _tabulate(self) -> Table | None:
         if not (kinds := {kind: count for kind, count in self._pods.items() if kind[1] and count}):
             return None
-        (cpus, rows), (gpus, columns) = (
-            np.unique(each, return_inverse=True) for each in zip(*kinds, strict=True)
-        )
+        asked_cpus, asked_gpus = np.array(list(kinds)).T
+        if asked_gpus.min() >= WHOLE:
+            # Among whole GPUs the fullest node is the best. Keeping room by size keeps nodes from emptying.
+            asked_gpus[:] = WHOLE
+        (cpus, rows), (gpus, columns) = (np.unique(each, return_inverse=True) for each in (asked_cpus, asked_gpus))
         weights = np.zeros((len(cpus) + 1, len(gpus) + 1))
-        weights[rows + 1, columns + 1] = list(kinds.values())
+        np.add.at(weights, (rows + 1, columns + 1), list(kinds.values()))
         per_gpu = {
             name: self._beside_gpus[name] / max(self._beside_gpus[GPU], WHOLE) for name in (CPU, MEMORY)
         }

@@ -83,6 +83,10 @@ jobNamespaces:
   - apiGroups: [""]
     resources: [services]
     verbs: [create, get, delete]
+  # For the key and the list of hosts of a job with `framework: mpi`. It never reads one.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
   - apiGroups: ["", events.k8s.io]
     resources: [events]
     verbs: [create, patch]

@@ -116,6 +116,10 @@ def test_a_pipeline_says_what_it_waits_for_and_runs_once_released(desk):
         "topology",
         "held",
         "waiting_for",
+        "array_index",
+        "array_id",
+        "requeues",
+        "array",
     ]
     assert stage(*last, "--wait").code == 0
 

@@ -71,11 +71,12 @@ def test_it_says_why_there_are_no_logs(desk, sandbox):
 
 async def test_following_waits_for_a_pod_that_joins_a_running_job():
     job = {"job_id": 1, "namespace": "n", "name": "j", "run_id": "", "attempt": 1, "state": "running"}
+    job |= {"array": None, "array_index": None}
     views = AsyncMock()
-    views.jobs_named.return_value = [job]
+    views.jobs_by_id.return_value = [job]
     views.pods.side_effect = [[{"state": state, "finished_at": None}] for state in ("starting", "running")]
 
-    assert (await _choose_pod(views, "j", None, "worker", 7, wait=True))["state"] == "running"
+    assert (await _choose_pod(views, job, "worker", 7, wait=True))["state"] == "running"
 
 
 def test_a_terminal_gets_no_escape_from_a_log(monkeypatch):

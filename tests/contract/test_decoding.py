@@ -31,7 +31,7 @@ def test_each_sample_message_gives_its_result(line):
         assert result.action.key == JobKey("default", line["job"])
     elif line["text"].startswith('{"cancel"'):
         # Only the database knows that there is no such job.
-        assert result.action == Cancel(JobKey("default", line["rejected"]), {})
+        assert result.action == Cancel(JobKey("default", line["rejected"]))
     else:
         assert line["rejected"] in result.message
 
@@ -40,10 +40,10 @@ def test_each_sample_message_gives_its_result(line):
 @pytest.mark.parametrize(
     ("message", "action"),
     [
-        ({"cancel": KEY}, Cancel(JobKey("ml", "train", "7"), {})),
-        ({"cancel": {"labels": {"sweep": "lr"}}}, Cancel(JobKey("default", ""), {"sweep": "lr"})),
-        ({"reprioritize": KEY | {"priority": -5}}, Reprioritize(JobKey("ml", "train", "7"), -5)),
-        ({"reprioritize": KEY | {"priority": 0}}, Reprioritize(JobKey("ml", "train", "7"), 0)),
+        ({"cancel": KEY}, Cancel(JobKey("ml", "train", "7"))),
+        ({"cancel": {"labels": {"sweep": "lr"}}}, Cancel(JobKey("default", ""), labels={"sweep": "lr"})),
+        ({"reprioritize": KEY | {"priority": -5}}, Reprioritize(JobKey("ml", "train", "7"), priority=-5)),
+        ({"reprioritize": KEY | {"priority": 0}}, Reprioritize(JobKey("ml", "train", "7"), priority=0)),
         ({"hold": KEY}, Hold(JobKey("ml", "train", "7"))),
         ({"release": KEY}, Unhold(JobKey("ml", "train", "7"))),
     ],
@@ -125,7 +125,7 @@ def test_binary_nul_and_nan_are_refused():
         (b'{"reprioritize": {"priority": NaN}}', "Invalid", "priority: is NaN"),
         (b'{"reprioritize": {"priority": 1e999}}', "Invalid", "priority: is NaN or infinite"),
         (b'{"reprioritize": {"priority": ' + b"9" * 99 + b"}}", "Invalid", "priority: is a number of more"),
-        (b'{"cancel": {}}', "Invalid", "either a `name` or `labels`"),
+        (b'{"cancel": {}}', "Invalid", "either a `name`, or `labels`"),
         (b'{"cancel": {"name": "a", "labels": {"a": "b"}}}', "Invalid", "not both"),
         (b'{"cancel": {"runId": "a", "labels": {"a": "b"}}}', "Invalid", "cancel.runId"),
         pytest.param(b"[" * 100_000, "LimitExceeded", "nested too deeply", id="deep"),

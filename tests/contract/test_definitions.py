@@ -62,7 +62,7 @@ def assert_same_fields(struct, message):
         if isinstance(kind, inspect.StructType):
             assert_same_fields(kind, descriptor.message_type)
         elif not descriptor.is_repeated and descriptor.message_type is None:
-            assert type(field.default) is type(descriptor.default_value)
+            assert field.default is None or type(field.default) is type(descriptor.default_value)
             # An encoder leaves out protobuf's own default, unless the field is `optional`.
             assert descriptor.has_presence or field.default == descriptor.default_value
 

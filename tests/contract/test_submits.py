@@ -133,7 +133,7 @@ def test_reading_a_job_file_does_not_load_protobuf():
         (job(user="u" * 254), "user: has 254 characters"),
         (job(labels={"a b": "c"}), 'labels: "a b" is not a valid key'),
         (job(labels={"a": "b c"}), "labels.a: "),
-        (job(framework="jax"), 'framework: "jax" is not one of pytorch'),
+        (job(framework="tf"), 'framework: "tf" is not one of pytorch'),
         (job(preemptionPolicy="never"), "preemptionPolicy: "),
         (job(topology={"preferred": "rack"}), "topology.preferred: must be a list"),
         (job(topology={"require": "rack"}), "topology.require: "),

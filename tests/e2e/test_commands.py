@@ -81,7 +81,7 @@ async def test_the_same_submit_changes_nothing_and_another_of_that_identity_is_r
 
 
 async def test_a_sweep_cancels_the_jobs_with_its_labels_in_its_namespace(intake, monkeypatch):
-    monkeypatch.setattr("phalanx.intake.applying._SWEEP_BATCH", 2)
+    monkeypatch.setattr("phalanx.intake.selecting.SLICE", 2)
     for index in range(5):
         await intake.submit(f"trial-{index}", labels={"sweep": "lr", "trial": str(index)})
     await intake.submit("other", labels={"sweep": "batch"})

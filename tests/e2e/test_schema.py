@@ -15,7 +15,7 @@ from phalanx.model.scheduling.plans import WaitReason
 
 PROMISED = {
     "jobs": "job_id namespace name run_id owner labels pool queue priority attempt state reason message "
-    "min_available replicas running succeeded submitted_at started_at finished_at",
+    "min_available replicas running succeeded submitted_at started_at finished_at array_index",
     "pods": "job_id namespace job role index attempt name node state exit_code reason message "
     "started_at finished_at",
     "pending_jobs": "job_id namespace name pool queue position reason message estimated_start promised_start",
@@ -27,6 +27,9 @@ PROMISED = {
     "usage": "day pool queue namespace owner node_type resource resource_seconds",
     "workers": "service id pools last_seen",
     "gpus": "node gpu device device_type used foreign_used free stranded jobs",
+    "arrays": "job_id namespace name run_id state indexes max_running tasks pending_tasks failed_tasks",
+    "windows": "name node_selector start end queues",
+    "job_files": "job_id job",
 }
 
 

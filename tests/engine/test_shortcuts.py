@@ -45,8 +45,8 @@ class InStrictOrder(Shortcuts):
 class Twins:
     """A pool with shortcuts and one without, which are told the same and must say the same."""
 
-    def __init__(self, policy, queues):
-        self._quick, self._plain = Pool(policy, queues), Pool(policy, queues, shortcuts=False)
+    def __init__(self, policy, queues, **more):
+        self._quick, self._plain = Pool(policy, queues, **more), Pool(policy, queues, shortcuts=False, **more)
         self._quick._shortcuts = InStrictOrder(self._quick._state)
 
     def __getattr__(self, name):

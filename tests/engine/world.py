@@ -67,6 +67,9 @@ class World:
     def more_terms(self, roles):
         return {}
 
+    def owner(self):
+        return ""
+
     def charges(self, job_id, pod):
         return dict(self.jobs[job_id].gang.role(pod.role).shape.requests)
 
@@ -122,6 +125,7 @@ class World:
             limit=rng.choice([None, 100, 400]),
             preemptible=rng.random() < 0.9,
             topology=Topology("zone") if rng.random() < 0.15 else None,
+            owner=self.owner(),
             **self.more_terms(roles),
         )
         self.tell(self.serial, NOT_STARTED)

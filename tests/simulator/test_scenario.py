@@ -68,7 +68,12 @@ def test_jobs_arrive_by_time_then_in_the_order_of_the_file(saved):
     ]
     assert b.job.id < a.job.id and b.job.gang is a.job.gang
     assert b.job.gang.roles[0].shape.node_selector == (("cuda", "12.10"),)
-    assert (b.runtime_seconds, late.runtime_seconds, late.depends_on, late.held) == (None, 60, ("b",), True)
+    assert (b.runtime_seconds, late.runtime_seconds, str(*late.conditions), late.held) == (
+        None,
+        60,
+        "b",
+        True,
+    )
     assert (late.job.queue, late.job.priority, late.job.time_limit_seconds) == ("lab", 3, 90)
     assert late.termination_seconds == late.job.gang.roles[0].grace_seconds == 7
 

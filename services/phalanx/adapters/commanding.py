@@ -1,7 +1,6 @@
 """A user's side of Phalanx: commands go to Kafka, and their answers are read from the views."""
 
 import asyncio
-import json
 import logging
 import time
 import uuid
@@ -14,6 +13,7 @@ from phalanx.adapters.kafka.topics import Topic
 from phalanx.adapters.postgres.views import Row, Views
 from phalanx.config.settings import Settings
 from phalanx.contract.decoding import decode_command
+from phalanx.contract.encoding import encode_command
 from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.model.jobs.commands import Rejection
 
@@ -34,7 +34,7 @@ def jobs_topic(settings: Settings, own: str | None) -> str:
 
 def _encode(command: Command, request_id: str, settings: Settings, topic: str | None) -> Message:
     """Raises `InvalidInput` for all that intake could reject without knowing the queues and the jobs."""
-    value = json.dumps({**command, "requestId": request_id}, separators=(",", ":")).encode()
+    value = encode_command(command, request_id)
     decoded = decode_command(value, settings.limits)
     if isinstance(decoded, Rejection):
         raise InvalidInput("", decoded.message, decoded.reason)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from phalanx.adapters.postgres.views import ENDED, Row, Views
@@ -15,9 +16,11 @@ T = TypeVar("T")
 _OUTAGE_SECONDS = 300
 
 
-async def find_job(views: Views, name: str, namespace: str | None, run_id: str | None) -> Row:
-    """With no run id, the newest run. With no namespace, the default one, else the only one with it."""
-    found = await views.jobs_named(name, namespace or DEFAULT_NAMESPACE, run_id)
+async def find_job(
+    views: Views, name: str, namespace: str | None, run_id: str | None, home: str = DEFAULT_NAMESPACE
+) -> Row:
+    """With no run id, the newest run. With no namespace, the user's own, else the only one with it."""
+    found = await views.jobs_named(name, namespace or home, run_id)
     if not found:
         elsewhere = await views.jobs_named(name, None, run_id)
         namespaces = sorted({job["namespace"] for job in elsewhere})
@@ -25,13 +28,37 @@ async def find_job(views: Views, name: str, namespace: str | None, run_id: str |
             raise InvalidInput(name, f"is a job in each of {', '.join(namespaces)}; name the namespace")
         if namespace is None and elsewhere:
             return elsewhere[0]
-        message = f"there is no job {JobKey(namespace or DEFAULT_NAMESPACE, name, run_id or '')}"
+        message = f"there is no job {JobKey(namespace or home, name, run_id or '')}"
         if rejection := await views.last_rejection(name, namespace):
             message += f"; it was rejected: {rejection['message']}"
         elif namespaces:
             message += f"; there is one in {', '.join(namespaces)}"
         raise NoSuchJob(message)
     return found[0]
+
+
+async def find_task(views: Views, array_id: int, index: int) -> Row:
+    found = await views.tasks(array_id, (), index, 1)
+    if not found or found[0]["array_index"] != index:
+        raise NoSuchJob(f"there is no task with the index {index}")
+    return found[0]
+
+
+async def telling_task(views: Views, job: Row, states: Sequence[str]) -> Row:
+    """For an array, its first task in the first of these states that any has. Otherwise the job itself."""
+    for state in states if job["array"] else ():
+        if found := await views.tasks(job["job_id"], [state], 0, 1):
+            return found[0]
+    return job
+
+
+async def with_its_id(views: Views, job: Row) -> Row:
+    """Waits until a task that is far back in its array has one, or has ended without."""
+    began = time.monotonic()
+    while job["job_id"] is None and job["state"] not in ENDED:
+        await _pause(began)
+        job = await through_outages(partial(find_task, views, job["array_id"], job["array_index"]))
+    return job
 
 
 async def follow_jobs(views: Views, job_ids: Sequence[int]) -> AsyncGenerator[Row]:

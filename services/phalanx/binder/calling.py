@@ -131,7 +131,7 @@ class Caller:
         if seen.uid != pod.uid or (seen.ended and not seen.deleting):
             return Answer(Result.ABSENT, retry_seconds=RETRY_SECONDS)
         try:
-            await pods.evict_pod(self._client, found)
+            await pods.evict_pod(self._client, found, order.grace_seconds(pod))
         except Refused as refusal:
             if refusal.status in pods.GONE:
                 return Answer(Result.ABSENT, retry_seconds=RETRY_SECONDS)
@@ -152,7 +152,11 @@ class Caller:
     async def _delete(self, order: Order, pod: PodRecord) -> Answer:
         assert pod.uid is not None
         await pods.delete_pod(
-            self._client, order.job.namespace, pod.name, pod.uid, force=pod.stop is Stop.FORCE
+            self._client,
+            order.job.namespace,
+            pod.name,
+            pod.uid,
+            0 if pod.stop is Stop.FORCE else order.grace_seconds(pod),
         )
         return DONE
 

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable
 from itertools import islice
+from math import inf
 
 from phalanx.adapters.kubernetes.client import Kubernetes
 from phalanx.adapters.postgres import chores
@@ -143,12 +144,23 @@ class Dispatcher:
             if not order.job.gang.native
             and (order.vetting or any(call.work is Work.START for call in order.calls))
         ]
-        templates = await read_templates(edit.transaction, [order.job.id for order in creating])
+        templates = await read_templates(
+            edit.transaction, [order.job.array_id or order.job.id for order in creating]
+        )
         for order in creating:
-            job, stored = order.job, templates[order.job.id]
+            job, stored = order.job, templates[order.job.array_id or order.job.id]
             made_by = settings.scheduling.scheduler_names[0], self._store.instance
             order.templates = stored.by_role
             order.launch = Launch(
-                job.id, job.key, job.attempt, job.gang, stored.framework, *made_by, job.has_service
+                job.id,
+                job.key,
+                job.attempt,
+                job.gang,
+                stored.framework,
+                *made_by,
+                job.has_service,
+                None if job.array_id is None else job.array_index,
+                job.deadline if job.deadline < inf else None,
+                job.warn_seconds,
             )
         return orders, unfinished

@@ -24,7 +24,7 @@ def review_evictions(job: JobRecord, askers: Mapping[int, bool], at: Moment) -> 
             continue
         if (pod.evict_until or 0) <= at.now:
             members.spare(job, pod, at, protected=True)
-        elif pod.for_job_id not in askers and is_whole:
+        elif pod.for_job_id and pod.for_job_id not in askers and is_whole:
             members.spare(job, pod, at, protected=False)
 
 

@@ -91,6 +91,10 @@ class Order:
     def has_claims(self, pod: PodRecord) -> bool:
         return bool(pod.devices or self.job.gang.role(pod.role).shape.device_claims)
 
+    def grace_seconds(self, pod: PodRecord) -> int | None:
+        """Set where the pod's own period is that of its job's warning."""
+        return max(1, int(self.job.gang.role(pod.role).grace_seconds)) if self.job.warn_seconds else None
+
     def template(self, pod: PodRecord) -> Template:
         return self.templates[pod.role]
 

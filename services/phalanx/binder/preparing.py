@@ -8,11 +8,12 @@ from dataclasses import replace
 import msgspec
 
 from phalanx.adapters.kubernetes import pods
-from phalanx.adapters.kubernetes.client import Object, Refused
+from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused
 from phalanx.adapters.kubernetes.watching import list_all
 from phalanx.binder.admission import changed_shape
 from phalanx.binder.orders import DONE, NOT_SENT, Answer, Call, Order, Result
 from phalanx.binder.sending import Sender
+from phalanx.contract.launchers import mpi_secret_name, render_mpi_secret
 from phalanx.contract.rendering import render_service
 from phalanx.formats.kubernetes.quotas import quota_charge, quota_headroom
 from phalanx.model.life.records import PodRecord, PodState
@@ -174,16 +175,27 @@ class Preparer:
         if not wanted or (service := render_service(order.launch)) is None:
             return DONE
 
+        launch, client, path = order.launch, self._sender.client, f"/api/v1/namespaces/{order.job.namespace}"
+
         async def create() -> Answer:
-            try:
-                path = f"/api/v1/namespaces/{order.job.namespace}/services"
-                await self._sender.client.request("POST", path, service)
-            except Refused as refusal:
-                if refusal.reason != "AlreadyExists":
-                    raise
+            created = await _create_unless_there(client, f"{path}/services", service)
+            if mpi_secret_name(launch):
+                created = created or await client.request("GET", f"{path}/services/{launch.service}")
+                await _create_unless_there(
+                    client, f"{path}/secrets", render_mpi_secret(launch, created["metadata"]["uid"])
+                )
             return DONE
 
         return await self._sender.send(order, create)
+
+
+async def _create_unless_there(client: Kubernetes, path: str, body: Object) -> Object | None:
+    try:
+        return await client.request("POST", path, body)
+    except Refused as refusal:
+        if refusal.reason != "AlreadyExists":
+            raise
+        return None
 
 
 def _kind(order: Order, pod: PodRecord) -> tuple[str, bytes]:

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from phalanx.cli.changes import NO_SUCH_JOB, cancel, hold, release, reprioritize
-from phalanx.cli.cluster import nodes, queues, usage
+from phalanx.cli.changes import NO_SUCH_JOB, cancel, hold, release, reprioritize, retry, update
+from phalanx.cli.cluster import nodes, queues
+from phalanx.cli.convert import convert
 from phalanx.cli.crds import crds
 from phalanx.cli.demo import demo
 from phalanx.cli.doctor import doctor
@@ -16,11 +17,15 @@ from phalanx.cli.logs import logs
 from phalanx.cli.plan import plan
 from phalanx.cli.printing import note
 from phalanx.cli.quarantine import unquarantine
+from phalanx.cli.reaching import exec_, port_forward, shell
 from phalanx.cli.replay import replay
 from phalanx.cli.sandbox import app as sandbox
 from phalanx.cli.serving import db, run
 from phalanx.cli.simulate import simulate
 from phalanx.cli.submit import submit
+from phalanx.cli.usage import usage
+from phalanx.cli.waiting import wait
+from phalanx.cli.windows import app as window
 from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -43,10 +48,14 @@ def phalanx(
     """Gang scheduling for Kubernetes: jobs in through Kafka, state out through SQL."""
 
 
-for command in (submit, jobs, why, describe, logs, cancel, hold, release):
+for command in (submit, jobs, why, describe, logs, wait, cancel, hold, release, update, retry):
     app.command()(command)
 # So that a negative priority is not taken for a flag.
 app.command(context_settings={"ignore_unknown_options": True})(reprioritize)
+app.command("exec")(exec_)
+for helper in (port_forward, shell, convert):
+    app.command()(helper)
+app.add_typer(window, name="window")
 for overview in (queues, nodes, unquarantine, usage, doctor):
     app.command()(overview)
 app.command()(run)

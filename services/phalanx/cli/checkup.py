@@ -13,6 +13,8 @@ from phalanx.adapters.postgres.views_shapes import key_of, whole_nodes
 from phalanx.cli.serving import SERVICES
 from phalanx.config.settings import KafkaSettings, KubernetesSettings, Settings
 from phalanx.formats.checking.names import dns_label
+from phalanx.formats.checking.records import closest
+from phalanx.formats.people.display import amount
 from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.model.scheduling.plans import HOPELESS
 
@@ -52,7 +54,8 @@ async def _kafka(settings: KafkaSettings, topic: str) -> Finding:
 async def _installation(settings: Settings, views: Views) -> list[Finding]:
     try:
         workers, nodes = await views.workers(), whole_nodes(await views.nodes(), ())
-        pools = {row["pool"] for row in await views.queues()} or {pool.name for pool in settings.pools}
+        queues = await views.queues()
+        pools = {row["pool"] for row in queues} or {pool.name for pool in settings.pools}
         front, rejections = await views.next_in_line(_FRONT), await views.recent_rejections()
     except Unavailable as error:
         return [Finding("postgres", FAILED, f"cannot reach {error}")]
@@ -60,6 +63,7 @@ async def _installation(settings: Settings, views: Views) -> list[Finding]:
         Finding("postgres", OK, f"the views in the schema {settings.postgres.view_schema} can be read"),
         *(_service(name, workers, pools) for name in SERVICES),
         _nodes(nodes),
+        _queues(queues, nodes),
         _stuck([job for job in front if job["reason"] in HOPELESS]),
         _rejections(rejections),
     ]
@@ -79,6 +83,30 @@ def _nodes(nodes: list[Row]) -> Finding:
     counts = Counter(node["status"] if node["pool"] else "in no pool" for node in nodes)
     detail = ", ".join(f"{count} {status}" for status, count in counts.most_common()) or "there are none"
     return Finding("nodes", FAILED if not counts["Ready"] else WARNING if counts["NotReady"] else OK, detail)
+
+
+def _queues(queues: list[Row], nodes: list[Row]) -> Finding:
+    """With an autoscaler either may be meant, so it only warns."""
+    offered, promised, named = Counter[tuple[str, str]](), Counter[tuple[str, str]](), {}
+    for node in nodes:
+        offered.update({(node["pool"], name): row["allocatable"] for name, row in node["resources"].items()})
+    for row in queues:
+        promised[row["pool"], row["resource"]] += row["min"] * (row["parent"] is None)
+        if row["min"] or any(row[name] is not None for name in ("max", "user_max", "budget_hours")):
+            named[row["pool"], row["resource"]] = row["name"]
+    doubts = []
+    for (pool, resource), queue in named.items():
+        least, has = promised[pool, resource], offered[pool, resource]
+        if not has:
+            meant = closest(resource, [name for of, name in +offered if of == pool], 0.8)
+            advice = f' (did you mean "{meant}"?)' if meant else ""
+            doubts.append(f"the queue {queue} names {resource}, which no node of the pool {pool} has{advice}")
+        elif least > has:
+            guarantees = f"the guarantees of {resource} add up to {amount(resource, least)}"
+            doubts.append(f"{guarantees}, and the pool {pool} has {amount(resource, has)}")
+    return Finding(
+        "queues", WARNING if doubts else OK, "; ".join(doubts) or "the nodes can meet every guarantee"
+    )
 
 
 def _stuck(jobs: list[Row]) -> Finding:

@@ -1,7 +1,5 @@
-"""`phalanx queues`, `nodes` and `usage`."""
+"""`phalanx queues` and `nodes`."""
 
-from datetime import date, datetime, timedelta
-from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -9,48 +7,47 @@ from typer import Option
 from phalanx.cli.connecting import with_views
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, note, print_records, print_table, say
-from phalanx.model.errors import InvalidInput
 
 if TYPE_CHECKING:
     from phalanx.adapters.postgres.views import Row, Views
 
-_USAGE_DAYS = 30
-_GIB = 2**30
-
-
-class Key(StrEnum):
-    DAY = "day"
-    POOL = "pool"
-    QUEUE = "queue"
-    NAMESPACE = "namespace"
-    USER = "user"
-    NODE_TYPE = "node-type"
-
-    @property
-    def column(self) -> str:
-        return "owner" if self is Key.USER else self.replace("-", "_")
-
 
 def queues(output: OutputOption = Output.TABLE, config: ConfigOption = None) -> None:
-    """Show each queue's use, demand, min and max."""
-    from phalanx.adapters.postgres.views_shapes import queue_tree, telling_resources
+    """Show each queue's use and demand, its guarantees and caps, and what is left of its budget."""
+    from phalanx.adapters.postgres.views_shapes import limit_columns, queue_resources, queue_tree
     from phalanx.formats.people.display import amount, number
 
     rows = with_views(config, lambda _, views: views.queues())
     if output is not Output.TABLE:
         print_records(rows, output)
         return
-    columns = ("used", "pending", "min", "max")
-    resources = telling_resources(rows, columns) or ["cpu"]
+    columns, resources = ("used", "pending", "min", "max"), queue_resources(rows)
+    further = limit_columns(rows)
     lines = []
     for queue in queue_tree(rows):
         for resource in resources:
             if row := queue["resources"].get(resource):
                 amounts = [None if row[name] is None else amount(resource, row[name]) for name in columns]
-                name = "  " * queue["depth"] + queue["name"]
-                lines.append([name, queue["pool"], resource, *amounts, number(row["weight"])])
+                name, more = (
+                    "  " * queue["depth"] + queue["name"],
+                    [text_of(row) for text_of in further.values()],
+                )
+                lines.append([name, queue["pool"], resource, *amounts, number(row["weight"]), *more])
     if lines:
-        print_table(["QUEUE", "POOL", "RESOURCE", "USED", "PENDING", "MIN", "MAX", "WEIGHT"], lines)
+        print_table(
+            [
+                "QUEUE",
+                "POOL",
+                "RESOURCE",
+                "USED",
+                "PENDING",
+                "MIN",
+                "MAX",
+                "WEIGHT",
+                *map(str.upper, further),
+            ],
+            lines,
+        )
     else:
         note("No queues: no scheduler has run yet.")
 
@@ -120,49 +117,6 @@ def _print_nodes(rows: "list[Row]", gpus: "list[Row]") -> None:
                 say(f"{node['name']} is in quarantine until {when}: {node['quarantine_cause']}")
     else:
         note("No nodes.")
-
-
-def usage(
-    by: Annotated[list[Key] | None, Option(help="What to sum by. Repeatable. Default: queue.")] = None,
-    since: Annotated[
-        datetime | None, Option(formats=["%Y-%m-%d"], help="The first day, in UTC. Default: 30 days in all.")
-    ] = None,
-    until: Annotated[
-        datetime | None, Option(formats=["%Y-%m-%d"], help="The last day. Default: today.")
-    ] = None,
-    output: OutputOption = Output.TABLE,
-    config: ConfigOption = None,
-) -> None:
-    """Sum up GPU-hours, core-hours and the like."""
-    from phalanx.adapters.postgres.views_shapes import telling_resources
-    from phalanx.formats.people.display import number
-    from phalanx.model.pods.quantities import is_bytes
-
-    keys = list(dict.fromkeys(by or [Key.QUEUE]))
-    if since and until and since > until:
-        raise InvalidInput("--since", "is after --until")
-
-    async def summed(views: "Views") -> "list[Row]":
-        last = (until or await views.now()).date()
-        first = since.date() if since else last - min(timedelta(_USAGE_DAYS - 1), last - date.min)
-        return await views.usage([key.column for key in keys], first, last)
-
-    rows = with_views(config, lambda _, views: summed(views))
-    if output is not Output.TABLE:
-        print_records(rows, output)
-        return
-    groups: dict[tuple[object, ...], dict[str, str]] = {}
-    for row in rows:
-        hours = row["resource_hours"] / (_GIB if is_bytes(row["resource"]) else 1)
-        groups.setdefault(tuple(row[key.column] for key in keys), {})[row["resource"]] = number(hours)
-    resources = telling_resources(rows, ["resource_hours"])
-    if not resources:
-        note("Nothing ran in these days.")
-        return
-    print_table(
-        [*map(str.upper, keys), *(f"{name.upper()}-{'GiB-' * is_bytes(name)}HOURS" for name in resources)],
-        ([*group, *map(hours.get, resources)] for group, hours in groups.items()),
-    )
 
 
 def _taken(row: "Row | None") -> str | None:

@@ -7,15 +7,15 @@ from typer import Exit, Option
 
 from phalanx.cli.connecting import config_file, with_views
 from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
-from phalanx.cli.naming import TopicOption
+from phalanx.cli.naming import TopicOption, home_of
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, print_records, print_table
 
 
 def doctor(
     namespace: Annotated[
-        str, Option("--namespace", "-n", metavar="NAME", help="Where you mean to run jobs.")
-    ] = "default",
+        str | None, Option("--namespace", "-n", metavar="NAME", help="Where you mean to run jobs.")
+    ] = None,
     output: OutputOption = Output.TABLE,
     topic: TopicOption = None,
     kubeconfig: KubeconfigOption = None,
@@ -30,7 +30,9 @@ def doctor(
         Finding("config", OK, str(config_file(config) or "from PHALANX_* variables")),
         *with_views(
             config,
-            lambda settings, views: check_up(settings, views, topic, access, namespace),
+            lambda settings, views: check_up(
+                settings, views, topic, access, home_of(settings) if namespace is None else namespace
+            ),
             timeout_seconds=10,
         ),
     ]

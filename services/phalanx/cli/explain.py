@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
 
 from phalanx.cli.connecting import with_views
-from phalanx.cli.naming import JobArgument, NamespaceOption, split_name
+from phalanx.cli.naming import JobArgument, NamespaceOption, job_named
 from phalanx.cli.options import ConfigOption
-from phalanx.cli.printing import Output, OutputOption, print_fields, print_record, print_table, say
+from phalanx.cli.printing import Output, OutputOption, note, print_fields, print_record, print_table, say
 
 if TYPE_CHECKING:
     from phalanx.adapters.postgres.views import Row, Views
+    from phalanx.config.settings import Settings
 
 _VERDICT_SECONDS = 3
 _ROWS_FOR_PEOPLE = 50
@@ -28,7 +31,9 @@ def why(
     from phalanx.adapters.postgres.views_shapes import key_of
     from phalanx.formats.people.advice import advice
 
-    found, now, has_scheduler = with_views(config, lambda _, views: _verdict(views, job, namespace))
+    found, now, has_scheduler = with_views(
+        config, lambda settings, views: _verdict(settings, views, job, namespace)
+    )
     if output is not Output.TABLE:
         print_record({key: found[key] for key in (*_WHY, "promised_start", "estimated_start")}, output)
         return
@@ -36,52 +41,75 @@ def why(
     if not has_scheduler and found["state"] == "pending":
         hint = f"No scheduler works for the pool {found['pool']}; run `phalanx doctor`."
     say(f"{key_of(found)}: {found['state']}")
-    print_fields(_status(found, now) | {"Pods": _pod_counts(found), "Hint": hint})
+    print_fields(_status(found, now) | _counts(found) | {"Hint": hint})
 
 
 def describe(
     job: JobArgument,
+    spec: Annotated[bool, Option("--spec", help="Print only what was submitted, as a job file.")] = False,
     namespace: NamespaceOption = None,
     output: OutputOption = Output.TABLE,
     config: ConfigOption = None,
 ) -> None:
-    """Show a job with its pods, evictions and events."""
+    """Show a job with its pods, evictions and events. `submit -f` takes what -o yaml prints."""
+    from phalanx.cli.job_files import NO_SPEC
+
     most = _ROWS_FOR_PEOPLE + 1 if output is Output.TABLE else _ROWS_FOR_SCRIPTS
-    found, now = with_views(config, lambda _, views: _everything(views, job, namespace, most))
-    if output is Output.TABLE:
+    found, now = with_views(
+        config, lambda settings, views: _everything(settings, views, job, namespace, most)
+    )
+    if spec and found["spec"] is None:
+        note(f"error: what was submitted cannot be shown; {NO_SPEC}")
+        raise Exit(1)
+    if spec:
+        print_record(found["spec"], Output.YAML if output is Output.TABLE else output)
+    elif output is Output.TABLE:
         _print_job(found, now)
         _print_history(found, now)
     else:
         print_record(found, output)
 
 
-async def _verdict(views: "Views", name: str, namespace: str | None) -> "tuple[Row, datetime, bool]":
+async def _verdict(
+    settings: "Settings", views: "Views", name: str, namespace: str | None
+) -> "tuple[Row, datetime, bool]":
     """A job that has only just come is given a moment to be looked at."""
     import asyncio
 
-    from phalanx.adapters.following import find_job
     from phalanx.model.life.records import Reason
 
-    job = await find_job(views, *split_name(name, namespace))
+    job = await job_named(settings, views, name, namespace)
+    if job["array"] and job["reason"] == Reason.QUEUED and not job["finished_at"]:
+        # Its tasks wait for what the first of them does.
+        for first in await views.tasks(job["job_id"], ["pending"], 0, 1):
+            job = first | {"array": job["array"]}
     workers = await views.workers()
     has_scheduler = any(each["service"] == "scheduler" and job["pool"] in each["pools"] for each in workers)
     for _ in range(_VERDICT_SECONDS * 10):
-        if job["reason"] != Reason.QUEUED or not has_scheduler:
+        if job["reason"] != Reason.QUEUED or not job["job_id"] or not has_scheduler:
             break
         await asyncio.sleep(0.1)
-        job = next(iter(await views.jobs_by_id([job["job_id"]])), job)
+        job = next(iter(await views.jobs_by_id([job["job_id"]])), job) | {"array": job["array"]}
     return job | {"message": await _in_full(views, job)}, await views.now(), has_scheduler
 
 
 async def _in_full(views: "Views", job: "Row") -> str:
     """Its message, with what only a look beyond the job tells."""
+    from phalanx.model.jobs.commands import JobKey
+    from phalanx.model.jobs.conditions import Condition
     from phalanx.model.life.records import Reason
     from phalanx.model.scheduling.plans import WaitReason
 
     message: str = job["message"]
     if job["reason"] == Reason.DEPENDENCY:
-        unknown = await views.never_submitted(job.get("waiting_for", ()), job["namespace"], job["run_id"])
-        run = f' with the runId "{job["run_id"]}"' if job["run_id"] else ""
+        own = JobKey(job["namespace"], job["name"], job["run_id"])
+        others = await views.never_submitted([Condition.of(each).key(own) for each in job["waiting_for"]])
+        unknown = [each.name + f"@{each.run_id}" * (each.run_id != own.run_id) for each in others]
+        run = (
+            f' with the runId "{own.run_id}"'
+            if any(each.run_id == own.run_id != "" for each in others)
+            else ""
+        )
         return f"{message}; never submitted{run}: {', '.join(unknown[:10])}" if unknown else message
     lacks_nodes = job["reason"] in [reason for reason in WaitReason if reason.wants_nodes]
     if lacks_nodes and len(await views.pools()) > 1:
@@ -89,14 +117,15 @@ async def _in_full(views: "Views", job: "Row") -> str:
     return message
 
 
-async def _everything(views: "Views", name: str, namespace: str | None, most: int) -> "tuple[Row, datetime]":
-    from phalanx.adapters.following import find_job
-
-    job = await find_job(views, *split_name(name, namespace))
+async def _everything(
+    settings: "Settings", views: "Views", name: str, namespace: str | None, most: int
+) -> "tuple[Row, datetime]":
+    job = await job_named(settings, views, name, namespace)
     parts = {
         "pods": await views.pods(job["job_id"], most),
         "evictions": await views.evictions_of(job["job_id"], most),
         "events": await views.last_events(job["job_id"], most),
+        "spec": await views.job_file(job),
     }
     return job | parts, await views.now()
 
@@ -115,6 +144,12 @@ def _status(job: "Row", now: datetime) -> dict[str, object]:
     }
 
 
+def _counts(job: "Row") -> dict[str, str]:
+    from phalanx.adapters.postgres.views_shapes import task_counts
+
+    return {"Tasks": task_counts(job["array"])} if job["array"] else {"Pods": _pod_counts(job)}
+
+
 def _pod_counts(job: "Row") -> str:
     counts = f"{job['running']} of {job['replicas']} running"
     counts += f", {job['succeeded']} succeeded" if job["succeeded"] else ""
@@ -122,12 +157,12 @@ def _pod_counts(job: "Row") -> str:
 
 
 def _print_job(job: "Row", now: datetime) -> None:
-    from phalanx.adapters.postgres.views_shapes import conditions_of
+    from phalanx.adapters.postgres.views_shapes import conditions_of, name_of
     from phalanx.formats.people.display import duration, moment, requests
 
     print_fields(
         {
-            "Name": job["name"],
+            "Name": name_of(job),
             "Namespace": job["namespace"],
             "Run id": job["run_id"],
             "Job id": job["job_id"],
@@ -140,7 +175,7 @@ def _print_job(job: "Row", now: datetime) -> None:
             **conditions_of(job),
             "State": job["state"],
             **_status(job, now),
-            "Pods": _pod_counts(job),
+            **_counts(job),
             "Attempt": job["attempt"],
             "Submitted": moment(job["submitted_at"], now),
             "Started": moment(job["started_at"], now),
@@ -163,7 +198,12 @@ def _print_history(job: "Row", now: datetime) -> None:
     ]
     _section(["POD", "ATTEMPT", "NODE", "STATE", "EXIT", "TIME", "REASON"], pods)
     evictions = [
-        [timestamp(each["at"]), each["pod"], each["ground"], f"{each['for_namespace']}/{each['for_job']}"]
+        [
+            timestamp(each["at"]),
+            each["pod"],
+            each["ground"],
+            f"{each['for_namespace']}/{each['for_job']}".lstrip("/"),
+        ]
         for each in job["evictions"]
     ]
     _section(["EVICTED", "POD", "GROUND", "FOR"], evictions)

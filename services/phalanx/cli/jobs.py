@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from phalanx.cli.connecting import with_views
-from phalanx.cli.naming import LabelOption, selector_of
+from phalanx.cli.naming import LabelOption, job_named, selector_of
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Listing, Output, OutputOption, Table, note
+from phalanx.model.errors import InvalidInput
 from phalanx.model.life.records import JobState
 
 if TYPE_CHECKING:
     from phalanx.adapters.postgres.views import JobFilter, Row, Views
+    from phalanx.config.settings import Settings
 
 _FOR_PEOPLE = 100
 _PAGE = 5000
@@ -32,6 +34,7 @@ def jobs(
     queue: Annotated[str | None, Option("--queue", "-q", metavar="NAME", help="Default: all.")] = None,
     user: Annotated[str | None, Option("--user", "-u", metavar="NAME", help="Default: all.")] = None,
     label: LabelOption = None,
+    tasks: Annotated[bool, Option("--tasks", help="List the tasks of the array of this name.")] = False,
     limit: Annotated[
         int | None,
         Option(
@@ -46,7 +49,11 @@ def jobs(
     from phalanx.adapters.postgres.views import JobFilter
 
     wanted = JobFilter([each.value for each in state or ()], namespace, queue, user, selector_of(label), text)
-    if watch:
+    if tasks:
+        if watch or not text:
+            raise InvalidInput("--tasks", "needs an array's name, and cannot go with --watch")
+        with_views(config, lambda settings, views: _list_tasks(settings, views, wanted, limit, output))
+    elif watch:
         with_views(config, lambda _, views: _watch(views, wanted, limit or _FOR_PEOPLE, output))
     elif output is Output.TABLE:
         with_views(config, lambda _, views: _show(views, wanted, limit))
@@ -63,6 +70,30 @@ async def _show(views: "Views", wanted: "JobFilter", limit: int | None) -> None:
     Table(_HEADERS).add(_cells(job, now) for job in found[:most])
     if len(found) > most and limit is None:
         note(f"These are the newest {most}; --limit shows more.")
+    if wanted.labels and len({job["namespace"] for job in found}) > 1:
+        note("These are in several namespaces. `phalanx cancel --label` reaches one, unless you add -A.")
+
+
+async def _list_tasks(
+    settings: "Settings", views: "Views", wanted: "JobFilter", limit: int | None, output: Output
+) -> None:
+    array = await job_named(settings, views, wanted.text or "", wanted.namespace)
+    if not array["array"]:
+        raise InvalidInput("--tasks", f"is for an array, and {array['name']} is not one")
+    most = limit or (_FOR_PEOPLE if output is Output.TABLE else array["array"]["tasks"])
+    now, table, listing, first = await views.now(), Table(_HEADERS), Listing(output), 0
+    while most and (page := await views.tasks(array["job_id"], wanted.states, first, min(most, 20 * _PAGE))):
+        if output is Output.TABLE:
+            table.add(_cells(task, now) for task in page)
+        else:
+            listing.add(page)
+        most, first = most - len(page), page[-1]["array_index"] + 1
+    if output is not Output.TABLE:
+        listing.end()
+    elif not first:
+        note("No tasks.")
+    elif not (most or limit) and array["array"]["tasks"] > _FOR_PEOPLE:
+        note(f"These are the first {_FOR_PEOPLE}; --limit shows more.")
 
 
 async def _export(views: "Views", wanted: "JobFilter", limit: int | None, output: Output) -> None:
@@ -117,20 +148,23 @@ def _is_followed(job: "Row", states: Sequence[str]) -> bool:
 
 
 def _status(job: "Row") -> list[object]:
-    return [job.get(column) for column in ("state", "reason", "attempt", "priority", "running", "succeeded")]
+    return [
+        job.get(column)
+        for column in ("state", "reason", "attempt", "priority", "running", "succeeded", "array")
+    ]
 
 
 def _cells(job: "Row", now: datetime) -> list[object]:
-    from phalanx.adapters.postgres.views_shapes import run_seconds
+    from phalanx.adapters.postgres.views_shapes import name_of, progress_of, run_seconds, task_counts
     from phalanx.formats.people.display import duration
 
     ran = run_seconds(job, now)
     return [
         job["namespace"],
-        job["name"] + (f"@{job['run_id']}" if job["run_id"] else ""),
+        name_of(job) + (f"@{job['run_id']}" if job["run_id"] else ""),
         *(job["queue"], job["owner"], job["priority"], job["state"]),
-        f"{job['running'] + job['succeeded']}/{job['replicas']}",
+        progress_of(job),
         None if ran is None else duration(ran),
         duration((now - job["submitted_at"]).total_seconds()),
-        job["reason"],
+        f"array: {task_counts(job['array'])}" if job["array"] else job["reason"],
     ]

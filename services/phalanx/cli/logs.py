@@ -10,7 +10,7 @@ from typer import Exit, Option
 
 from phalanx.cli.connecting import with_views
 from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
-from phalanx.cli.naming import JobArgument, NamespaceOption, split_name
+from phalanx.cli.naming import JobArgument, NamespaceOption, job_named
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import note
 from phalanx.formats.files.text import escaped
@@ -18,6 +18,7 @@ from phalanx.model.errors import Unavailable
 
 if TYPE_CHECKING:
     from phalanx.adapters.postgres.views import Row, Views
+    from phalanx.config.settings import Settings
 
 _MOST_PODS = 100_000
 _NO_ADDRESS = "no preferred addresses found"
@@ -54,8 +55,8 @@ def logs(
 
     access = own_access(config, kubeconfig, context)
 
-    async def show(views: "Views") -> None:
-        pod = await _choose_pod(views, job, namespace, role, index, follow)
+    async def show(settings: "Settings", views: "Views") -> None:
+        pod = await _choose_pod(views, await job_named(settings, views, job, namespace), role, index, follow)
         note(f"Pod {pod['name']} on {pod['node']}:")
         try:
             async with connect(access) as kubernetes:
@@ -69,22 +70,21 @@ def logs(
             ) from None
 
     try:
-        with_views(config, lambda _, views: show(views))
+        with_views(config, show)
     except (NoLogs, Refused) as error:
         note(f"error: {error}")
         raise Exit(1) from None
 
 
-async def _choose_pod(
-    views: "Views", name: str, namespace: str | None, role: str | None, index: int | None, wait: bool
-) -> "Row":
+async def _choose_pod(views: "Views", job: "Row", role: str | None, index: int | None, wait: bool) -> "Row":
     import asyncio
 
-    from phalanx.adapters.following import find_job
+    from phalanx.adapters.following import telling_task, with_its_id
     from phalanx.adapters.kubernetes.logs import NoLogs
     from phalanx.adapters.postgres.views_shapes import key_of
 
-    job = await find_job(views, *split_name(name, namespace))
+    job = await telling_task(views, job, ["failed", "running", "succeeded", "starting", "pending"])
+    job = await with_its_id(views, job) if wait else job
     while True:
         pods = await views.pods(job["job_id"], _MOST_PODS, role, index)
         live = [pod for pod in pods if pod["state"] == "running"]
@@ -102,7 +102,7 @@ async def _choose_pod(
             which = "" if role is None and index is None else " of that role and index"
             raise NoLogs(f"{key_of(job)} has no pod{which} with logs; its state is {job['state']}")
         await asyncio.sleep(0.5)
-        job = await find_job(views, job["name"], job["namespace"], job["run_id"])
+        job = next(iter(await views.jobs_by_id([job["job_id"]])), job | {"state": "unknown"})
 
 
 def _may_have_logs(pod: "Row") -> bool:

@@ -150,9 +150,13 @@ def _yaml(value: object) -> str:
 
 @cache
 def _dumper() -> Any:
-    """Also quotes text such as `1e-3` and `08`, which is a number to readers of YAML 1.2."""
+    """Also quotes text such as `1e-3` and `08`, a number to readers of YAML 1.2. Lines stay lines."""
     import yaml
 
     dumper: Any = type("Dumper", (getattr(yaml, "CSafeDumper", yaml.SafeDumper),), {})
+    dumper.add_representer(
+        str,
+        lambda own, text: own.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None),
+    )
     dumper.add_implicit_resolver("tag:yaml.org,2002:float", _NUMBER, list("-+.0123456789"))
     return dumper

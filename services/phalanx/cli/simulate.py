@@ -9,7 +9,7 @@ from phalanx.cli.options import TableOrJson
 
 
 def simulate(
-    file: Annotated[Path, Argument(help="A scenario (YAML or JSON), an SWF log or a Philly trace (CSV).")],
+    file: Annotated[Path, Argument(help="A scenario (YAML or JSON), an export of sacct, or a trace.")],
     output: Annotated[
         TableOrJson, Option("--output", "-o", help="json lists every job.")
     ] = TableOrJson.TABLE,
@@ -31,9 +31,18 @@ def simulate(
     racks: Annotated[
         int | None, Option(min=1, metavar="N", help="Philly: racks of N nodes; a gang prefers one rack.")
     ] = None,
+    cluster: Annotated[
+        Path | None, Option(metavar="FILE", help="sacct: a scenario with the real nodes and queues.")
+    ] = None,
 ) -> None:
     """Run the scheduling engine on a virtual clock, with no services."""
     from phalanx.simulator.running import run
     from phalanx.simulator.sources import Options
 
-    run(file, Options(config, limit, nodes, guarantees, racks), output is TableOrJson.JSON, events, plot)
+    run(
+        file,
+        Options(config, limit, nodes, guarantees, racks, cluster),
+        output is TableOrJson.JSON,
+        events,
+        plot,
+    )

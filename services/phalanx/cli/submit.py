@@ -1,17 +1,24 @@
 """`phalanx submit`."""
 
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from phalanx.cli import pod_flags
 from phalanx.cli.connecting import config_file, with_views
-from phalanx.cli.naming import LabelOption, NamespaceOption, TopicOption, labels_of, pairs
+from phalanx.cli.naming import LabelOption, NamespaceOption, NodeSelectorOption, TopicOption, labels_of
 from phalanx.cli.options import ConfigOption
+from phalanx.cli.pod_flags import PodFlags, given
 from phalanx.cli.printing import Output, OutputOption, note, print_records, say
+from phalanx.cli.waiting import report_until_ended
+from phalanx.formats.people.moments import parse_duration, parse_moment
 from phalanx.model.errors import InvalidInput
+from phalanx.model.jobs.conditions import When
 
 if TYPE_CHECKING:
     from phalanx.adapters.postgres.views import Row, Views
@@ -20,7 +27,10 @@ if TYPE_CHECKING:
 
 
 def submit(
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="The name of a job made of flags.")] = None,
+    name: Annotated[
+        str | None,
+        Argument(metavar="[NAME|SCRIPT]", help="A name for a job made of flags, or an sbatch script."),
+    ] = None,
     command: Annotated[
         list[str] | None, Argument(metavar="[-- COMMAND...]", help="What its pods run.")
     ] = None,
@@ -28,18 +38,17 @@ def submit(
         list[Path] | None,
         Option("--file", "-f", metavar="FILE", help="Jobs in YAML or JSON; - is standard input. Repeatable."),
     ] = None,
-    image: Annotated[str | None, Option("--image", metavar="IMAGE", help="The container image.")] = None,
+    image: pod_flags.ImageOption = None,
     replicas: Annotated[int | None, Option(metavar="N", help="How many pods. Default: 1.")] = None,
-    gpus: Annotated[
-        str | None, Option(metavar="[TYPE,...:]N", help="For each pod, such as 8, 0.25 or h100,a100:8.")
-    ] = None,
-    cpu: Annotated[str | None, Option(metavar="QUANTITY", help="Cores for each pod, such as 500m.")] = None,
-    memory: Annotated[str | None, Option(metavar="QUANTITY", help="For each pod, such as 16Gi.")] = None,
-    env: Annotated[
-        list[str] | None, Option("--env", "-e", metavar="KEY=VALUE", help="A variable. Repeatable.")
-    ] = None,
+    gpus: pod_flags.GpusOption = None,
+    cpu: pod_flags.CpuOption = None,
+    memory: pod_flags.MemoryOption = None,
+    env: pod_flags.EnvOption = None,
+    node_selector: NodeSelectorOption = None,
+    volume: pod_flags.VolumeOption = None,
+    workdir: pod_flags.WorkdirOption = None,
     namespace: NamespaceOption = None,
-    queue: Annotated[str | None, Option("--queue", "-q", metavar="NAME", help="The job's queue.")] = None,
+    queue: pod_flags.QueueOption = None,
     run_id: Annotated[str | None, Option(metavar="ID", help="Tells runs of one name apart.")] = None,
     priority: Annotated[int | None, Option(metavar="N", help="Higher goes first in its queue.")] = None,
     min_available: Annotated[
@@ -48,8 +57,16 @@ def submit(
     time_limit: Annotated[
         str | None, Option(metavar="DURATION", help="Such as 45m or 1h30m. A short job can start earlier.")
     ] = None,
+    warn: Annotated[
+        str | None, Option(metavar="DURATION", help="Send SIGTERM so long before the limit.")
+    ] = None,
+    requeue: Annotated[bool, Option("--requeue", help="At its time limit, queue it again.")] = False,
+    max_requeues: Annotated[int | None, Option(metavar="N", help="With --requeue. Default: 100.")] = None,
+    array: Annotated[
+        str | None, Option(metavar="INDEXES[%N]", help="A task for each index, N at a time, as in 0-499%20.")
+    ] = None,
     retries: Annotated[int | None, Option(metavar="N", help="How often it runs again after failing.")] = None,
-    framework: Annotated[str | None, Option(metavar="NAME", help="pytorch sets what torchrun needs.")] = None,
+    framework: Annotated[str | None, Option(metavar="NAME", help="pytorch, jax, mpi or ray.")] = None,
     within: Annotated[
         str | None, Option(metavar="LABEL", help="Keep all pods on nodes with one value of this label.")
     ] = None,
@@ -61,6 +78,15 @@ def submit(
     ] = None,
     depends_on: Annotated[
         list[str] | None, Option(metavar="NAME", help="Wait until this job has succeeded. Repeatable.")
+    ] = None,
+    after: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME[@RUN_ID][:WHEN]", help="succeeded, failed, ended, started or sameIndex. Repeatable."
+        ),
+    ] = None,
+    not_before: Annotated[
+        str | None, Option(metavar="TIME", help="Such as 18:00, now+2h or 2030-01-31T08:00.")
     ] = None,
     hold: Annotated[bool, Option("--hold", help="Wait for `phalanx release`.")] = False,
     label: LabelOption = None,
@@ -75,31 +101,18 @@ def submit(
     \b
       phalanx submit -f job.yaml
       phalanx submit train --image my/image --replicas 4 --gpus 8 -- torchrun train.py
+      phalanx submit train.sbatch --image my/image
 
     With -f, the flags from --namespace to --label replace what the files say.
     """
-    from phalanx.cli.job_files import checked_jobs, documents_in, seconds_of
+    from phalanx.cli.job_files import checked_jobs
     from phalanx.config.loading import load_settings
 
-    device_types, _, count = (gpus or "").rpartition(":")
-    each = None if gpus is None else int(count) if count.isdecimal() else count
-    requests = _given({"nvidia.com/gpu": each, "cpu": cpu, "memory": memory})
-    role = _given(
-        {
-            "image": image,
-            "replicas": replicas,
-            "command": command,
-            "requests": requests,
-            "env": dict(pairs(env, "--env")),
-        }
+    settings, pods = (
+        load_settings(config_file(config)),
+        PodFlags(image, gpus, cpu, memory, env, node_selector, volume, workdir),
     )
-    if files and (name or role):
-        raise InvalidInput("--file", "describes the job, so leave out its name, command and the pods' flags")
-    # The parser drops the `--`, and takes the command's first word for the name.
-    if command and sys.argv[-len(command) - 2 :] == ["--", name, *command]:
-        note(f'The job is named "{name}". If that is part of its command, write a NAME before the --.')
-    if not files and not (name and image):
-        raise InvalidInput("", "give -f FILE, or a NAME and --image")
+    documents = _documents(name, command, files or [], pods.role() | given({"replicas": replicas}), settings)
     if wait and dry_run:
         raise InvalidInput("--wait", "has nothing to wait for with --dry-run")
     flags = {
@@ -108,19 +121,24 @@ def submit(
         "runId": run_id,
         "priority": priority,
         "minAvailable": min_available,
-        "timeLimitSeconds": None if time_limit is None else seconds_of(time_limit, "--time-limit"),
+        "timeLimitSeconds": None if time_limit is None else parse_duration(time_limit, "--time-limit"),
+        "warnSeconds": None if warn is None else parse_duration(warn, "--warn"),
+        "onTimeLimit": "requeue" if requeue else None,
+        "maxRequeues": max_requeues,
+        "array": None if array is None else _array(array),
+        "after": list(map(_condition, after or ())),
+        "notBefore": not_before
+        and parse_moment(not_before, "--not-before", datetime.now().astimezone()).isoformat(),
         "retries": retries,
         "framework": framework,
-        "topology": _given({"required": within, "preferred": prefer}),
+        "topology": given({"required": within, "preferred": prefer}),
         "excludeNodes": [node for listed in exclude or () for node in listed.replace(",", " ").split()],
-        "deviceTypes": device_types.replace(",", " ").split(),
+        "deviceTypes": pods.device_types,
         "dependsOn": depends_on,
         "hold": hold or None,
         "labels": dict(labels_of(label)),
     }
-    of_flags = iter([("", {"name": name, "roles": [{"name": "worker"} | role]})])
-    limits = load_settings(config_file(config)).limits
-    jobs = checked_jobs(documents_in(files) if files else of_flags, _given(flags), limits)
+    jobs = checked_jobs(documents, given(flags), settings)
     if not dry_run:
         raise Exit(
             with_views(config, lambda settings, views: _submit(settings, views, jobs, topic, wait, output))
@@ -133,8 +151,53 @@ def submit(
         print_records(jobs.values(), output)
 
 
-def _given(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if value not in (None, [], {})}
+def _documents(
+    name: str | None, command: list[str] | None, files: list[Path], role: dict[str, Any], settings: "Settings"
+) -> Iterable[tuple[str, Any]]:
+    """A job's name has no point or slash, so one that has is a script's."""
+    from phalanx.cli.job_files import SCRIPT_SUFFIXES, converted, documents_in
+
+    if len(files) == 1 and not name and files[0].suffix in SCRIPT_SUFFIXES:
+        name, files = str(files[0]), []
+    if files:
+        if name or role:
+            raise InvalidInput(
+                "--file", "describes the job, so leave out its name, command and the pods' flags"
+            )
+        return documents_in(files)
+    if name and Path(name).suffix.lower() in (".yaml", ".yml", ".json"):
+        raise InvalidInput(name, "is a job file; write -f before it")
+    if name and re.search(r"[./]", name) and (Path(name).exists() or Path(name).suffix in SCRIPT_SUFFIXES):
+        (job,) = converted(Path(name), command or (), is_a_script=True)
+        (own,) = job["roles"]
+        own |= role | {key: own.get(key, {}) | role[key] for key in role.keys() & {"requests", "env"}}
+        if not (own.get("image") or settings.defaults.image):
+            raise InvalidInput(
+                name, "needs an image to run in; give --image, or set defaults.image in your config"
+            )
+        return [(name, job)]
+    # The parser drops the `--`, and takes the command's first word for the name.
+    if command and sys.argv[-len(command) - 2 :] == ["--", name, *command]:
+        note(f'The job is named "{name}". If that is part of its command, write a NAME before the --.')
+    if not (name and (role.get("image") or settings.defaults.image)):
+        raise InvalidInput("", "give -f FILE, or a NAME and --image")
+    return [("", {"name": name, "roles": [{"name": "worker"} | role | given({"command": command})]})]
+
+
+def _array(text: str) -> dict[str, Any]:
+    indexes, percent, most = text.partition("%")
+    if percent and not re.fullmatch(r"[0-9]{1,9}", most):
+        raise InvalidInput("--array", f'"{most}" after the % is not a number of tasks')
+    return {"indexes": indexes} | ({"maxRunning": int(most)} if percent else {})
+
+
+def _condition(text: str) -> dict[str, Any]:
+    """A run id may have colons of its own."""
+    job, colon, when = text.rpartition(":")
+    if not colon or ("@" in job and when not in tuple(When)):
+        job, when = text, ""
+    name, at, run_id = job.partition("@")
+    return given({"name": name, "when": when or None, "runId": run_id if at else None})
 
 
 async def _submit(
@@ -155,7 +218,8 @@ async def _submit(
         elif output is Output.TABLE:
             say(f"{key} {_outcome(answer)}")
     job_ids = [answer["job_id"] for answer in answers if answer["type"] != "rejected"]
-    succeeded = await _wait(views, job_ids) if wait else True
+    ended = await report_until_ended(views, await views.jobs_by_id(job_ids)) if wait else []
+    succeeded = all(job["state"] == "succeeded" for job in ended)
     if output is not Output.TABLE:
         print_records(reversed(await views.jobs_by_id(job_ids)), output)
     return 0 if succeeded and len(job_ids) == len(jobs) else 1
@@ -169,22 +233,3 @@ def _outcome(answer: "Row") -> str:
     if answer["state"] in ENDED:
         return f"was submitted before and has ended as {answer['state']}; a new --run-id runs it again"
     return f"was submitted before and is {answer['state']}"
-
-
-async def _wait(views: "Views", job_ids: list[int]) -> bool:
-    import asyncio
-
-    from phalanx.adapters.following import follow_jobs
-    from phalanx.adapters.postgres.views_shapes import key_of
-    from phalanx.model.life.records import Reason
-
-    succeeded = 0
-    try:
-        async for job in follow_jobs(views, job_ids):
-            succeeded += job["state"] == "succeeded"
-            if job["reason"] != Reason.QUEUED:
-                note(f"{key_of(job)} {job['state']}" + (f": {job['message']}" if job["message"] else ""))
-    except asyncio.CancelledError:
-        note("The jobs go on; `phalanx cancel` stops them.")
-        raise
-    return succeeded == len(job_ids)

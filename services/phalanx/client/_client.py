@@ -3,20 +3,23 @@
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import AsyncExitStack
-from dataclasses import fields
+from dataclasses import asdict, fields
+from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from phalanx.adapters.commanding import Command, commanding
-from phalanx.adapters.following import find_job, follow_events, follow_jobs
-from phalanx.adapters.postgres.views import Row, open_views
-from phalanx.client._values import Event, Job, NotFound, PhalanxError, Rejected, Unreachable
+from phalanx.adapters.following import find_job, find_task, follow_events, follow_jobs, with_its_id
+from phalanx.adapters.postgres.views import JobFilter, Row, open_views
+from phalanx.client._values import Event, Job, NotFound, PhalanxError, Rejected, State, Unreachable
 from phalanx.config.loading import load_settings
+from phalanx.contract.encoding import with_defaults
 from phalanx.contract.rejections import Refusal
-from phalanx.contract.submits import submit_json
+from phalanx.contract.submits import DEFAULT_NAMESPACE, submit_json
 from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
 
 T = TypeVar("T")
@@ -50,12 +53,14 @@ class Client:
         """`job` has the fields of a job file. The same job again changes nothing, and returns it."""
 
         async def submitted() -> Job:
-            return await self._ask({"submit": submit_json(job, self._settings.limits)})
+            return await self._ask(
+                {"submit": submit_json(with_defaults(job, self._settings), self._settings.limits)}
+            )
 
         return self._call(submitted)
 
-    def job(self, name: str, *, namespace: str = "default", run_id: str = "") -> Job:
-        return _as(Job, self._call(lambda: find_job(self._views, name, namespace, run_id)))
+    def job(self, name: str, *, namespace: str | None = None, run_id: str = "") -> Job:
+        return _as(Job, self._call(lambda: find_job(self._views, name, namespace or self._home, run_id)))
 
     def wait(self, job: Job, *, timeout_seconds: float | None = None) -> Job:
         """The job once it has succeeded, failed or been cancelled. Raises TimeoutError, and it runs on."""
@@ -64,23 +69,97 @@ class Client:
             deadline = None if timeout_seconds is None else self._loop.time() + timeout_seconds
             # However short the timeout, there is one look, so a job that has ended is returned.
             first = None if timeout_seconds is None else max(timeout_seconds, _FIRST_LOOK_SECONDS)
-            rows = []
             async with asyncio.timeout(first) as timeout:
-                async for row in follow_jobs(self._views, [job.job_id]):
+                rows = [await self._id_of(job)]
+                async for row in follow_jobs(self._views, [rows[0]["job_id"]] * bool(rows[0]["job_id"])):
                     rows.append(row)
                     timeout.reschedule(deadline)
             return rows[-1]
 
         return _as(Job, self._call(ended))
 
-    def cancel(self, job: Job) -> Job:
-        """Leaves a job that has ended as it is."""
-        identity = {"namespace": job.namespace, "name": job.name, "runId": job.run_id}
-        return self._call(lambda: self._ask({"cancel": identity}))
+    def jobs(
+        self,
+        *,
+        states: Sequence[State] = (),
+        namespace: str | None = None,
+        queue: str | None = None,
+        user: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        limit: int = 1000,
+    ) -> list[Job]:
+        """The newest that match all that is given, with one for each array."""
+        wanted = JobFilter(states, namespace, queue, user, labels or {})
+        return [_as(Job, row) for row in self._call(lambda: self._views.jobs(wanted, limit))]
+
+    def tasks(self, array: Job, *, states: Sequence[State] = (), limit: int = 1000) -> list[Job]:
+        """By index."""
+        return [
+            _as(Job, row) for row in self._call(lambda: self._views.tasks(array.job_id, states, 0, limit))
+        ]
+
+    def cancel(self, job: Job, *, indexes: str | None = None) -> Job:
+        """Leaves a job that has ended as it is. As in every change, `indexes` picks tasks of an array."""
+        return self._change("cancel", job, indexes)
+
+    def cancel_all(
+        self,
+        *,
+        namespace: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        user: str | None = None,
+        queue: str | None = None,
+        state: Literal["pending", "running"] | None = None,
+    ) -> str:
+        """The unfinished jobs of one namespace that match all that is given. Returns the server's answer."""
+        selection = {"labels": dict(labels or {}), "user": user, "queue": queue, "state": state}
+        return self._tell({"cancel": selection | {"namespace": namespace or self._home}})
+
+    def hold(self, job: Job, *, indexes: str | None = None) -> Job:
+        return self._change("hold", job, indexes)
+
+    def release(self, job: Job, *, indexes: str | None = None) -> Job:
+        return self._change("release", job, indexes)
+
+    def reprioritize(self, job: Job, priority: int, *, indexes: str | None = None) -> Job:
+        return self._change("reprioritize", job, indexes, priority=priority)
+
+    def retry(self, job: Job, *, failed_only: bool = False, indexes: str | None = None) -> Job:
+        return self._change("retry", job, indexes, failed_only=failed_only)
+
+    def update(
+        self,
+        job: Job,
+        *,
+        time_limit_seconds: int | None = None,
+        queue: str | None = None,
+        replicas: Mapping[str, int] | None = None,
+        max_running: int | None = None,
+        force: bool = False,
+        indexes: str | None = None,
+    ) -> Job:
+        terms = {"time_limit_seconds": time_limit_seconds, "queue": queue, "max_running": max_running}
+        return self._change("update", job, indexes, **terms, replicas=dict(replicas or {}), force=force)
+
+    def add_window(
+        self,
+        name: str,
+        *,
+        node_selector: Mapping[str, str],
+        start: datetime,
+        end: datetime,
+        queues: Sequence[str] = (),
+    ) -> str:
+        """Returns the server's answer, which warns of the jobs that will stay."""
+        window = {"name": name, "nodeSelector": dict(node_selector), "queues": list(queues)}
+        return self._tell({"addWindow": window | {"start": start.timestamp(), "end": end.timestamp()}})
+
+    def remove_window(self, name: str) -> None:
+        self._tell({"removeWindow": {"name": name}})
 
     def events(self, job: Job) -> Iterator[Event]:
         """The job's events from its first, each once and in order, as they happen. Ends when the job does."""
-        rows = follow_events(self._views, job.job_id)
+        rows = follow_events(self._views, self._call(lambda: self._id_of(job))["job_id"])
         while row := self._call(lambda: anext(rows, None)):
             yield _as(Event, row)
 
@@ -121,13 +200,38 @@ class Client:
         await asyncio.gather(*others, return_exceptions=True)
         await self._loop.shutdown_asyncgens()
 
-    async def _ask(self, command: Command) -> Job:
+    @property
+    def _home(self) -> str:
+        return self._settings.defaults.namespace or DEFAULT_NAMESPACE
+
+    def _change(self, verb: str, job: Job, indexes: str | None, **more: object) -> Job:
+        """A task stands for its own index."""
+        tasks = indexes if job.array_index is None else str(job.array_index)
+        identity = {"namespace": job.namespace, "name": job.name, "runId": job.run_id, "indexes": tasks}
+        changed = self._call(lambda: self._ask({verb: identity | more}))
+        if job.array_id is None or job.array_index is None:
+            return changed
+        return _as(Job, self._call(partial(find_task, self._views, job.array_id, job.array_index)))
+
+    def _tell(self, command: Command) -> str:
+        return str(self._call(lambda: self._answer(command))["message"])
+
+    async def _answer(self, command: Command) -> Row:
         (answer,) = await self._commander.ask([command])
-        if answer["type"] == "rejected" and answer["reason"] != Refusal.NOT_FOUND:
-            raise Rejected(answer["reason"], answer["message"])
+        if answer["type"] != "rejected":
+            return answer
+        if answer["reason"] == Refusal.NOT_FOUND:
+            raise NotFound(answer["message"])
+        raise Rejected(answer["reason"], answer["message"])
+
+    async def _ask(self, command: Command) -> Job:
+        answer = await self._answer(command)
         if found := await self._views.jobs_by_id([answer["job_id"]]):
             return _as(Job, found[0])
         raise NotFound(answer["message"])
+
+    async def _id_of(self, job: Job) -> Row:
+        return await with_its_id(self._views, asdict(job))
 
     def _call(self, work: Callable[[], Awaitable[T]]) -> T:
         async def run() -> T:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 State = Literal["pending", "starting", "running", "succeeded", "failed", "cancelled"]
 
@@ -13,6 +13,7 @@ class Job:
     """A job at the moment when it was read. The fields are columns of the view `jobs`."""
 
     job_id: int
+    """None only in a task that is far back in its array."""
     namespace: str
     name: str
     run_id: str
@@ -25,6 +26,11 @@ class Job:
     submitted_at: datetime
     started_at: datetime | None
     finished_at: datetime | None
+    array: Mapping[str, Any] | None = None
+    """Of an array: its `indexes`, `max_running` and `tasks`, and how many tasks are in each state."""
+    array_id: int | None = None
+    array_index: int | None = None
+    """Both are set in a task."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

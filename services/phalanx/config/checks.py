@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from phalanx.config.queues import parse_resources
 from phalanx.config.settings import KafkaSettings, PostgresSettings, Settings
-from phalanx.formats.checking.names import check_labels, dns_label, dns_name, label_key
+from phalanx.formats.checking.names import check_labels, dns_label, dns_name, label_key, queue_name
 from phalanx.formats.checking.records import camel_case, check_range, suggestion
 from phalanx.formats.checking.typed import child
 from phalanx.formats.files.text import quoted
@@ -47,6 +48,7 @@ _RANGES: Mapping[str, tuple[float, float]] = {
     "limits.nesting": (8, 100),
     "limits.roles": (1, 10_000),
     "limits.replicas": (1, _MOST),
+    "limits.arrayTasks": (1, _MOST),
     "limits.pendingJobsPerQueue": (1, _MOST),
     "quarantine.failures": (1, 32),
     "quarantine.maxFraction": (0, 1),
@@ -87,6 +89,8 @@ _FORMS: Mapping[str, Callable[[str, str], object]] = {
     "adoption.ownerKinds.later": check_expression,
     "adoption.ownerKinds.deadline": check_expression,
     "autoscaling.namespace": dns_label,
+    "defaults.namespace": dns_label,
+    "defaults.queue": queue_name,
     "health.host": _HOST,
     "web.host": _HOST,
     "logLevel": _one_of("debug", "info", "warning", "error"),
@@ -109,6 +113,9 @@ def check_settings(settings: Settings) -> None:
     for i, kind in enumerate(settings.adoption.owner_kinds):
         if not (kind.api_version or kind.gang_label):
             raise InvalidInput(f"adoption.ownerKinds[{i}]", "needs an apiVersion, or a gangLabel to go by")
+    parse_resources(dict.fromkeys(settings.prices, "0"), "prices", of_queue=True)
+    for resource, price in settings.prices.items():
+        check_range(price, *_ANY_NUMBER, f"prices.{resource}")
     if settings.jobs.max_backoff_seconds < settings.jobs.backoff_seconds:
         raise InvalidInput("jobs.maxBackoffSeconds", "is below jobs.backoffSeconds; raise it")
 

@@ -6,13 +6,26 @@ from typing import Any
 
 from phalanx.config.settings import Allowances, QueueRules
 from phalanx.formats.checking.names import dns_label, dns_name, label_key, label_value, queue_name
-from phalanx.formats.checking.records import build, check_range, overlay, suggestion
+from phalanx.formats.checking.records import build, check_range, inside, overlay, suggestion
 from phalanx.model.errors import InvalidInput
-from phalanx.model.pods.quantities import parse_quantity
-from phalanx.model.pods.resources import Amount, is_device
-from phalanx.model.scheduling.queues import Queue, QueueTree
+from phalanx.model.pods.quantities import parse_quantity, thousandths
+from phalanx.model.pods.resources import CPU, Amount, is_device
+from phalanx.model.scheduling.budgets import Period, QueueBudget
+from phalanx.model.scheduling.queues import PerUser, Queue, QueueTree
 
 _INT32 = 2**31 - 1
+
+
+@dataclass(frozen=True, slots=True)
+class _PerUserEntry:
+    max: Mapping[str, str] = field(default_factory=dict)
+    max_running_jobs: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _BudgetEntry:
+    resource_hours: Mapping[str, str] = field(default_factory=dict)
+    period: Period = Period.MONTH
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +37,8 @@ class QueueEntry:
     min: Mapping[str, str] | None = None
     max: Mapping[str, str] = field(default_factory=dict)
     reclaimable: bool = True
+    per_user: _PerUserEntry = field(default_factory=_PerUserEntry)
+    budget: _BudgetEntry = field(default_factory=_BudgetEntry)
     namespaces: tuple[str, ...] | None = None
     max_priority: int | None = None
     max_time_limit_seconds: int | None = None
@@ -71,6 +86,10 @@ def _queue(entry: QueueEntry, field: str, pools: Collection[str]) -> Queue:
     if entry.pool is not None and entry.pool not in pools:
         cause = f'queue "{entry.name}" is in "{entry.pool}", which is not a pool'
         raise InvalidInput(f"{field}.pool", f"{cause}; {suggestion(entry.pool, pools)}")
+    per_user = PerUser(
+        parse_resources(entry.per_user.max, f"{field}.perUser.max", of_queue=True),
+        entry.per_user.max_running_jobs,
+    )
     return Queue(
         name=entry.name,
         parent=entry.parent,
@@ -79,7 +98,19 @@ def _queue(entry: QueueEntry, field: str, pools: Collection[str]) -> Queue:
         max=parse_resources(entry.max, f"{field}.max", of_queue=True),
         pool=entry.pool,
         reclaimable=entry.reclaimable,
+        per_user=None if per_user == PerUser() else per_user,
+        budget=_budget(entry.budget, f"{field}.budget.resourceHours"),
     )
+
+
+def _budget(entry: _BudgetEntry, field: str) -> QueueBudget | None:
+    """Hours need not be whole, even where the resource is."""
+    parse_resources(dict.fromkeys(entry.resource_hours, "0"), field, of_queue=True)
+    hours = {}
+    for name, text in entry.resource_hours.items():
+        with inside(f"{field}.{name}"):
+            hours[name] = thousandths(text) / (1 if name == CPU else 1000)
+    return QueueBudget(hours, entry.period) if hours else None
 
 
 def _check_rules(entry: QueueEntry, inherited: QueueRules, field: str) -> None:
@@ -96,6 +127,7 @@ def _check_rules(entry: QueueEntry, inherited: QueueRules, field: str) -> None:
         ("maxPriority", entry.max_priority, -_INT32 - 1),
         ("maxTimeLimitSeconds", entry.max_time_limit_seconds, 1),
         ("maxPendingJobs", entry.max_pending_jobs, 0),
+        ("perUser.maxRunningJobs", entry.per_user.max_running_jobs, 0),
     ):
         if value is not None:
             check_range(value, least, _INT32, f"{field}.{key}")

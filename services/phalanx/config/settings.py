@@ -18,6 +18,7 @@ class IntakeTopic:
     name: str
     queues: tuple[str, ...] = ()
     namespaces: tuple[str, ...] = ()
+    admin: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +109,7 @@ class Limits:
     nesting: int = 64
     roles: int = 64
     replicas: int = 100_000
+    array_tasks: int = 4_000_000
     pending_jobs_per_queue: int = 2_000_000
 
 
@@ -170,6 +172,15 @@ class Dashboard(Listener):
 
 
 @dataclass(frozen=True, slots=True)
+class Defaults:
+    """A user's own, for the command line and the client."""
+
+    namespace: str | None = None
+    queue: str | None = None
+    image: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Settings:
     kafka: KafkaSettings = KafkaSettings()
     postgres: PostgresSettings = PostgresSettings()
@@ -190,6 +201,9 @@ class Settings:
     health: Listener = Listener()
     """Serves /healthz, /readyz and /metrics. Port 0 picks a free one."""
     web: Dashboard = Dashboard()
+    prices: Mapping[str, float] = field(default_factory=dict)
+    """For an hour of a core, a device or a GiB."""
+    defaults: Defaults = Defaults()
     log_level: str = "info"
 
     def pool_of_node(self, labels: Mapping[str, str]) -> str | None:

@@ -2,18 +2,30 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 from phalanx.config.settings import Limits
-from phalanx.contract.fields import CancelFields, CommandFields, read_fields
+from phalanx.contract.changes import cancel_of, target_of, update_of, window_key, window_of
+from phalanx.contract.encoding import size_error
+from phalanx.contract.fields import CommandFields, read_fields
 from phalanx.contract.rejections import Refusal, rejection
-from phalanx.contract.submits import DEFAULT_NAMESPACE, job_key, priority_of, short_text, submit_of
+from phalanx.contract.submits import DEFAULT_NAMESPACE, priority_of, short_text, submit_of
 from phalanx.contract.values import plain
 from phalanx.contract.wire import read_message
-from phalanx.formats.checking.names import check_labels
+from phalanx.formats.checking.records import camel_case, inside
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs.commands import Action, Cancel, Command, Hold, Rejection, Reprioritize, Unhold
+from phalanx.model.jobs.commands import (
+    Change,
+    Command,
+    Hold,
+    Rejection,
+    RemoveWindow,
+    Reprioritize,
+    Retry,
+    Unhold,
+)
 
-_ACTIONS = ("submit", "cancel", "reprioritize", "hold", "release")
+_ACTIONS = {camel_case(name): name for name in CommandFields.__struct_fields__ if name != "request_id"}
 _ONE_ACTION = f"a message must have exactly one of {', '.join(_ACTIONS)}"
 _REQUEST_ID = re.compile(rb'"request(?:Id|_id)"\s{0,16}:\s{0,16}"([ !#-\[\]-~]{1,253})"')
 _READABLE_BYTES = 4 * 1024 * 1024
@@ -22,8 +34,8 @@ _READABLE_BYTES = 4 * 1024 * 1024
 
 def decode_command(value: bytes | None, limits: Limits) -> Command | Rejection:
     value = value or b""
-    if len(value) > limits.message_bytes:
-        return _too_large(value, limits)
+    if too_large := size_error(value, limits):
+        return _too_large(too_large, value, limits)
     document = None
     try:
         reading = read_message(value, limits.nesting)
@@ -44,47 +56,41 @@ def _command(document: object, limits: Limits) -> Command:
     if "roles" in document and "submit" not in document:
         raise InvalidInput("", 'this is a job with no command around it; write {"submit": {...}}')
     fields = read_fields(document, CommandFields, "")
-    given = [name for name in _ACTIONS if getattr(fields, name) is not None]
+    given = [
+        (name, body) for name, kept_as in _ACTIONS.items() if (body := getattr(fields, kept_as)) is not None
+    ]
     if len(given) != 1:
-        raise InvalidInput("", f"{_ONE_ACTION}; this has {' and '.join(given) or 'none'}")
-    return Command(_action(fields, limits), short_text(fields.request_id, "requestId"))
-
-
-def _action(fields: CommandFields, limits: Limits) -> Action:
+        raise InvalidInput("", f"{_ONE_ACTION}; this has {' and '.join(name for name, _ in given) or 'none'}")
+    request_id, ((name, body),) = short_text(fields.request_id, "requestId"), given
     if fields.submit is not None:
-        return submit_of(fields.submit, limits, "submit")
-    if fields.cancel is not None:
-        return _cancel(fields.cancel)
-    if (change := fields.reprioritize) is not None:
-        return Reprioritize(
-            job_key(change, "reprioritize"), priority_of(change.priority, "reprioritize.priority")
-        )
-    if fields.hold is not None:
-        return Hold(job_key(fields.hold, "hold"))
-    assert fields.release is not None
-    return Unhold(job_key(fields.release, "release"))
+        return Command(submit_of(fields.submit, limits, "submit"), request_id)
+    with inside(name):
+        return Command(_change(name, body, limits), request_id)
 
 
-def _cancel(fields: CancelFields) -> Cancel:
-    if bool(fields.name) == bool(fields.labels):
-        raise InvalidInput(
-            "cancel", "needs either a `name` or `labels`" + (", not both" if fields.name else "")
-        )
-    if fields.labels and fields.run_id:
-        raise InvalidInput("cancel.runId", "goes with a `name`; `labels` select jobs of every run")
-    check_labels(fields.labels, "cancel.labels")
-    return Cancel(job_key(fields, "cancel", named=not fields.labels), fields.labels)
+def _change(name: str, body: Any, limits: Limits) -> Change:
+    match name:
+        case "cancel":
+            return cancel_of(body)
+        case "reprioritize":
+            return Reprioritize(*target_of(body), priority_of(body.priority, "priority"))
+        case "update":
+            return update_of(body, limits)
+        case "retry":
+            return Retry(*target_of(body), body.failed_only)
+        case "addWindow":
+            return window_of(body)
+        case "removeWindow":
+            return RemoveWindow(window_key(body.name))
+    return (Hold if name == "hold" else Unhold)(*target_of(body))
 
 
-def _too_large(value: bytes, limits: Limits) -> Rejection:
+def _too_large(error: InvalidInput, value: bytes, limits: Limits) -> Rejection:
     document = None
     if len(value) <= _READABLE_BYTES:
         with suppress(InvalidInput):
             document = read_message(value, limits.nesting).document
-    cause = (
-        f"the message's size, {len(value)} bytes, is too large; limits.messageBytes is {limits.message_bytes}"
-    )
-    return rejection(InvalidInput("", cause, Refusal.LIMIT_EXCEEDED), *_identity(document, value))
+    return rejection(error, *_identity(document, value))
 
 
 def _identity(document: object, value: bytes) -> tuple[object, ...]:

@@ -48,12 +48,24 @@ class RoleFields(Fields):
     env_from: list[Object] = msgspec.field(default_factory=list)
     volumes: list[Object] = msgspec.field(default_factory=list)
     volume_mounts: list[Object] = msgspec.field(default_factory=list)
+    working_dir: str = ""
 
 
 class KeyFields(Fields):
     name: str = ""
     namespace: str = ""
     run_id: str = ""
+
+
+class ArrayFields(Fields):
+    indexes: str = ""
+    max_running: int = 0
+
+
+class AfterFields(Fields):
+    name: str = ""
+    when: str = ""
+    run_id: str | None = None
 
 
 class SubmitFields(KeyFields):
@@ -74,13 +86,49 @@ class SubmitFields(KeyFields):
     preemption_policy: str = ""
     exclude_nodes: list[str] = msgspec.field(default_factory=list)
     device_types: list[str] = msgspec.field(default_factory=list)
+    array: ArrayFields | None = None
+    after: list[AfterFields] = msgspec.field(default_factory=list)
+    not_before: float | str = ""
+    warn_seconds: int = 0
+    on_time_limit: str = ""
+    max_requeues: int | None = None
 
 
-class CancelFields(KeyFields):
+class TasksFields(KeyFields):
+    indexes: str = ""
+
+
+class CancelFields(TasksFields):
     labels: dict[str, str] = msgspec.field(default_factory=dict)
+    user: str = ""
+    queue: str = ""
+    state: str = ""
 
 
-class ReprioritizeFields(KeyFields):
+class UpdateFields(TasksFields):
+    time_limit_seconds: int = 0
+    queue: str = ""
+    replicas: dict[str, int] = msgspec.field(default_factory=dict)
+    max_running: int | None = None
+    force: bool = False
+
+
+class RetryFields(TasksFields):
+    failed_only: bool = False
+
+
+class WindowNameFields(Fields):
+    name: str = ""
+
+
+class WindowFields(WindowNameFields):
+    node_selector: dict[str, str] = msgspec.field(default_factory=dict)
+    start: float | str = ""
+    end: float | str = ""
+    queues: list[str] = msgspec.field(default_factory=list)
+
+
+class ReprioritizeFields(TasksFields):
     priority: int = 0
     """Protobuf's encoders leave out a 0, so an absent priority has to mean 0."""
 
@@ -89,8 +137,12 @@ class CommandFields(Fields):
     submit: SubmitFields | None = None
     cancel: CancelFields | None = None
     reprioritize: ReprioritizeFields | None = None
-    hold: KeyFields | None = None
-    release: KeyFields | None = None
+    hold: TasksFields | None = None
+    release: TasksFields | None = None
+    update: UpdateFields | None = None
+    retry: RetryFields | None = None
+    add_window: WindowFields | None = None
+    remove_window: WindowNameFields | None = None
     request_id: str = ""
 
 
@@ -113,18 +165,18 @@ def whole_number(value: int, field: str, least: int = 0) -> int:
 
 def _respelt(value: Any, kind: inspect.Type, field: str, from_file: bool) -> Any:
     """Rewrites what protobuf's JSON also allows: snake_case, null for a default, and numbers in quotes."""
+    if isinstance(kind, inspect.UnionType):
+        kind = kind.types[0]
     if isinstance(value, str):
         is_numeral = isinstance(kind, inspect.IntType) and _NUMERAL.fullmatch(value)
         return int(exact) if is_numeral and (exact := Decimal(value)) == int(exact) else value
     if type(value) is int:
         return str(value) if from_file and isinstance(kind, inspect.StrType) else value
-    if isinstance(kind, inspect.UnionType):
-        kind = kind.types[0]
     if isinstance(kind, inspect.StructType) and isinstance(value, dict):
         return _respelt_fields(value, kind, field, from_file)
     if isinstance(kind, inspect.ListType) and isinstance(value, list):
         return [_respelt(item, kind.item_type, f"{field}[{at}]", from_file) for at, item in enumerate(value)]
-    if isinstance(kind, inspect.DictType) and isinstance(value, dict) and from_file:
+    if isinstance(kind, inspect.DictType) and isinstance(value, dict):
         return {key: _respelt(item, kind.value_type, field, from_file) for key, item in value.items()}
     return value
 

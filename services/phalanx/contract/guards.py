@@ -6,6 +6,7 @@ from typing import Any
 
 from phalanx.config.settings import Allowances, IntakeTopic, QueueRules, Settings
 from phalanx.contract.rejections import Refusal
+from phalanx.contract.timing import check_warning
 from phalanx.formats.checking.records import closest
 from phalanx.formats.files.text import quoted
 from phalanx.model.errors import InvalidInput
@@ -33,7 +34,24 @@ def check_submit(submit: Submit, settings: Settings, queues: QueueTree, topic: I
         if spec.get("ephemeralContainers"):
             field = f"roles[{index}].template.spec.ephemeralContainers"
             raise InvalidInput(field, "can only be added to a pod that is running")
-    return _within_time_limit(submit, rules.max_time_limit_seconds)
+    if submit.time_limit_seconds is None and rules.max_time_limit_seconds:
+        submit = replace(submit, time_limit_seconds=rules.max_time_limit_seconds)
+    if submit.time_limit_seconds:
+        check_time_limit(submit.time_limit_seconds, submit.queue, settings)
+        check_warning(submit.warn_seconds, submit.time_limit_seconds)
+    elif submit.warn_seconds or submit.max_requeues is not None:
+        raise InvalidInput(
+            "warnSeconds" if submit.warn_seconds else "onTimeLimit", "needs a timeLimitSeconds"
+        )
+    return submit
+
+
+def check_administrator(topic: IntakeTopic | None, settings: Settings, field: str) -> None:
+    """The main topic is an administrator's, until another is marked as that."""
+    marked = [each.name for each in settings.kafka.intake_topics if each.admin]
+    if not (topic.admin if topic else not marked):
+        where = f"the topic {_listed(marked)}" if marked else "the main topic"
+        raise _forbidden(field, f"is for administrators, whose commands go to {where}")
 
 
 def check_priority(priority: int, queue: str, settings: Settings) -> None:
@@ -80,15 +98,23 @@ def _check_namespace(namespace: str, queue: str, rules: QueueRules, settings: Se
         raise _outside("namespace", namespace, f'the queue "{queue}"', rules.namespaces)
 
 
-def _within_time_limit(submit: Submit, most: int | None) -> Submit:
-    if most is None:
-        return submit
-    if submit.time_limit_seconds is None:
-        return replace(submit, time_limit_seconds=most)
-    if submit.time_limit_seconds > most:
-        limit = f'the maxTimeLimitSeconds of the queue "{submit.queue}" is {most}'
-        raise _forbidden("timeLimitSeconds", f"is {submit.time_limit_seconds}, but {limit}")
-    return submit
+def check_time_limit(seconds: int, queue: str, settings: Settings) -> None:
+    most = settings.rules(queue).max_time_limit_seconds
+    if most is not None and seconds > most:
+        raise _forbidden(
+            "timeLimitSeconds", f'is {seconds}, but the maxTimeLimitSeconds of the queue "{queue}" is {most}'
+        )
+
+
+def pending_limit(queue: str, settings: Settings) -> int:
+    own = settings.rules(queue).max_pending_jobs
+    return settings.limits.pending_jobs_per_queue if own is None else own
+
+
+def check_pending(waiting: int, queue: str, settings: Settings) -> None:
+    if waiting >= (limit := pending_limit(queue, settings)):
+        cause = f'"{queue}" already has {limit} pending jobs, which is its limit; submit again later'
+        raise InvalidInput("queue", cause, Refusal.QUEUE_FULL)
 
 
 def _excesses(spec: Mapping[str, Any], allow: Allowances) -> Iterator[tuple[str, str, str]]:

@@ -18,6 +18,9 @@ class Launch:
     instance: str
     """Tells this installation's pods from those of another one in the same cluster."""
     headless_service: bool = True
+    array_index: int | None = None
+    deadline: float | None = None
+    warn_seconds: int | None = None
 
     @property
     def service(self) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from phalanx.contract.addresses import host_name, pod_name, service_name
 from phalanx.contract.fields import Object
 from phalanx.contract.launch import Launch
+from phalanx.contract.launchers import launched
 from phalanx.contract.variables import framework_variables, job_variables
 from phalanx.formats.kubernetes.volumes import SELECTED_NODE
 from phalanx.model.jobs.commands import Template
@@ -76,6 +77,9 @@ def _job_labels(launch: Launch) -> dict[str, str]:
 def _spec(launch: Launch, role_name: str, index: int, node: str, written: Object) -> Object:
     role = launch.gang.role(role_name)
     spec: Object = written | {"nodeName": node, "schedulerName": launch.scheduler_name}
+    if (launch.warn_seconds or 0) > role.grace_seconds:
+        # The time from the signal to the kill. A deletion or an eviction names the role's own instead.
+        spec["terminationGracePeriodSeconds"] = launch.warn_seconds
     if service := launch.service:
         spec |= {"hostname": host_name(role_name, index), "subdomain": service}
         if spec.get("hostNetwork"):
@@ -90,7 +94,7 @@ def _spec(launch: Launch, role_name: str, index: int, node: str, written: Object
             ]
     if "volumes" in spec:
         spec["volumes"] = [_provisioned_on(node, volume) for volume in spec["volumes"]]
-    return spec
+    return launched(launch, role, spec)
 
 
 def _with_variables(container: Object, variables: Mapping[str, str]) -> Object:

@@ -144,6 +144,7 @@ def _expanded(fields: RoleFields, for_cluster: bool) -> Template:
         env=fields.env and _variables(fields.env),
         envFrom=fields.env_from,
         volumeMounts=fields.volume_mounts,
+        workingDir=fields.working_dir,
     )
     spec = _filled(
         restartPolicy="Never",

@@ -10,9 +10,12 @@ import sys
 import msgspec
 
 from phalanx.contract.fields import Object, SubmitFields
+from phalanx.contract.frameworks import FRAMEWORKS
 from phalanx.contract.roles import SHORT_FORM
-from phalanx.contract.submits import MAX_TEXT, PREEMPTION_POLICIES, PYTORCH
+from phalanx.contract.submits import MAX_TEXT, PREEMPTION_POLICIES
+from phalanx.contract.timing import ON_TIME_LIMIT
 from phalanx.formats.checking.names import DNS_LABEL, RUN_ID
+from phalanx.model.jobs.conditions import When
 from phalanx.model.jobs.gangs import OnFailure
 
 _MESSAGE = re.compile(r"^// (.*)\nmessage (\w+) \{\n((?s:.*?))^\}", re.MULTILINE)
@@ -30,6 +33,11 @@ _RULES: dict[str, Object] = {
     "timeLimitSeconds": _COUNT,
     "startTimeoutSeconds": _COUNT,
     "retries": _COUNT,
+    "warnSeconds": _COUNT,
+    "maxRunning": _COUNT,
+    "indexes": _TEXT,
+    "onTimeLimit": {"enum": list(ON_TIME_LIMIT)},
+    "when": {"enum": [choice.value for choice in When]},
     "replicas": _COUNT | {"minimum": 1},
     "roles": {"minItems": 1},
     "user": {"maxLength": MAX_TEXT},
@@ -37,7 +45,7 @@ _RULES: dict[str, Object] = {
     "nodeSelector": {"additionalProperties": _TEXT},
     "command": {"items": _TEXT},
     "dependsOn": {"items": _NAME},
-    "framework": {"enum": [PYTORCH]},
+    "framework": {"enum": list(FRAMEWORKS)},
     "preemptionPolicy": {"enum": list(PREEMPTION_POLICIES)},
     "onFailure": {"enum": [choice.value for choice in OnFailure]},
 }

@@ -10,9 +10,11 @@ import msgspec
 
 from phalanx.config.settings import Limits
 from phalanx.contract.fields import KeyFields, Object, SubmitFields, read_fields, whole_number
+from phalanx.contract.frameworks import FRAMEWORKS, check_framework, with_a_lead
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.requests import check_resource_count
 from phalanx.contract.roles import ParsedRole, excluding, parse_role
+from phalanx.contract.timing import conditions_of, timing_of
 from phalanx.contract.topologies import in_whole_subgroups, topology_of
 from phalanx.contract.values import plain
 from phalanx.formats.checking import names
@@ -26,12 +28,10 @@ from phalanx.model.pods.resources import GPU, PODS, Amount, is_device
 from phalanx.model.scheduling.queues import DEFAULT_QUEUE
 
 DEFAULT_NAMESPACE = "default"
-PYTORCH = "pytorch"
 PREEMPTION_POLICIES = ("PreemptLowerPriority", "Never")
 MAX_TEXT = 253
 _START_TIMEOUT_SECONDS = 900
 _MAX_JOB_AMOUNT = 2**60
-_MAX_DEPENDENCIES = 1000
 _MAX_EXCLUDED = 256
 _MAX_DEVICE_TYPES = 16
 _encode = msgspec.json.Encoder(order="sorted").encode
@@ -104,9 +104,11 @@ def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
         fields.preemptible,
         fields.preemption_policy,
         topology_of(fields.topology) if fields.topology else None,
-        one_of(fields.framework, ("", PYTORCH), "framework"),
+        one_of(fields.framework, ("", *FRAMEWORKS), "framework"),
         _device_types(fields.device_types) if fields.device_types else (),
     )
+    if fields.framework:
+        check_framework(fields.framework, roles, gang.min_available < gang.replicas, for_cluster)
     # The order of these is that of `Submit`.
     terms = (
         whole_number(fields.time_limit_seconds, "timeLimitSeconds") or None,
@@ -114,18 +116,32 @@ def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
         whole_number(fields.retries, "retries"),
         short_text(fields.user, "user"),
         fields.framework,
-        _dependencies(fields.depends_on, key.name) if fields.depends_on else (),
+        conditions_of(fields, key) if fields.depends_on or fields.after else (),
         fields.hold,
     )
+    timing = timing_of(fields, limits)
+    if timing.warn_seconds or timing.tasks or timing.not_before or timing.max_requeues is not None:
+        of_timing = [timing.tasks and (timing.tasks.every, timing.tasks.max_running), *timing[1:]]
+    else:
+        of_timing = []
     # Fingerprints are stored. A new field may join this list only when it is set, or old jobs would differ.
     meaning = (
-        (key.namespace, key.name, key.run_id, queue, priority, fields.labels, *terms),
+        (key.namespace, key.name, key.run_id, queue, priority, fields.labels, *terms, *of_timing),
         (gang.min_available, gang.preemptible, gang.may_preempt, gang.topology, *gang.device_types),
         [each.digest for each in roles],
     )
     templates = {each.role.name: each.template for each in roles}
     return Submit(
-        key, queue, priority, gang, templates, fields.labels, sha256(_encode(meaning)).digest(), *terms
+        key,
+        queue,
+        priority,
+        gang,
+        templates,
+        fields.labels,
+        sha256(_encode(meaning)).digest(),
+        *terms,
+        *timing,
+        fields,
     )
 
 
@@ -136,7 +152,7 @@ def _roles(fields: SubmitFields, limits: Limits, for_cluster: bool) -> list[Pars
         cause = f"has {len(fields.roles)} roles; limits.roles is {limits.roles}"
         raise InvalidInput("roles", cause, Refusal.LIMIT_EXCEEDED)
     parsed, pods = [], 0
-    for index, role in enumerate(fields.roles):
+    for index, role in enumerate(with_a_lead(fields.roles, fields.framework)):
         pods += role.replicas
         if pods > limits.replicas:
             cause = f"brings the job to {pods} pods; limits.replicas is {limits.replicas}"
@@ -155,7 +171,7 @@ def _gang(
     framework: str,
     device_types: tuple[str, ...],
 ) -> Gang:
-    _check_together(roles)
+    check_roles(roles)
     pods = sum(role.replicas for role in roles)
     if minimum > pods:
         raise InvalidInput("minAvailable", f"is {minimum}, but the roles' replicas add up to only {pods}")
@@ -171,7 +187,7 @@ def _gang(
     return Gang(roles, minimum, preemptible, may_preempt, topology, device_types=device_types)
 
 
-def _check_together(roles: Sequence[Role]) -> None:
+def check_roles(roles: Sequence[Role]) -> None:
     if all(role.auxiliary for role in roles):
         raise InvalidInput("roles", "are all auxiliary, so nothing would decide when the job has succeeded")
     taken = set()
@@ -189,9 +205,9 @@ def _check_together(roles: Sequence[Role]) -> None:
 
 
 def _with_leads(roles: tuple[Role, ...], framework: str) -> tuple[Role, ...]:
-    """In PyTorch the others meet at the first pod that trains, so that leads too."""
+    """In a framework the others meet at the first pod that is not auxiliary, so that leads too."""
     leading = leads(roles)
-    if framework == PYTORCH:
+    if framework:
         leading.add(next(role.name for role in roles if not role.auxiliary))
     return tuple(
         replace(role, min_available=role.min_available or 1) if role.name in leading else role
@@ -213,14 +229,3 @@ def _device_types(types: Sequence[str]) -> tuple[str, ...]:
     return tuple(
         dict.fromkeys(names.label_value(name, f"deviceTypes[{at}]") for at, name in enumerate(types))
     )
-
-
-def _dependencies(jobs: Sequence[str], own_name: str) -> tuple[str, ...]:
-    if len(jobs) > _MAX_DEPENDENCIES:
-        cause = f"has {len(jobs)} jobs; the most is {_MAX_DEPENDENCIES}"
-        raise InvalidInput("dependsOn", cause, Refusal.LIMIT_EXCEEDED)
-    for index, name in enumerate(jobs):
-        if names.dns_label(name, f"dependsOn[{index}]") == own_name:
-            cause = f'"{name}" is this job, which makes a cycle'
-            raise InvalidInput(f"dependsOn[{index}]", cause, Refusal.DEPENDENCY_CYCLE)
-    return tuple(sorted(set(jobs)))

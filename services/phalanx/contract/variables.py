@@ -5,14 +5,16 @@ from math import ceil
 from typing import Any
 
 from phalanx.contract.addresses import host_name
+from phalanx.contract.frameworks import JAX, MPI, RAY
 from phalanx.contract.launch import Launch
-from phalanx.contract.submits import PYTORCH
+from phalanx.contract.launchers import launcher_variables
 from phalanx.model.jobs.gangs import Role
 from phalanx.model.pods.quantities import parse_quantity
 
 MAX_LISTED_PEERS = 128
 """Every pod carries the list, so its cost to etcd grows with the square of the gang's size."""
 _TORCH_PORT = "29500"
+_JAX_PORT = 1234
 _SPARE_RESTARTS = 3
 
 
@@ -26,6 +28,10 @@ def job_variables(launch: Launch, role: Role, index: int) -> dict[str, str]:
         "PHALANX_ATTEMPT": str(launch.attempt),
         "PHALANX_ROLES": ",".join(f"{each.name}={each.replicas}" for each in gang.roles),
     }
+    if launch.array_index is not None:
+        variables["PHALANX_ARRAY_INDEX"] = str(launch.array_index)
+    if launch.deadline is not None:
+        variables["PHALANX_DEADLINE"] = str(int(launch.deadline))
     if domain := launch.domain:
         variables["PHALANX_DOMAIN"] = domain
         if gang.replicas <= MAX_LISTED_PEERS:
@@ -41,11 +47,20 @@ def framework_variables(
     launch: Launch, role: Role, index: int, container: Mapping[str, Any]
 ) -> dict[str, str]:
     """torchrun reads each of its flags from a `PET_` variable. Auxiliary roles take no part in training."""
-    if launch.framework != PYTORCH or role.auxiliary:
+    if launch.framework in (MPI, RAY):
+        return launcher_variables(launch)
+    if not launch.framework or role.auxiliary:
         return {}
     trainers = [each for each in launch.gang.roles if not each.auxiliary]
     nodes = sum(each.replicas for each in trainers)
     rank = sum(each.replicas for each in trainers[: trainers.index(role)]) + index
+    if launch.framework == JAX:
+        coordinator = f"{launch.address(trainers[0].name, 0)}:{_JAX_PORT}"
+        return {
+            "JAX_COORDINATOR_ADDRESS": coordinator,
+            "JAX_NUM_PROCESSES": str(nodes),
+            "JAX_PROCESS_ID": str(rank),
+        }
     fewest = max(
         launch.gang.min_available - (launch.gang.replicas - nodes),
         sum(each.min_available for each in trainers),

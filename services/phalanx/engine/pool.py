@@ -1,12 +1,13 @@
 """The engine's face: changes go in, plans and answers come out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from math import inf
 
 from phalanx.engine.cycle.loop import run_cycle
 from phalanx.engine.cycle.shortcuts import NoShortcuts, Shortcuts
 from phalanx.engine.eviction.protection import exposure
+from phalanx.engine.reasons.extending import objection_to_limit
 from phalanx.engine.reasons.report import Reporter, front_rows
 from phalanx.engine.state import invariants, updates
 from phalanx.engine.state.memory import PoolMemory
@@ -14,17 +15,21 @@ from phalanx.engine.state.state import State
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, Progress
 from phalanx.model.life.playing import Life
 from phalanx.model.nodes.cluster import Node, Surroundings
-from phalanx.model.scheduling.plans import Plan, Report
+from phalanx.model.scheduling.plans import Plan, Report, Wait
 from phalanx.model.scheduling.policy import Policy
 from phalanx.model.scheduling.queues import QueueTree
+from phalanx.model.scheduling.windows import Window
 
 
 class Pool:
     """One pool's jobs and nodes. It does no I/O and reads no clock. One thread may use it at a time."""
 
-    def __init__(self, policy: Policy, queues: QueueTree, *, shortcuts: bool = True) -> None:
-        """Without `shortcuts` it is slow. Tests compare the two."""
-        self._load: Callable[[], State] = lambda: State(policy, queues, exposure, shortcuts)
+    def __init__(
+        self, policy: Policy, queues: QueueTree, *, shortcuts: bool = True, epoch_seconds: float = 0
+    ) -> None:
+        """Without `shortcuts` it is slow; tests compare the two. Its clock is 0 at `epoch_seconds`."""
+        self._epoch_seconds = epoch_seconds
+        self._load: Callable[[], State] = lambda: State(policy, queues, exposure, shortcuts, epoch_seconds)
         self._wake_at: float | None = None
         self._rested_at: int | None = None
         """The state's version when a cycle last found nothing more to do."""
@@ -44,6 +49,26 @@ class Pool:
     def configure(self, policy: Policy, queues: QueueTree) -> None:
         if (policy, queues) != (self._state.policy, self._state.accounts.tree):
             updates.configure(self._state, policy, queues)
+            self._rested_at = None
+
+    def set_windows(self, windows: Iterable[Window]) -> None:
+        if (given := tuple(windows)) != self._state.windows.all:
+            updates.set_windows(self._state, given)
+            self._rested_at = None
+
+    def set_spent(self, spent: Mapping[str, Mapping[str, float]], at: float) -> None:
+        """Correct the engine's own count: by budgeted queue, the amounts times seconds of this period."""
+        updates.set_spent(self._state, spent, at)
+        self._rested_at = None
+
+    def stop_after(self, task_id: int, *, wanted: bool = True) -> None:
+        """A plan ends when this task starts, so that the caller can add its array's next ones."""
+        (self._state.last_tasks.add if wanted else self._state.last_tasks.discard)(task_id)
+
+    def objection_to_limit(self, job_id: int, seconds: float, now: float) -> Wait | None:
+        """Why a running job may not have this longer time limit. Call it when the pool is at rest."""
+        run = self._state.runs.get(job_id)
+        return objection_to_limit(self._state, run, seconds, now) if run and run.active else None
 
     def put_node(self, node: Node) -> None:
         updates.put_node(self._state, node.name, node)
@@ -136,12 +161,13 @@ class Pool:
             state.around.given,
             self.memory(),
         )
-        nodes = [node for node in state.nodes.specs if node]
+        nodes, windows = [node for node in state.nodes.specs if node], state.windows.all
         jobs = [row.job for row in front_rows(state, front)] + self.placed_jobs()
         progress = [self.progress(job.id) for job in jobs]
 
         def load() -> State:
-            copy = State(policy, queues, exposure, state.shortcuts)
+            copy = State(policy, queues, exposure, state.shortcuts, self._epoch_seconds)
+            updates.set_windows(copy, windows)
             for node in nodes:
                 updates.put_node(copy, node.name, node)
             updates.set_surroundings(copy, surroundings)
@@ -150,7 +176,7 @@ class Pool:
             updates.recall(copy, memory)
             return copy
 
-        fork = Pool(policy, queues)
+        fork = Pool(policy, queues, epoch_seconds=self._epoch_seconds)
         fork._load = load
         return fork
 

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
+from phalanx.adapters.postgres.dependencies import Decided, close_conditions, find_decided
 from phalanx.adapters.postgres.store import Store
-from phalanx.adapters.postgres.submissions import take_decided_dependencies
 from phalanx.model.jobs.commands import JobKey
+from phalanx.model.jobs.conditions import Condition
 from phalanx.model.life import lifecycle
 from phalanx.model.life.records import JobState, Reason
 
@@ -17,23 +17,22 @@ _LATELY_SECONDS = 60
 
 
 def cycle_through(
-    key: JobKey, names: tuple[str, ...], waits_for: Mapping[JobKey, tuple[str, ...]]
+    key: JobKey, others: Sequence[JobKey], waits_for: Mapping[JobKey, Sequence[JobKey]]
 ) -> list[str]:
     """The names along a circle that a new job would close, or none."""
-    came_from = dict.fromkeys(names, key.name)
-    frontier = list(names)
-    while frontier and key.name not in came_from:
-        name = frontier.pop()
-        for following in waits_for.get(replace(key, name=name), ()):
+    came_from = dict.fromkeys(others, key)
+    frontier = list(others)
+    while frontier and key not in came_from:
+        for following in waits_for.get(other := frontier.pop(), ()):
             if following not in came_from:
-                came_from[following] = name
+                came_from[following] = other
                 frontier.append(following)
-    if key.name not in came_from:
+    if key not in came_from:
         return []
-    circle = [key.name, came_from[key.name]]
-    while circle[-1] != key.name:
+    circle = [key, came_from[key]]
+    while circle[-1] != key:
         circle.append(came_from[circle[-1]])
-    return circle[::-1]
+    return [each.name for each in reversed(circle)]
 
 
 async def follow_dependencies(store: Store) -> None:
@@ -50,15 +49,17 @@ async def follow_dependencies(store: Store) -> None:
 async def _pass_on(store: Store, within_seconds: float | None) -> bool:
     """Returns whether more may be decided already, as when a job that failed here has dependents."""
     async with store.editing() as edit:
-        decided = await take_decided_dependencies(edit.transaction, within_seconds, _BATCH)
-        await edit.lock({job_id for job_id, _, _ in decided})
-        for job_id, name, state in decided:
-            job = edit.jobs[job_id]
-            if job.finished:
-                continue
-            if state == JobState.SUCCEEDED:
-                job.waiting_for = tuple(other for other in job.waiting_for if other != name)
-            else:
-                message = f"depends on {name}, which {'was ' * (state == JobState.CANCELLED)}{state}"
+        decided = await find_decided(edit.transaction, within_seconds, _BATCH)
+        await edit.lock({each.job_id for each in decided})
+        held, broken = list[Decided](), list[Decided]()
+        for each in decided:
+            job, condition = edit.jobs.get(each.job_id), Condition.of(each.condition)
+            holds = condition.holds(each.ending, each.has_started)
+            (held if holds else broken).append(each)
+            if job and holds:
+                job.waiting_for = tuple(other for other in job.waiting_for if other != each.condition)
+            elif job and not job.finished:
+                message = condition.broken_by(each.ending or "")
                 lifecycle.finish(job, edit.at, JobState.FAILED, Reason.DEPENDENCY_FAILED, message)
-    return len(decided) == _BATCH or any(state != JobState.SUCCEEDED for _, _, state in decided)
+        await close_conditions(edit.transaction, held, broken)
+    return len(decided) == _BATCH or bool(broken)

@@ -4,22 +4,34 @@ import asyncio
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
+from functools import partial
+from itertools import takewhile
 
 from msgspec import Struct
 
 from phalanx.adapters.kafka.consuming import Partition, Record
-from phalanx.adapters.postgres import submissions
 from phalanx.adapters.postgres.bookmarks import Bookmark, lock_bookmarks, move_bookmarks
 from phalanx.adapters.postgres.editing import Edit
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.queue_directory import QueueDirectory
 from phalanx.contract.decoding import decode_command
 from phalanx.contract.rejections import rejection_of
-from phalanx.intake.applying import Applier, PendingCounts
+from phalanx.intake.applying import Applier, PendingCounts, is_simple
+from phalanx.intake.naming import NamedChange
+from phalanx.intake.selecting import Sweep
+from phalanx.intake.steps import Step, Stepper
+from phalanx.intake.windows import change_window
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs.commands import Cancel, Command, Rejection, Submit
-from phalanx.model.life.records import Event
+from phalanx.model.jobs.commands import (
+    AddWindow,
+    Cancel,
+    Change,
+    Command,
+    Rejection,
+    RemoveWindow,
+    Source,
+    Submit,
+)
 from phalanx.runtime import metrics
 from phalanx.runtime.service import Service
 
@@ -31,6 +43,10 @@ class Delivery(Struct, frozen=True, gc=False):
     partition: Partition
     incarnation: int
     record: Record
+
+    @property
+    def source(self) -> Source:
+        return Source(*self.partition, self.record.offset)
 
     def is_new(self, marks: dict[Partition, Bookmark]) -> bool:
         mark = marks[self.partition]
@@ -75,91 +91,78 @@ class Storer:
 
     async def _store_part(self, decoded: Sequence[Decoded]) -> dict[Partition, Bookmark]:
         marks: dict[Partition, Bookmark] = {}
-        for are_sweeps, run in groupby(decoded, key=lambda pair: _is_sweep(pair[1])):
-            if are_sweeps:
-                for pair in run:
-                    marks |= await self._store_sweep(pair)
-            else:
-                batch = list(run)
-                while batch:
-                    marks |= await self._store_batch(batch)
-                    batch = [pair for pair in batch if pair[0].is_new(marks)]
+        done, most = 0, len(decoded)
+        while done < len(decoded):
+            batch = list(takewhile(_may_join_a_batch, decoded[done : done + most]))
+            count = await self._store_batch(batch, marks) if batch else 0
+            if not count:
+                marks |= await self._store_in_steps(decoded[done])
+            # All that a batch reads is read again if one of its commands turns out to be for an array.
+            done, most = done + max(1, count), 2 * count + 1
         return marks
 
-    async def _store_batch(self, batch: Sequence[Decoded]) -> dict[Partition, Bookmark]:
+    async def _store_batch(self, batch: Sequence[Decoded], marks: dict[Partition, Bookmark]) -> int:
+        """Returns how many of the first it has dealt with, and brings `marks` up to date."""
         settings, queues = await self._directory.current()
         submits = [c.action for _, c in batch if isinstance(c, Command) and isinstance(c.action, Submit)]
         if any(submit.queue not in queues for submit in submits):
             settings, queues = await self._directory.current(max_age_seconds=0)
         results: Counter[str] = Counter()
         async with self._store.editing() as edit:
-            marks = await lock_bookmarks(edit.transaction, {delivery.partition for delivery, _ in batch})
-            new = [pair for pair in batch if pair[0].is_new(marks)]
+            locked = await lock_bookmarks(edit.transaction, {delivery.partition for delivery, _ in batch})
             applier = Applier(edit, settings, queues, self._pending)
-            await applier.prepare([command for _, command in new if isinstance(command, Command)])
-            refused: list[tuple[Delivery, Rejection]] = []
+            await applier.prepare([c for one, c in batch if isinstance(c, Command) and one.is_new(locked)])
             handled: list[Delivery] = []
-            for delivery, command in edit.while_quick(new):
-                handled.append(delivery)
-                if isinstance(command, Rejection):
-                    refused.append((delivery, command))
-                    continue
-                try:
-                    results[applier.apply(command, self._topics.get(delivery.partition[0]))] += 1
-                except InvalidInput as error:
-                    refused.append((delivery, rejection_of(error, command)))
-            await _conclude(edit, marks, handled, refused)
-        for result, count in (results + Counter(rejected=len(refused))).items():
-            metrics.COMMANDS.labels(result).inc(count)
-        return marks
+            count = 0
+            for delivery, command in edit.while_quick(batch):
+                if delivery.is_new(locked):
+                    if isinstance(command, Command) and not applier.can_apply(command.action):
+                        break
+                    results[self._apply(applier, edit, delivery, command)] += 1
+                    handled.append(delivery)
+                count += 1
+            await _conclude(edit, locked, handled)
+        marks |= locked
+        for result, number in results.items():
+            metrics.COMMANDS.labels(result).inc(number)
+        return count
 
-    async def _store_sweep(self, decoded: Decoded) -> dict[Partition, Bookmark]:
-        """A sweep may cover any number of jobs, so it takes as many transactions as it needs."""
+    def _apply(self, applier: Applier, edit: Edit, delivery: Delivery, command: Command | Rejection) -> str:
+        if isinstance(command, Rejection):
+            return _refuse(edit, delivery, command)
+        try:
+            return applier.apply(command, self._topics.get(delivery.partition[0]))
+        except InvalidInput as error:
+            return _refuse(edit, delivery, rejection_of(error, command))
+
+    async def _store_in_steps(self, decoded: Decoded) -> dict[Partition, Bookmark]:
+        """Such a command may cover any number of jobs, so it takes as many transactions as it needs."""
         delivery, command = decoded
-        assert isinstance(command, Command)
+        assert isinstance(command, Command) and isinstance(command.action, Change)
         settings, queues = await self._directory.current()
-        cancelled = 0
-        while True:
+        stepper, topic, result = _stepper(command.action), self._topics.get(delivery.partition[0]), None
+        while result is None:
             async with self._store.editing() as edit:
                 marks = await lock_bookmarks(edit.transaction, [delivery.partition])
                 if not delivery.is_new(marks):
                     return marks
-                applier = Applier(edit, settings, queues, self._pending)
                 try:
-                    count = await applier.sweep(command, self._topics.get(delivery.partition[0]), cancelled)
+                    result = await stepper(
+                        Step(edit, settings, queues, topic, delivery.source, command.request_id)
+                    )
                 except InvalidInput as error:
-                    await _conclude(edit, marks, [delivery], [(delivery, rejection_of(error, command))])
-                    metrics.COMMANDS.labels("rejected").inc()
-                    return marks
-                if count is None:
-                    await _conclude(edit, marks, [delivery], [])
-                    metrics.COMMANDS.labels("accepted").inc()
-                    return marks
-                cancelled += count
+                    result = _refuse(edit, delivery, rejection_of(error, command))
+                await _conclude(edit, marks, [delivery] if result else [])
+        metrics.COMMANDS.labels(result).inc()
+        return marks
 
 
-async def _conclude(
-    edit: Edit,
-    marks: dict[Partition, Bookmark],
-    handled: Sequence[Delivery],
-    refused: Sequence[tuple[Delivery, Rejection]],
-) -> None:
-    now = edit.at.now
-    edit.events += [
-        Event(
-            "rejected",
-            now,
-            namespace=why.namespace,
-            name=why.name,
-            run_id=why.run_id,
-            reason=why.reason,
-            message=why.message,
-            request_id=why.request_id,
-        )
-        for _, why in refused
-    ]
-    sources = [(*one.partition, one.record.offset, one.record.value, why) for one, why in refused]
-    await submissions.store_rejections(edit.transaction, sources, now)
+def _refuse(edit: Edit, delivery: Delivery, why: Rejection) -> str:
+    edit.refused.append((delivery.source, delivery.record.value, why))
+    return "rejected"
+
+
+async def _conclude(edit: Edit, marks: dict[Partition, Bookmark], handled: Sequence[Delivery]) -> None:
     last = {delivery.partition: delivery for delivery in handled}
     moved = {
         key: Bookmark(one.incarnation, one.record.offset + 1, digest(one.record)) for key, one in last.items()
@@ -168,5 +171,11 @@ async def _conclude(
     marks |= moved
 
 
-def _is_sweep(command: Command | Rejection) -> bool:
-    return isinstance(command, Command) and isinstance(command.action, Cancel) and bool(command.action.labels)
+def _may_join_a_batch(decoded: Decoded) -> bool:
+    return not isinstance(decoded[1], Command) or is_simple(decoded[1].action)
+
+
+def _stepper(action: Change) -> Stepper:
+    if isinstance(action, AddWindow | RemoveWindow):
+        return partial(change_window, action)
+    return Sweep(action) if isinstance(action, Cancel) and not action.key.name else NamedChange(action)

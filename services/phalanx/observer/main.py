@@ -1,5 +1,6 @@
 """The observer service. One worker is active, and the others stand by."""
 
+import asyncio
 from collections.abc import Sequence
 
 from phalanx.adapters.backbone import run_on_backbone
@@ -48,9 +49,16 @@ class Observer:
         service = self._service
         service.wait_on("cluster", "taking over")
         epoch = await take_over(self._store.database, "observer")
-        with service.active_for([pool.name for pool in service.settings.pools]):
-            while not service.stopping.is_set():
-                await self._follow_cluster(epoch)
+        while not service.stopping.is_set():
+            await run_beside(self._follow_cluster(epoch), [self._show_pools()])
+
+    async def _show_pools(self) -> None:
+        """It works for all of them, also for those that a reload adds."""
+        while True:
+            pools = self._service.settings.pools
+            with self._service.active_for([pool.name for pool in pools]):
+                while pools == self._service.settings.pools:
+                    await asyncio.sleep(0.2)
 
     async def _follow_cluster(self, epoch: Epoch) -> None:
         """Returns when the settings change which pods are ours, because all must then be read anew."""

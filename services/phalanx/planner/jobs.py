@@ -16,6 +16,7 @@ from phalanx.formats.kubernetes.owners import Owner, joined, lineage_of, read_ow
 from phalanx.formats.kubernetes.sightings import sighting_of
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import Submit
+from phalanx.model.jobs.conditions import Condition
 from phalanx.model.jobs.gangs import INDEX_LABEL, JOB_ID_LABEL, JOB_LABEL, ROLE_LABEL
 from phalanx.model.life import settling
 from phalanx.model.life.records import JobRecord, Moment
@@ -91,6 +92,9 @@ class Jobs:
         job.run_id, job.fingerprint = key.run_id, submit.fingerprint
         job.time_limit_seconds, job.owner = submit.time_limit_seconds, submit.owner
         job.held, job.waiting_for = submit.held, submit.depends_on
+        job.not_before = submit.not_before
+        if submit.tasks:
+            self._snapshot.note(f"of the array {key}, one task is planned")
         self.all.append(job)
         self.by_key[key] = job
         self._new.append(job)
@@ -100,7 +104,7 @@ class Jobs:
         """Call it after the last submit, since a job may come before those that it depends on."""
         unfinished = {key for key, job in self.by_key.items() if not job.finished}
         for job in self._new:
-            awaited = tuple(name for name in job.waiting_for if replace(job.key, name=name) in unfinished)
+            awaited = tuple(name for name in job.waiting_for if Condition.of(name).key(job.key) in unfinished)
             if others := [name for name in job.waiting_for if name not in awaited]:
                 self._snapshot.note(f"{job.key} is planned as if {', '.join(others)} had succeeded")
             job.waiting_for = awaited

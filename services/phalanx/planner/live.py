@@ -10,6 +10,7 @@ from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import read_jobs
 from phalanx.adapters.postgres.registry import installation_id
+from phalanx.adapters.postgres.windows import read_windows
 from phalanx.config.settings import PostgresSettings, Settings
 from phalanx.formats.kubernetes.owner_kinds import owner_kinds
 from phalanx.model.errors import InvalidInput, Unavailable
@@ -65,13 +66,14 @@ async def _read_stored(settings: Settings) -> Stored:
     try:
         instance = await installation_id(database)
         async with database.transaction(snapshot=True) as transaction:
-            ending = """WHERE live AND (state <> 'pending' OR origin <> '' OR id IN (
+            ending = """WHERE live AND tasks = 'null' AND (state <> 'pending' OR origin <> '' OR id IN (
                             SELECT job_id FROM pods WHERE finished_at IS NULL
                             UNION ALL SELECT job_id FROM waits WHERE position <= $1
                             UNION ALL (SELECT job_id FROM waits WHERE position IS NULL LIMIT $1)))
                         ORDER BY id"""
             jobs = await read_jobs(transaction, Gangs(), ending, _FRONT)
             memories = {pool.name: await read_memory(transaction, pool.name) for pool in settings.pools}
+            windows = await read_windows(transaction)
     finally:
         await database.close()
-    return Stored(instance, jobs, {pool: memory for pool, memory in memories.items() if memory})
+    return Stored(instance, jobs, {pool: memory for pool, memory in memories.items() if memory}, windows)

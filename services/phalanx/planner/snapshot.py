@@ -15,6 +15,7 @@ from phalanx.model.native.network import HyperNode
 from phalanx.model.nodes.cluster import Node
 from phalanx.model.nodes.storage import StorageClass, Volume, VolumeRequest
 from phalanx.model.pods.selectors import Labels
+from phalanx.model.scheduling.windows import Window
 from phalanx.planner.devices import DeviceSnapshot
 from phalanx.planner.manifests import Manifest, Object
 from phalanx.planner.workloads import checked_pod
@@ -53,6 +54,7 @@ class Stored:
     jobs: list[JobRecord]
     memories: dict[str, str]
     """By pool, as JSON."""
+    windows: list[Window]
 
 
 @dataclass(slots=True)

@@ -14,7 +14,7 @@ from phalanx.model.jobs.gangs import Progress
 from phalanx.model.life.progress import engine_view
 from phalanx.model.life.records import JobRecord
 from phalanx.model.nodes.cluster import ForeignPod, Surroundings
-from phalanx.model.scheduling.plans import Evict, GiveUpRepair, Victim, Wait
+from phalanx.model.scheduling.plans import Evict, GiveUpRepair, Vacate, Victim, Wait
 from phalanx.model.scheduling.queues import QueueTree
 from phalanx.planner.jobs import Jobs
 from phalanx.planner.snapshot import Snapshot
@@ -52,6 +52,7 @@ def try_out(snapshot: Snapshot, rules: Rules, jobs: Jobs, surroundings: Surround
         own = [job for job in jobs.all if job.pool == name]
         for job in own:
             engine.put(*engine_view(job))
+        engine.set_windows(snapshot.stored.windows if snapshot.stored else ())
         if snapshot.stored and (memory := snapshot.stored.memories.get(name)):
             engine.recall(msgspec.json.decode(memory, type=PoolMemory))
         _settle(engine, snapshot.now, trial)
@@ -79,7 +80,7 @@ def _settle(engine: Pool, now: float, trial: Trial) -> None:
                 trial.victims[decision.job_id] += decision.victims
                 for job_id in dict.fromkeys(victim.job_id for victim in decision.victims):
                     engine.let_go(job_id)
-            elif isinstance(decision, GiveUpRepair):
+            elif isinstance(decision, GiveUpRepair | Vacate):
                 engine.let_go(decision.job_id)
 
 

@@ -9,7 +9,7 @@ from phalanx.adapters.postgres.store import Store
 from phalanx.model.life import lifecycle, members
 from phalanx.model.life.progress import engine_view
 from phalanx.model.life.records import JobRecord, JobState, PodState, Reason
-from phalanx.model.scheduling.plans import Decision, DropHold, Evict, GiveUpRepair, Start
+from phalanx.model.scheduling.plans import Decision, DropHold, Evict, GiveUpRepair, Start, Vacate
 from phalanx.model.scheduling.policy import Policy
 from phalanx.runtime import metrics
 from phalanx.scheduler.mirroring import Mirror
@@ -59,7 +59,7 @@ def _still_valid(
             kept.append(decision)
         else:
             spoiled |= involved
-            eviction_dropped |= isinstance(decision, Evict)
+            eviction_dropped |= isinstance(decision, Evict | Vacate)
     return kept
 
 
@@ -107,6 +107,8 @@ def _apply(decision: Decision, edit: Edit, node_types: Mapping[str, str], policy
             for victim_id in {victim.job_id for victim in decision.victims}:
                 victims = [victim for victim in decision.victims if victim.job_id == victim_id]
                 members.evict(edit.jobs[victim_id], victims, job, at, at.now + policy.preemption.hold_seconds)
+        case Vacate():
+            members.evict(job, decision.victims, decision.window, at, at.now + policy.preemption.hold_seconds)
         case DropHold():
             members.drop_hold(job)
         case GiveUpRepair():
@@ -135,5 +137,5 @@ def _count(pool: str, kept: Sequence[Decision], dropped: int) -> None:
         sum(len(decision.pods) for decision in kept if isinstance(decision, Start))
     )
     for decision in kept:
-        for victim in decision.victims if isinstance(decision, Evict) else ():
+        for victim in decision.victims if isinstance(decision, Evict | Vacate) else ():
             metrics.EVICTED.labels(pool, victim.ground).inc()

@@ -10,9 +10,11 @@ from typing import TypeVar
 import msgspec
 
 from phalanx.adapters.postgres import answers, placing
+from phalanx.adapters.postgres.editing import WINDOWS
 from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.reading import BY_ID, read_jobs, read_touched, read_untouched
 from phalanx.adapters.postgres.store import Store
+from phalanx.adapters.postgres.windows import read_windows
 from phalanx.adapters.queue_directory import QueueDirectory
 from phalanx.adapters.redis.inventory import Changes, Cursor, Inventory
 from phalanx.config.queue_sources import pool_of
@@ -23,18 +25,21 @@ from phalanx.model.errors import Unavailable
 from phalanx.model.jobs.gangs import Gang, Job
 from phalanx.model.jobs.predictions import RunTimes
 from phalanx.model.life.progress import engine_view
-from phalanx.model.life.records import JobRecord
+from phalanx.model.life.records import JobRecord, Wish
 from phalanx.model.nodes.cluster import ForeignPod, Node
 from phalanx.model.pods.selectors import labels
 from phalanx.model.scheduling.policy import BackfillOrder
 from phalanx.model.scheduling.queues import Queue, QueueTree
+from phalanx.model.scheduling.windows import Window
 from phalanx.runtime import heap
+from phalanx.scheduler.accounting import read_run_times, read_spent
+from phalanx.scheduler.arrays import Arrays
 
 T = TypeVar("T")
 
 _BATCH = 2000
 _GUESTS_SECONDS = 1
-_STRAYS_SECONDS = 10
+_POLL_SECONDS = 10
 
 
 class Mirror:
@@ -48,6 +53,8 @@ class Mirror:
         self.versions: dict[int, int] = {}
         """Of each job, as the engine knows it."""
         self.gangs_of_started: dict[int, Gang] = {}
+        self.arrays = Arrays(store, self.engine, pool, epoch)
+        self.wishes: dict[int, Wish] = {}
         self.nodes: dict[str, Node] = {}
         self.inventory_problem: str | None = "waiting for the inventory"
         self.on_put: Callable[[int], None] = lambda job_id: None
@@ -58,9 +65,10 @@ class Mirror:
         self._configured: tuple[Settings, QueueTree] | None = None
         self._cursor = Cursor()
         self._run_times = RunTimes()
+        self._windows: list[Window] = []
         self._guests: Mapping[str, tuple[ForeignPod, ...]] = {}
         self._guests_grants: Mapping[str, tuple[Grant, ...]] = {}
-        self._guests_due = self._strays_due = 0.0
+        self._guests_due = self._strays_due = self._windows_due = self._spent_due = 0.0
 
     async def load(self) -> None:
         """A thread puts each batch into the engine while Postgres finds the next."""
@@ -89,7 +97,14 @@ class Mirror:
         """`announced` has the versions that messages told of. Returns whether anything changed."""
         changed = await self._follow_config()
         changed |= await self._follow_inventory()
-        changed |= await self._update(announced)
+        if WINDOWS in announced or self._windows_due <= time.monotonic():
+            changed |= await self._follow_windows()
+        changed |= await self._update(
+            {job_id: each for job_id, each in announced.items() if job_id != WINDOWS}
+        )
+        changed |= await self.arrays.tend(self.put)
+        if self._spent_due <= time.monotonic():
+            changed |= await self._follow_spending()
         if self._strays_due <= time.monotonic():
             changed |= await self._bring_home()
         if self._guests_due <= time.monotonic():
@@ -98,7 +113,10 @@ class Mirror:
 
     def put(self, job: JobRecord) -> None:
         known = self.engine.job(job.id)
-        if job.live and job.pool == self.pool:
+        self.arrays.note(job)
+        if job.live and job.pool == self.pool and job.tasks is None:
+            if job.wish:
+                self.wishes[job.id] = job.wish
             spec, progress = engine_view(job)
             if self.settings.scheduling.backfill.order is BackfillOrder.PREDICTED:
                 seconds = known.predicted_seconds if known else self._run_times.predict(spec)
@@ -110,14 +128,15 @@ class Mirror:
             self.on_put(job.id)
             return
         if known and job.started_at is not None and job.finished_at is not None:
-            self._run_times.record(known, job.finished_at - job.started_at)
+            self._run_times.record(job.namespace, job.owner, job.finished_at - job.started_at)
         self.forget(job.id)
-        if job.live:
+        if job.live and job.tasks is None:
             self._guests_due = 0
 
     def forget(self, job_id: int) -> None:
         self.engine.remove(job_id)
         self.versions.pop(job_id, None)
+        self.wishes.pop(job_id, None)
         self.gangs_of_started.pop(job_id, None)
 
     def _put_touched(self, jobs: Iterable[JobRecord]) -> None:
@@ -125,6 +144,10 @@ class Mirror:
             self.put(job)
 
     def _put_untouched(self, jobs: Sequence[Job]) -> None:
+        if self.settings.scheduling.backfill.order is BackfillOrder.PREDICTED:
+            jobs = [
+                msgspec.structs.replace(job, predicted_seconds=self._run_times.predict(job)) for job in jobs
+            ]
         self.engine.add_waiting(jobs)
         self.versions |= dict.fromkeys([job.id for job in jobs], 1)
 
@@ -152,13 +175,31 @@ class Mirror:
     async def _follow_config(self, max_age_seconds: float = 1) -> bool:
         if (current := await self._directory.current(max_age_seconds)) is self._configured:
             return False
+        old_order = self.settings.scheduling.backfill.order
         self._configured = self.settings, tree = current
+        if old_order is not self.settings.scheduling.backfill.order is BackfillOrder.PREDICTED:
+            self._run_times = await read_run_times(self._store.database, self.pool)
         self.queues = [
             queue for queue in tree.queues.values() if pool_of(queue.name, tree, self.settings) == self.pool
         ]
         self.engine.configure(self.settings.scheduling, QueueTree(self.queues, tree.faults))
-        self._strays_due = 0
+        self._strays_due = self._spent_due = 0
         return True
+
+    async def _follow_windows(self) -> bool:
+        async with self._store.database.transaction() as transaction:
+            windows, known = await read_windows(transaction), self._windows
+        self._windows, self._windows_due = windows, time.monotonic() + _POLL_SECONDS
+        self.engine.set_windows(windows)
+        return windows != known
+
+    async def _follow_spending(self) -> bool:
+        """The engine counts by itself in between."""
+        began, now = time.monotonic(), time.time()
+        if has_budgets := any(queue.budget for queue in self.queues):
+            self.engine.set_spent(await read_spent(self._store.database, self.queues, self._tree(), now), now)
+        self._spent_due = time.monotonic() + max(_POLL_SECONDS, 20 * (time.monotonic() - began))
+        return has_budgets
 
     async def _bring_home(self) -> bool:
         """Take over the jobs of a queue that the config has moved to this pool."""
@@ -169,7 +210,7 @@ class Mirror:
                 job.pool = self.pool
         for job in jobs:
             self.put(job)
-        self._strays_due = 0 if len(jobs) == _BATCH else time.monotonic() + _STRAYS_SECONDS
+        self._strays_due = 0 if len(jobs) == _BATCH else time.monotonic() + _POLL_SECONDS
         self._guests_due = 0 if jobs else self._guests_due
         return bool(jobs)
 

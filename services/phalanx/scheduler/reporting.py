@@ -3,19 +3,21 @@
 import asyncio
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from phalanx.adapters.postgres import answers
-from phalanx.adapters.postgres.answers import Keyed, WaitRow, exact_units
+from phalanx.adapters.postgres.answers import Keyed, WaitRow
 from phalanx.adapters.postgres.epochs import Epoch, require_epoch
 from phalanx.adapters.postgres.mapping import to_json
 from phalanx.adapters.postgres.store import Store
 from phalanx.engine import Pool, estimate_starts
-from phalanx.model.pods.resources import CPU, in_units
+from phalanx.model.pods.resources import in_units
 from phalanx.model.scheduling.plans import Report
 from phalanx.runtime import metrics
 from phalanx.runtime.service import run_beside
 from phalanx.scheduler.mirroring import Mirror
+from phalanx.scheduler.queue_rows import queue_rows, with_unlined_tasks
 from phalanx.scheduler.shadowing import shadow_report
 
 FRONT = 1000
@@ -38,6 +40,7 @@ class _Tables:
     surplus: Keyed | None = None
     queues: Keyed | None = None
     memory: str | None = None
+    prices: Mapping[str, float] | None = None
 
 
 class Reporter:
@@ -76,7 +79,7 @@ class Reporter:
             self._outdated, self._report_due = False, float("inf")
             take = shadow_report if self._mirror.settings.adoption.shadow else Pool.report
             report = await asyncio.to_thread(take, engine, time.time(), FRONT)
-            self._reports.put_nowait((report, to_json(engine.memory())))
+            self._reports.put_nowait((with_unlined_tasks(report, self._mirror), to_json(engine.memory())))
             self._report_seconds = time.process_time() - began
         elif self._estimates_outdated and self._estimate_due <= now and (self._written or self._estimates):
             self._estimates_outdated, self._estimate_due = False, float("inf")
@@ -144,8 +147,8 @@ class Reporter:
             for job in report.front
             if job.position is None and job.wait
         }
-        queues = self._queue_rows(report)
-        if (new := _Tables(buckets, surplus, queues, memory)) == old:
+        queues, prices = queue_rows(report, self._mirror, time.time()), self._mirror.settings.prices
+        if (new := _Tables(buckets, surplus, queues, memory, prices)) == old:
             return
         async with self._store.database.transaction() as transaction:
             await require_epoch(transaction, self._epoch)
@@ -156,31 +159,11 @@ class Reporter:
                 await answers.forget_pools_but(
                     transaction, [each.name for each in self._mirror.settings.pools]
                 )
+            if prices != old.prices:
+                await answers.write_prices(transaction, prices)
             if memory != old.memory:
                 await answers.write_memory(transaction, pool, memory)
         self._tables = new
-
-    def _queue_rows(self, report: Report) -> Keyed:
-        offered = {
-            resource
-            for amounts in {node.allocatable for node in self._mirror.nodes.values()}
-            for resource, _ in amounts
-        }
-        queues = {queue.name: queue for queue in self._mirror.queues}
-        return {
-            (use.name, resource): (
-                queue.parent,
-                queue.weight,
-                use.share,
-                exact_units(resource, use.min.get(resource, 0)),
-                exact_units(resource, queue.max.get(resource)),
-                exact_units(resource, use.used.get(resource, 0)),
-                exact_units(resource, use.pending.get(resource, 0)),
-            )
-            for use in report.queues
-            if (queue := queues.get(use.name))
-            for resource in {CPU, *offered, *use.min, *queue.max, *use.used, *use.pending}
-        }
 
     def _set_gauges(self, report: Report) -> None:
         pool = self._mirror.pool

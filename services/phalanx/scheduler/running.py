@@ -17,6 +17,7 @@ from phalanx.runtime.service import Service, run_beside
 from phalanx.scheduler.committing import commit
 from phalanx.scheduler.mirroring import Mirror
 from phalanx.scheduler.reporting import Reporter
+from phalanx.scheduler.wishes import judge_a_wish
 from phalanx.v1.internal_pb2 import JobsChanged
 
 log = structlog.get_logger(__name__)
@@ -77,10 +78,12 @@ class PoolRunner:
                 plan_at = 0
                 await wait_for(self._woken, _IDLE_SECONDS)
                 continue
-            if changed or plan_at <= time.time():
+            if changed or mirror.wishes or plan_at <= time.time():
                 plan_at = await self._plan(mirror, epoch)
                 reporter.outdate()
             await reporter.offer()
+            if mirror.arrays.are_behind:
+                self._woken.set()
             if (rest := min(plan_at - time.time(), reporter.seconds_to_go(), _IDLE_SECONDS)) > 0:
                 reporter.cycle_rests.set()
             await wait_for(self._woken, rest)
@@ -93,6 +96,9 @@ class PoolRunner:
             return now + _SAFETY_NET_SECONDS
         with metrics.CYCLE_SECONDS.labels(self._pool).time():
             plan = await asyncio.to_thread(mirror.engine.schedule, now, _DECISIONS_PER_PLAN)
+        if mirror.wishes and not plan.decisions:
+            await judge_a_wish(self._store, mirror, epoch)
+            return now
         if not plan.decisions:
             return min(plan.wake_at or float("inf"), now + _SAFETY_NET_SECONDS)
         all_held = await commit(self._store, mirror, epoch, plan.decisions)

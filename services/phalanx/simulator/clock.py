@@ -4,7 +4,7 @@ At each instant pods finish, then jobs arrive, then the engine runs until it has
 """
 
 import heapq
-from collections import defaultdict
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from enum import IntEnum
@@ -15,14 +15,16 @@ from typing import Any, Literal
 from msgspec import structs
 
 from phalanx.engine import Pool
+from phalanx.model.jobs.arrays import NO_INDEX
 from phalanx.model.jobs.commands import JobKey
-from phalanx.model.jobs.gangs import NOT_STARTED, PlacedPod
+from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod
 from phalanx.model.jobs.predictions import RunTimes
-from phalanx.model.life.playing import Life
 from phalanx.model.life.records import Reason
-from phalanx.model.scheduling.plans import Evict, Start, Victim
-from phalanx.simulator.outcome import JobOutcome, OnEvent, OnProgress, Outcome, PodEvent
-from phalanx.simulator.workload import Arrival, Workload
+from phalanx.model.scheduling.plans import Evict, Start, Vacate, Victim
+from phalanx.model.scheduling.windows import Window
+from phalanx.simulator.lives import Pipelines, SimulatedArray, SimulatedLife
+from phalanx.simulator.outcome import OnEvent, OnProgress, Outcome, PodEvent
+from phalanx.simulator.workload import EPOCH_SECONDS, Arrival, Workload
 
 _PROGRESS_EVERY = 200
 
@@ -33,20 +35,7 @@ class _Due(IntEnum):
     FINISH = 1
     GONE = 2
     TIME_LIMIT = 3
-
-
-class _Life(Life):
-    __slots__ = ("arrival", "awaited", "outcome")
-
-    def __init__(self, arrival: Arrival) -> None:
-        super().__init__(arrival.job)
-        self.arrival, self.outcome = arrival, JobOutcome(arrival.job)
-        self.awaited = arrival.depends_on
-        """The jobs that it depends on and that have not succeeded."""
-
-    @property
-    def has_ended(self) -> bool:
-        return self.outcome.finished_at is not None
+    NOT_BEFORE = 4
 
 
 def simulate(
@@ -57,7 +46,9 @@ def simulate(
 
 class Simulation:
     def __init__(self, workload: Workload, on_event: OnEvent | None, on_progress: OnProgress | None) -> None:
-        self.pool = Pool(workload.policy, workload.queues)
+        self.pool = Pool(workload.policy, workload.queues, epoch_seconds=EPOCH_SECONDS)
+        self.pool.set_windows(workload.windows)
+        self._windows = {window.name: window for window in workload.windows}
         for node in workload.nodes:
             self.pool.put_node(node)
         self.now = 0.0
@@ -65,15 +56,21 @@ class Simulation:
         self._arrived = 0
         self._on_event = on_event
         self._on_progress = on_progress
-        self._lives: dict[int, _Life] = {}
-        self._agenda: list[tuple[float, _Due, int, _Life, Sequence[PlacedPod]]] = []
+        self._lives: dict[int, SimulatedLife] = {}
+        self._agenda: list[tuple[float, _Due, int, SimulatedLife, Sequence[PlacedPod]]] = []
         self._order = count()
         self._wake_at: float | None = None
         self._ended = 0
         self._run_times = RunTimes()
         self._last_event_at = 0.0
-        self._succeeded: dict[JobKey, bool] = {}
-        self._dependents: defaultdict[JobKey, list[_Life]] = defaultdict(list)
+        self._pipelines = Pipelines()
+        self._arrays: dict[JobKey, SimulatedArray] = {}
+        self._outdated: dict[SimulatedArray, None] = {}
+        self._just_started: list[SimulatedLife] = []
+        for arrival in workload.arrivals:
+            if arrival.task:
+                array = self._arrays.get(arrival.key) or SimulatedArray(arrival.task.max_running)
+                self._arrays[arrival.key], array.unfinished = array, array.unfinished + 1
 
     def run(self) -> Outcome:
         while self.step():
@@ -98,26 +95,36 @@ class Simulation:
         while self._arrived < len(arrivals) and arrivals[self._arrived].job.submitted_at <= self.now:
             self._arrive(arrivals[self._arrived])
             self._arrived += 1
-        while self._schedule() == self.now:
+        while self._schedule():
             pass
         return True
 
-    def _schedule(self) -> float | None:
+    def _schedule(self) -> bool:
+        """Returns whether there is more to decide at this instant."""
+        if self._outdated:
+            self._line_up_tasks()
         plan = self.pool.schedule(self.now)
-        hit: dict[_Life, None] = {}
+        hit: dict[SimulatedLife, None] = {}
         for decision in plan.decisions:
             if isinstance(decision, Start):
                 self._start(self._lives[decision.job_id], decision)
-            elif isinstance(decision, Evict):
+            elif isinstance(decision, Evict | Vacate):
+                asker = (
+                    self._windows[decision.window]
+                    if isinstance(decision, Vacate)
+                    else self._lives[decision.job_id].job
+                )
                 for victim in decision.victims:
-                    self._evict(victim, self._lives[decision.job_id])
+                    self._evict(victim, asker)
                     hit[self._lives[victim.job_id]] = None
         for life in hit:
             self._tell_engine(life)
         self._wake_at = plan.wake_at
-        return plan.wake_at
+        affected, self._just_started = self._just_started, []
+        self._review(affected)
+        return plan.wake_at == self.now or bool(affected or self._outdated)
 
-    def _happen(self, due: _Due, life: _Life, pods: Sequence[PlacedPod]) -> None:
+    def _happen(self, due: _Due, life: SimulatedLife, pods: Sequence[PlacedPod]) -> None:
         if due is _Due.GONE:
             life.leaving.remove(pods[0])
             self._last_event_at = self.now
@@ -126,8 +133,10 @@ class Simulation:
             return
         elif due is _Due.TIME_LIMIT:
             if life.deadline <= self.now:
-                message = f"ran for its time limit of {life.job.time_limit_seconds:g} s"
-                self._end(life, "failed", Reason.TIME_LIMIT, message)
+                self._run_out(life)
+        elif due is _Due.NOT_BEFORE:
+            life.is_early = False
+            self._tell_engine(life)
         elif finished := [pod for pod in pods if life.running.get((pod.role, pod.index)) is pod]:
             self._finish(life, finished)
             life.done |= {(pod.role, pod.index) for pod in finished}
@@ -138,90 +147,125 @@ class Simulation:
 
     def _arrive(self, arrival: Arrival) -> None:
         job = structs.replace(arrival.job, predicted_seconds=self._run_times.predict(arrival.job))
-        life = self._lives[job.id] = _Life(replace(arrival, job=job))
+        life = self._lives[job.id] = SimulatedLife(replace(arrival, job=job))
         self._last_event_at = self.now
-        if not (arrival.depends_on or arrival.held):
+        if not (arrival.conditions or arrival.held or arrival.task or life.is_early):
             self.pool.put(life.job, NOT_STARTED)
             return
-        for name in arrival.depends_on:
-            self._dependents[life.arrival.key_of(name)].append(life)
-        if self._check_dependencies(life):
-            self._wake_dependents(life)
+        if life.is_early:
+            self._plan(arrival.not_before, _Due.NOT_BEFORE, life, ())
+        self._pipelines.add(life)
+        self._review([life])
 
-    def _start(self, life: _Life, start: Start) -> None:
+    def _start(self, life: SimulatedLife, start: Start) -> None:
         now, outcome = self.now, life.outcome
         starts_the_clock, pods = life.started_at is None, life.start(start.pods, now)
         self._log("start", life, pods)
         outcome.state = "running"
         if outcome.started_at is None:
             outcome.started_at = now
+            self._just_started += self._pipelines.note_start(life.arrival.key)
+        if life.arrival.task:
+            self._outdated[self._arrays[life.arrival.key]] = None
         runtime, limit = life.arrival.runtime_seconds, life.job.time_limit_seconds
         if runtime is not None:
+            runtime -= life.saved_seconds
             self._plan(now + runtime, _Due.FINISH, life, pods)
         if starts_the_clock and limit is not None:
             is_fixed = life.job.gang.min_available == life.job.gang.replicas
             if not (is_fixed and runtime is not None and runtime <= limit):
                 self._plan(life.deadline, _Due.TIME_LIMIT, life, ())
 
-    def _evict(self, victim: Victim, asker: _Life) -> None:
+    def _evict(self, victim: Victim, asker: Job | Window) -> None:
         life = self._lives[victim.job_id]
         seconds = life.arrival.termination_seconds
         pod = life.stop((victim.role, victim.index), lingers=seconds > 0)
         life.outcome.evicted_pods += 1
         life.outcome.lost_work_seconds += self.now - pod.since
-        self._log("evict", life, [pod], asker.job, victim.ground)
+        self._log("evict", life, [pod], asker, victim.ground)
         if seconds:
             self._plan(self.now + seconds, _Due.GONE, life, [pod])
 
-    def _finish(self, life: _Life, pods: Sequence[PlacedPod]) -> None:
+    def _finish(self, life: SimulatedLife, pods: Sequence[PlacedPod]) -> None:
         for pod in pods:
             del life.running[pod.role, pod.index]
         self._log("finish", life, pods)
 
-    def _end(self, life: _Life, state: str, reason: str = "", message: str = "") -> None:
-        self._close(life, state, reason, message)
-        self._wake_dependents(life)
+    def _run_out(self, life: SimulatedLife) -> None:
+        limit = life.job.time_limit_seconds or 0
+        if life.requeues == life.arrival.max_requeues:
+            self._end(life, "failed", Reason.TIME_LIMIT, f"ran for its time limit of {limit:g} s")
+            return
+        self._finish(life, list(life.running.values()))
+        life.requeues, life.started_at = life.requeues + 1, None
+        life.saved_seconds += limit * life.arrival.checkpoints
+        life.job = structs.replace(life.job, submitted_at=self.now)
+        self._tell_engine(life)
 
-    def _close(self, life: _Life, state: str, reason: str, message: str) -> None:
+    def _end(self, life: SimulatedLife, state: str, reason: str = "", message: str = "") -> None:
+        self._review(self._close(life, state, reason, message))
+
+    def _close(self, life: SimulatedLife, state: str, reason: str, message: str) -> list[SimulatedLife]:
+        """Returns the jobs that wait to hear of it."""
         self._finish(life, list(life.running.values()))
         if life.started_at is not None:
-            self._run_times.record(life.job, self.now - life.started_at)
-        outcome = life.outcome
+            self._run_times.record(life.job.namespace, life.job.owner, self.now - life.started_at)
+        outcome, key, task = life.outcome, life.arrival.key, life.arrival.task
         outcome.state, outcome.reason, outcome.message, outcome.finished_at = state, reason, message, self.now
         life.done, life.running = frozenset(), {}
         self._tell_engine(life)
-        self._succeeded[life.arrival.key] = state == "succeeded"
         self._ended += 1
         if self._on_progress and self._ended % _PROGRESS_EVERY == 0:
             self._on_progress(self._ended)
+        affected = self._pipelines.note_end(key, task.index if task else NO_INDEX, state)
+        if task:
+            array = self._arrays[key]
+            array.lined.pop(life.job.id, None)
+            array.unfinished, array.has_failure = array.unfinished - 1, array.has_failure or state == "failed"
+            if not array.unfinished:
+                affected += self._pipelines.note_end(key, NO_INDEX, "failed" if array.has_failure else state)
+        return affected
 
-    def _wake_dependents(self, life: _Life) -> None:
-        ended = [life] if self._dependents else []
-        while ended:
-            waiting = self._dependents.pop(ended.pop().arrival.key, [])
-            ended += [each for each in waiting if not each.has_ended and self._check_dependencies(each)]
+    def _review(self, lives: Sequence[SimulatedLife]) -> None:
+        """Their conditions. A job that fails for one may break those of others in turn."""
+        left = deque(lives)
+        while left:
+            if not (life := left.popleft()).has_ended and life.outcome.started_at is None:
+                if broken := self._pipelines.review(life):
+                    left += self._close(life, "failed", Reason.DEPENDENCY_FAILED, broken)
+                else:
+                    self._tell_engine(life)
 
-    def _check_dependencies(self, life: _Life) -> bool:
-        """Whether the job fails, because one that it depends on has."""
-        results = {name: self._succeeded.get(life.arrival.key_of(name)) for name in life.awaited}
-        if failed := next((name for name, succeeded in results.items() if succeeded is False), None):
-            self._close(life, "failed", Reason.DEPENDENCY_FAILED, f'it depends on "{failed}", which failed')
-            return True
-        life.awaited = tuple(name for name, succeeded in results.items() if not succeeded)
-        self._tell_engine(life)
-        return False
-
-    def _tell_engine(self, life: _Life) -> None:
+    def _tell_engine(self, life: SimulatedLife) -> None:
+        if life.arrival.task:
+            array = self._arrays[life.arrival.key]
+            self._outdated[array] = None
+            if life.parked:
+                if not (life.has_ended or life.obstacle()):
+                    array.note_ready(life)
+                return
         if life.has_ended and not life.leaving:
             self.pool.remove(life.job.id)
             return
         if not (life.has_ended or life.running):
             life.outcome.state = "pending"
-        life.blocked = life.has_ended or life.arrival.held or bool(life.awaited)
+        life.blocked = life.has_ended or life.obstacle() is not None
         self.pool.put(life.job, life.progress(self.pool.progress(life.job.id)))
 
+    def _line_up_tasks(self) -> None:
+        arrays, self._outdated = self._outdated, {}
+        for array in arrays:
+            self.pool.stop_after(array.last_in_line, wanted=False)
+            for life in array.line_up():
+                self.pool.put(life.job, NOT_STARTED)
+            self.pool.stop_after(array.last_in_line)
+
     def _log(
-        self, kind: Literal["start", "evict", "finish"], life: _Life, pods: Sequence[PlacedPod], *cause: Any
+        self,
+        kind: Literal["start", "evict", "finish"],
+        life: SimulatedLife,
+        pods: Sequence[PlacedPod],
+        *cause: Any,
     ) -> None:
         self._last_event_at = self.now
         if on_event := self._on_event:
@@ -230,19 +274,15 @@ class Simulation:
                     PodEvent(self.now, kind, life.job, pod.role, pod.index, pod.node, pod.devices, *cause)
                 )
 
-    def _plan(self, at: float, due: _Due, life: _Life, pods: Sequence[PlacedPod]) -> None:
+    def _plan(self, at: float, due: _Due, life: SimulatedLife, pods: Sequence[PlacedPod]) -> None:
         heapq.heappush(self._agenda, (at, due, next(self._order), life, pods))
 
     def _explain_waits(self) -> None:
         for waiting in self.pool.report(self.now, front=len(self._lives)).front:
             life = self._lives[waiting.job_id]
-            outcome = life.outcome
-            if waiting.wait:
-                outcome.reason, outcome.message = waiting.wait.reason, waiting.wait.message
-            elif life.arrival.held:
-                outcome.reason, outcome.message = Reason.HELD, "is on hold"
-            elif life.awaited:
-                outcome.reason, outcome.message = (
-                    Reason.DEPENDENCY,
-                    f"waits for {', '.join(life.awaited)} to succeed",
-                )
+            if why := (waiting.wait.reason, waiting.wait.message) if waiting.wait else life.obstacle():
+                life.outcome.reason, life.outcome.message = why
+        for life in (life for life in self._lives.values() if life.parked and not life.has_ended):
+            life.outcome.reason, life.outcome.message = (
+                life.obstacle() or self._arrays[life.arrival.key].why_parked()
+            )

@@ -6,7 +6,7 @@ from typing import Any
 
 from phalanx.config.checks import check_policy
 from phalanx.config.queues import parse_queues, parse_resources
-from phalanx.formats.checking.names import check_labels, dns_name
+from phalanx.formats.checking.names import check_labels, dns_label, dns_name
 from phalanx.formats.checking.records import build, check_range, inside, suggestion
 from phalanx.formats.checking.typed import one_of
 from phalanx.formats.kubernetes.constraints import EFFECTS
@@ -18,11 +18,13 @@ from phalanx.model.pods.selectors import labels
 from phalanx.model.pods.shapes import Taint
 from phalanx.model.scheduling.policy import Policy
 from phalanx.model.scheduling.queues import DEFAULT_POOL, QueueTree
+from phalanx.model.scheduling.windows import Window
 from phalanx.simulator.gpus import with_gpus
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 PODS_PER_NODE = 110
 MOST_NODES = 200_000
+MOST_SECONDS = 2**40
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,7 @@ class Cluster:
     """`scheduling` and `queues` as written, in plain values, for a config file."""
     dra_nodes: frozenset[str] = frozenset()
     """Those that offer their GPUs through a driver in a sandbox. In a simulation all can share theirs."""
+    windows: tuple[Window, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,12 +61,22 @@ class _ForeignPod:
 
 
 @dataclass(frozen=True, slots=True)
+class _Window:
+    name: str
+    start: float
+    end: float
+    node_selector: Mapping[str, str] = field(default_factory=dict)
+    queues: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class _Scenario:
     nodes: tuple[_NodeGroup, ...]
     config: Policy = field(default_factory=Policy)
     queues: tuple[Any, ...] = ()
     foreign_pods: tuple[_ForeignPod, ...] = ()
     jobs: tuple[Any, ...] = ()
+    windows: tuple[_Window, ...] = ()
 
 
 def parse_cluster(document: Any) -> Cluster:
@@ -81,7 +94,31 @@ def parse_cluster(document: Any) -> Cluster:
         nodes[name] = replace(nodes[name], foreign_pods=tuple(pods))
     dra_nodes = frozenset(name for group in scenario.nodes if group.dra for name in group.names())
     written = {"scheduling": document.get("config") or {}, "queues": list(scenario.queues)}
-    return Cluster(scenario.config, queues, tuple(map(with_gpus, nodes.values())), _plain(written), dra_nodes)
+    return Cluster(
+        scenario.config,
+        queues,
+        tuple(map(with_gpus, nodes.values())),
+        _plain(written),
+        dra_nodes,
+        _windows(scenario.windows, queues),
+    )
+
+
+def _windows(written: tuple[_Window, ...], queues: QueueTree) -> tuple[Window, ...]:
+    windows: dict[str, Window] = {}
+    for i, each in enumerate(written):
+        with inside(f"windows[{i}]"):
+            if dns_label(each.name, "name") in windows:
+                raise InvalidInput("name", f'the window "{each.name}" is given twice')
+            check_labels(each.node_selector, "nodeSelector")
+            check_range(each.start, 0, MOST_SECONDS, "start")
+            check_range(each.end, 0, MOST_SECONDS, "end")
+            if each.end <= each.start:
+                raise InvalidInput("end", "is not after its start")
+            for name in (name for name in each.queues if name not in queues):
+                raise InvalidInput("queues", f'"{name}" is not a queue; {suggestion(name, queues.queues)}')
+        windows[each.name] = Window(each.name, labels(each.node_selector), each.start, each.end, each.queues)
+    return tuple(windows.values())
 
 
 def _nodes(groups: tuple[_NodeGroup, ...]) -> dict[str, Node]:

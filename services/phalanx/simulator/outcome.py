@@ -7,6 +7,7 @@ from typing import Literal
 from phalanx.model.devices.devices import Grant
 from phalanx.model.jobs.gangs import Job
 from phalanx.model.scheduling.plans import Ground
+from phalanx.model.scheduling.windows import Window
 
 
 @dataclass(slots=True)
@@ -20,8 +21,8 @@ class PodEvent:
     index: int
     node: str
     devices: tuple[Grant, ...] = ()
-    asker: Job | None = None
-    """For an eviction: the job that the room is for."""
+    asker: Job | Window | None = None
+    """For an eviction: what the room is for."""
     ground: Ground | None = None
 
 

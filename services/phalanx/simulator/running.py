@@ -20,8 +20,14 @@ _PICTURES = (".png", ".svg", ".pdf")
 
 def run(path: Path, options: Options, as_json: bool, events: Path | None, plot: Path | None) -> None:
     """rich and matplotlib are imported only for the outputs that need them, to keep small runs quick."""
-    _check_outputs(events, plot, [given for given in (path, options.config, options.guarantees) if given])
+    _check_outputs(
+        events,
+        plot,
+        [given for given in (path, options.config, options.guarantees, options.cluster) if given],
+    )
     workload = read_workload(path, options)
+    for note in workload.notes:
+        print(f"note: {note}", file=sys.stderr)
     history = History(workload)
     with _logging(events, history.record) as on_event, progress(len(workload.arrivals), sys.stderr) as shown:
         outcome = simulate(workload, on_event, shown)

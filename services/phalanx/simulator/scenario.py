@@ -1,6 +1,7 @@
-"""Scenario files: a cluster, and jobs written as submit messages with three more fields."""
+"""Scenario files: a cluster, and jobs written as submit messages with a few more fields."""
 
 import graphlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,13 @@ from phalanx.formats.checking.records import (
 from phalanx.formats.files.documents import read_document
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import JobKey, Submit
+from phalanx.model.jobs.conditions import Condition
 from phalanx.model.jobs.gangs import Gang, Job
-from phalanx.simulator.cluster import Cluster, parse_cluster
-from phalanx.simulator.workload import Arrival, Workload
+from phalanx.model.jobs.indexes import in_order, size_of
+from phalanx.simulator.cluster import MOST_SECONDS, Cluster, parse_cluster
+from phalanx.simulator.workload import EPOCH_SECONDS, Arrival, Task, Workload
 
-_MOST_SECONDS = 2**40
+_MOST_TASKS = 2_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,7 @@ class _Timing:
     submit_at: float = 0
     runtime: float | None = None
     termination_seconds: float = 0
+    checkpoints: bool = False
 
 
 def read_scenario(path: Path) -> Workload:
@@ -43,41 +47,49 @@ def read_scenario(path: Path) -> Workload:
 def parse_scenario(document: Any) -> Workload:
     cluster = parse_cluster(document)
     arrivals = _arrivals(document.get("jobs") or [], cluster)
-    _refuse_cycles(arrivals)
     arrivals.sort(key=lambda arrival: arrival.job.submitted_at)
-    return Workload(cluster.policy, cluster.queues, cluster.nodes, tuple(arrivals))
+    return Workload(cluster.policy, cluster.queues, cluster.nodes, tuple(arrivals), cluster.windows)
 
 
 def _arrivals(jobs: list[Any], cluster: Cluster) -> list[Arrival]:
-    arrivals: dict[JobKey, Arrival] = {}
+    submits: dict[JobKey, Submit] = {}
+    arrivals: list[Arrival] = []
     gangs: dict[Gang, Gang] = {}
     for i, written in enumerate(jobs):
         with inside(f"jobs[{i}]"):
             submit, timing = _parse_job(as_mapping(written, ""))
-            if submit.key in arrivals:
+            if submit.key in submits:
                 raise InvalidInput("name", f"the job {submit.key} is given twice")
             check_queue(submit.queue, cluster.queues)
+            if submit.tasks and len(arrivals) + size_of(submit.tasks.every) > _MOST_TASKS:
+                raise InvalidInput(
+                    "array.indexes", f"brings the scenario to over {_MOST_TASKS:,} jobs, which is the most"
+                )
+        submits[submit.key] = submit
         roles = tuple(replace(role, grace_seconds=timing.termination_seconds) for role in submit.gang.roles)
         gang = replace(submit.gang, roles=roles)
-        job = Job(
-            id=i + 1,
-            namespace=submit.key.namespace,
-            name=submit.key.name,
-            queue=submit.queue,
-            priority=submit.priority,
-            submitted_at=timing.submit_at,
-            gang=gangs.setdefault(gang, gang),
-            time_limit_seconds=submit.time_limit_seconds,
-            owner=submit.owner,
+        arrivals += _with_its_tasks(submit, timing, gangs.setdefault(gang, gang), len(arrivals) + 1)
+    _refuse_cycles(submits)
+    return arrivals
+
+
+def _with_its_tasks(submit: Submit, timing: _Timing, gang: Gang, first_id: int) -> Iterator[Arrival]:
+    key, tasks, not_before = submit.key, submit.tasks, submit.not_before or 0
+    terms = submit.queue, submit.priority, timing.submit_at, gang, submit.time_limit_seconds, submit.owner
+    conditions = tuple(map(Condition.of, submit.depends_on))
+    each = (Task(key.name, index, tasks.max_running) for index in in_order(tasks.every)) if tasks else [None]
+    for job_id, task in enumerate(each, first_id):
+        yield Arrival(
+            Job(job_id, key.namespace, f"{key.name}[{task.index}]" if task else key.name, *terms),
+            *(timing.runtime, timing.termination_seconds, conditions, submit.held, key.run_id, task),
+            not_before=not_before - EPOCH_SECONDS * (not_before >= EPOCH_SECONDS),
+            max_requeues=submit.max_requeues or 0,
+            checkpoints=timing.checkpoints,
         )
-        arrivals[submit.key] = Arrival(
-            job, timing.runtime, timing.termination_seconds, submit.depends_on, submit.held, submit.key.run_id
-        )
-    return list(arrivals.values())
 
 
 def _parse_job(written: dict[str, Any]) -> tuple[Submit, _Timing]:
-    """Like the submit's own fields, the three may be in snake_case."""
+    """Like the submit's own fields, these may be in snake_case."""
     own = keys_of(_Timing)
     times: dict[str, Any] = {}
     message = {}
@@ -89,8 +101,10 @@ def _parse_job(written: dict[str, Any]) -> tuple[Submit, _Timing]:
         else:
             times[name] = value
     timing = build(_Timing, times)
-    for key, seconds in zip(own, (timing.submit_at, timing.runtime, timing.termination_seconds), strict=True):
-        check_range(seconds or 0, 0, _MOST_SECONDS, key)
+    for key, seconds in zip(
+        own, (timing.submit_at, timing.runtime, timing.termination_seconds), strict=False
+    ):
+        check_range(seconds or 0, 0, MOST_SECONDS, key)
     try:
         return parse_submit(message, Limits(), "", image_required=False), timing
     except InvalidInput as error:
@@ -100,12 +114,12 @@ def _parse_job(written: dict[str, Any]) -> tuple[Submit, _Timing]:
         raise
 
 
-def _refuse_cycles(arrivals: list[Arrival]) -> None:
+def _refuse_cycles(submits: Mapping[JobKey, Submit]) -> None:
     order: graphlib.TopologicalSorter[JobKey] = graphlib.TopologicalSorter()
     places = {}
-    for i, arrival in enumerate(arrivals):
-        places[arrival.key] = i
-        order.add(arrival.key, *map(arrival.key_of, arrival.depends_on))
+    for i, (key, submit) in enumerate(submits.items()):
+        places[key] = i
+        order.add(key, *(Condition.of(each).key(key) for each in submit.depends_on))
     try:
         order.prepare()
     except graphlib.CycleError as error:

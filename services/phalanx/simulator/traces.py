@@ -47,7 +47,7 @@ def philly_workload(
     rack_size: int | None = None,
 ) -> Workload:
     """Each team is a queue. With racks, every job of several pods prefers to be in one."""
-    queues = _team_queues({row.team for row in rows}, queues, team_nodes or {}, node_count * GPUS_PER_NODE)
+    queues = team_queues({row.team for row in rows}, queues, team_nodes or {}, node_count * GPUS_PER_NODE)
     nodes = tuple(
         _node(i, {GPU: GPUS_PER_NODE}, {RACK_LABEL: f"rack-{i // rack_size}"} if rack_size else {})
         for i in range(node_count)
@@ -61,7 +61,7 @@ def philly_workload(
     return Workload(policy, queues, nodes, tuple(arrivals))
 
 
-def _team_queues(teams: set[str], given: QueueTree, team_nodes: Mapping[str, int], gpus: int) -> QueueTree:
+def team_queues(teams: set[str], given: QueueTree, team_nodes: Mapping[str, int], gpus: int) -> QueueTree:
     """The teams divide the cluster's GPUs as they divide the nodes. A `min` from the config stays."""
     queues = dict(given.queues)
     for team in sorted(teams | team_nodes.keys()):

@@ -11,14 +11,13 @@ from phalanx.adapters.postgres.views import JobFilter, Views
 from phalanx.adapters.postgres.views_shapes import (
     gpu_summary,
     node_resources,
+    queue_resources,
     queue_tree,
-    telling_resources,
     users_of,
     whole_nodes,
 )
 from phalanx.model.errors import InvalidInput, NoSuchJob
 from phalanx.model.life.records import JobState
-from phalanx.model.pods.resources import CPU
 from phalanx.web.caching import Recent
 from phalanx.web.rendering import render
 
@@ -65,6 +64,8 @@ class Pages:
             pods=await views.pods(job_id, _ROWS_OF_A_JOB),
             events=await views.last_events(job_id, _ROWS_OF_A_JOB),
             evictions=await views.evictions_of(job_id, _ROWS_OF_A_JOB),
+            tasks=found[0]["array"]
+            and await views.tasks(job_id, request.query.getall("state", []), 0, _ROWS_OF_A_JOB),
             most=_ROWS_OF_A_JOB,
         )
 
@@ -74,8 +75,7 @@ class Pages:
 
     async def queues(self, request: web.Request) -> web.Response:
         rows = await self._views.queues()
-        resources = telling_resources(rows, ["used", "pending", "min", "max"]) or [CPU]
-        return render(request, "queues.html", queues=queue_tree(rows), resources=resources)
+        return render(request, "queues.html", queues=queue_tree(rows), resources=queue_resources(rows))
 
     async def nodes(self, request: web.Request) -> web.Response:
         rows, gpus = await self._nodes.get(), await self._gpus.get()
@@ -90,6 +90,7 @@ class Pages:
             resources=node_resources(rows),
             gpu_summary=gpus and gpu_summary(gpus),
             users_of=users_of,
+            windows=await self._views.windows(),
             is_first=len(rest) == len(nodes),
             after=rest[_NODES - 1]["name"] if len(rest) > _NODES else None,
         )

@@ -21,9 +21,13 @@ def _percent(part: display.Number, whole: display.Number) -> str:
     return f"{min(100, 100 * float(part) / float(whole)) if whole else 0:.2f}%"
 
 
+def _rows_of(queues: Sequence[Row], resource: str) -> list[Row]:
+    return [queue["resources"][resource] for queue in queues if resource in queue["resources"]]
+
+
 def _queue_scale(queues: Sequence[Row], resource: str) -> float:
     """What a whole bar stands for. A deep backlog runs off its end, and does not flatten the rest."""
-    rows = [queue["resources"][resource] for queue in queues if resource in queue["resources"]]
+    rows = _rows_of(queues, resource)
     firm = max((max(row["used"], row["min"], row["max"] or 0) for row in rows), default=0)
     wanted = max((row["used"] + row["pending"] for row in rows), default=0)
     return 1.05 * float(max(firm, min(wanted, 2 * firm)) or wanted)
@@ -46,16 +50,22 @@ _TEMPLATES.globals.update(
     amount=display.amount,
     count=_count,
     duration=display.duration,
+    limit_columns=views_shapes.limit_columns,
     link=_link,
+    name_of=views_shapes.name_of,
     number=display.number,
     percent=_percent,
+    progress_of=views_shapes.progress_of,
     queue_scale=_queue_scale,
     relative=display.relative,
     requests=display.requests,
+    rows_of=_rows_of,
     run_seconds=views_shapes.run_seconds,
     starts_of=views_shapes.starts_of,
     conditions_of=views_shapes.conditions_of,
+    task_counts=views_shapes.task_counts,
     timestamp=display.timestamp,
+    window_cells=views_shapes.window_cells,
 )
 
 

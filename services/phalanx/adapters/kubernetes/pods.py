@@ -42,7 +42,7 @@ async def bind_pod(
     await client.request("POST", f"{pods_path(namespace, name)}/binding", body, _DRY_RUN if dry_run else None)
 
 
-async def evict_pod(client: Kubernetes, pod: Object) -> None:
+async def evict_pod(client: Kubernetes, pod: Object, grace_seconds: int | None = None) -> None:
     """Refused with 409 if the pod has changed since it was read."""
     metadata = pod["metadata"]
     namespace, name = metadata["namespace"], metadata["name"]
@@ -50,7 +50,10 @@ async def evict_pod(client: Kubernetes, pod: Object) -> None:
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": name},
-        "deleteOptions": {"preconditions": {key: metadata[key] for key in ("uid", "resourceVersion")}},
+        "deleteOptions": {
+            "preconditions": {key: metadata[key] for key in ("uid", "resourceVersion")},
+            "gracePeriodSeconds": grace_seconds,
+        },
     }
     await client.request("POST", f"{pods_path(namespace, name)}/eviction", body)
 
@@ -61,9 +64,11 @@ async def halt_pod(client: Kubernetes, namespace: str, name: str, uid: str) -> N
     await client.request("PATCH", pods_path(namespace, name), patch, content_type=MERGE_PATCH)
 
 
-async def delete_pod(client: Kubernetes, namespace: str, name: str, uid: str, *, force: bool = False) -> None:
+async def delete_pod(
+    client: Kubernetes, namespace: str, name: str, uid: str, grace_seconds: int | None = None
+) -> None:
     """A pod that is gone already is fine."""
-    options = {"preconditions": {"uid": uid}} | ({"gracePeriodSeconds": 0} if force else {})
+    options = {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_seconds}
     try:
         await client.request("DELETE", pods_path(namespace, name), options)
     except Refused as refusal:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Row, Transaction
 from phalanx.adapters.postgres.mapping import Columns
+from phalanx.model.pods.quantities import is_bytes
 from phalanx.model.pods.resources import CPU, Amount
 
 
@@ -18,12 +19,14 @@ class WaitRow(NamedTuple):
     estimated_start: float | None = None
 
 
+_TERMS = ("user_max", "user_max_running_jobs", "budget_hours", "budget_hours_left", "budget_renews_at")
+_PRICES = Columns(tables.prices, ["resource", "of_a_second"])
 _WAITS = Columns(tables.waits, ["job_id", *WaitRow._fields])
 _BUCKETS = Columns(tables.bucket_waits, tables.bucket_waits.c.keys())
 _SURPLUS = Columns(tables.surplus_waits, tables.surplus_waits.c.keys())
 _QUEUES = Columns(
     tables.queue_resources,
-    ["pool", "name", "resource", "parent", "weight", "share", "min", "max", "used", "pending"],
+    ["pool", "name", "resource", "parent", "weight", "share", "min", "max", "used", "pending", *_TERMS],
 )
 
 Keyed = Mapping[tuple[object, ...], tuple[object, ...]]
@@ -50,7 +53,9 @@ async def renumber_tail(transaction: Transaction, queue: str, front: int, most: 
     """Corrects the positions behind the front that are missing or off by over 2%. Returns how many."""
     changed = await transaction.column(
         """WITH ranked AS (
-               SELECT job_id, position, row_number() OVER (ORDER BY priority DESC, submitted_at, id) AS place
+               SELECT job_id, position,
+                      row_number() OVER (
+                          ORDER BY priority DESC, coalesce(queued_at, submitted_at), id) AS place
                FROM waits JOIN jobs ON id = job_id WHERE waits.queue = $1),
            wrong AS (
                SELECT job_id, place FROM ranked
@@ -74,8 +79,16 @@ async def write_surplus(transaction: Transaction, pool: str, old: Keyed | None, 
 
 
 async def write_queues(transaction: Transaction, pool: str, old: Keyed | None, new: Keyed) -> None:
-    """By queue and resource: parent, weight, share, min, max, used and pending."""
+    """By queue and resource: parent, weight, share, min, max, used, pending, and then `_TERMS`."""
     await _replace(transaction, _QUEUES, pool, old, new)
+
+
+async def write_prices(transaction: Transaction, prices: Mapping[str, float]) -> None:
+    """The config's are for an hour of a core, a device or a GiB."""
+    await transaction.lock("prices")
+    await transaction.run("DELETE FROM prices")
+    rows = [(name, price / 3600 / (2**30 if is_bytes(name) else 1)) for name, price in prices.items()]
+    await _PRICES.insert(transaction, rows)
 
 
 def exact_units(resource: str, amount: Amount | None) -> Decimal | None:

@@ -8,19 +8,22 @@ from typing import Any, TypeVar
 
 from phalanx.adapters.postgres import outbox
 from phalanx.adapters.postgres.database import Row, Transaction
+from phalanx.adapters.postgres.dependencies import store_conditions
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import BY_ID, GANG_PLACE, JOBS, PODS, read_jobs
-from phalanx.adapters.postgres.submissions import store_submits
+from phalanx.adapters.postgres.submissions import store_rejections, store_submits
 from phalanx.contract.rendering import pod_name
-from phalanx.model.jobs.commands import Submit
+from phalanx.model.jobs.commands import Rejection, Source, Submit
 from phalanx.model.jobs.gangs import Gang
 from phalanx.model.life import settling
-from phalanx.model.life.progress import EngineView, engine_view
+from phalanx.model.life.progress import engine_view
 from phalanx.model.life.records import Event, JobRecord, JobState, Moment, PodRecord
 from phalanx.model.life.timers import has_work
 
 T = TypeVar("T")
 
+WINDOWS = 0
+"""Among the ids of the jobs that have changed, it stands for the windows."""
 _BUSY_SECONDS = 1
 _USAGE = """
     INSERT INTO usage_deltas (day, pool, queue, namespace, owner, node_type, resource, resource_seconds)
@@ -32,7 +35,7 @@ _USAGE = """
 class _AsRead:
     row: tuple[Any, ...]
     pod_rows: dict[int, tuple[Any, ...]]
-    view: EngineView
+    view: object
     pool: str
     waits_in: str | None
     had_work: bool
@@ -45,8 +48,11 @@ class Edit:
         self.jobs: dict[int, JobRecord] = {}
         self.events: list[Event] = []
         """Those that belong to no job."""
+        self.refused: list[tuple[Source, bytes | None, Rejection]] = []
+        """Each with its payload."""
+        self.pools_with_new_windows: Collection[str] = ()
         self.wakes_binders = True
-        self._gangs = gangs
+        self.gangs = gangs
         self._submits: dict[int, Submit] = {}
         self._as_read: dict[int, _AsRead] = {}
 
@@ -55,13 +61,13 @@ class Edit:
         if not job_ids:
             return []
         ending = f"{BY_ID} FOR NO KEY UPDATE" + " SKIP LOCKED" * skip_locked
-        jobs = await read_jobs(self.transaction, self._gangs, ending, list(job_ids))
+        jobs = await read_jobs(self.transaction, self.gangs, ending, list(job_ids))
         for job in jobs:
             self.jobs[job.id] = job
             self._as_read[job.id] = _AsRead(
                 JOBS.values(job),
                 {pod.id: PODS.values(pod) for pod in job.pods},
-                engine_view(job),
+                _for_its_scheduler(job),
                 job.pool,
                 _waits_in(job),
                 has_work(job, self.at.now),
@@ -88,11 +94,12 @@ class Edit:
     async def write(self, quiet_pool: str, binder_partitions: int) -> outbox.Posted:
         await self._name_new_pods()
         changed: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        changed |= {pool: {WINDOWS: 1} for pool in self.pools_with_new_windows}
         to_bind: list[int] = []
         for job in self.jobs.values():
             settling.settle(job, self.at)
             before = self._as_read.get(job.id)
-            is_news = before is None or before.pool != job.pool or before.view != engine_view(job)
+            is_news = before is None or before.pool != job.pool or before.view != _for_its_scheduler(job)
             if is_news:
                 job.version += 1
                 for pool in {job.pool, before.pool if before else job.pool} - {quiet_pool}:
@@ -101,10 +108,15 @@ class Edit:
             if self.wakes_binders and is_news and has_work(job, self.at.now):
                 to_bind.append(job.id)
         await self._write_jobs()
-        await store_submits(self.transaction, self._submits, self.at.now)
+        await store_submits(self.transaction, self._submits)
+        new = (job for job in self.jobs.values() if job.waiting_for and job.id not in self._as_read)
+        await store_conditions(self.transaction, new, self.at.now)
         await self._write_pods()
         await self._write_waits()
+        self.refused += [(source, None, why) for job in self.jobs.values() for source, why in job.refusals]
+        await store_rejections(self.transaction, self.refused, self.at.now)
         events = [event for job in self.jobs.values() for event in job.events] + self.events
+        events += [_rejected(why, self.at.now) for _, _, why in self.refused]
         return await outbox.post(self.transaction, changed, to_bind, binder_partitions, events)
 
     async def _name_new_pods(self) -> None:
@@ -124,13 +136,13 @@ class Edit:
             if before is not None and before.row[GANG_PLACE] is job.gang:
                 gang_id = job.stored_gang
             else:
-                gang_id = self._gangs.id_of(job.gang)
+                gang_id = self.gangs.id_of(job.gang)
                 gangs[gang_id] = job.gang
             if before is None:
                 new.append(_stored(row, gang_id))
             else:
                 changed.append((_stored(before.row, job.stored_gang), _stored(row, gang_id)))
-        await self._gangs.write(self.transaction, gangs)
+        await self.gangs.write(self.transaction, gangs)
         await JOBS.insert(self.transaction, new)
         await JOBS.amend(self.transaction, changed)
 
@@ -167,7 +179,7 @@ class Edit:
             before = self._as_read[job.id].waits_in if job.id in self._as_read else None
             if before != _waits_in(job):
                 left += [job.id] if before is not None else []
-                joined += [job] if job.state is JobState.PENDING else []
+                joined += [job] if _waits_in(job) else []
         if left:
             await self.transaction.run("DELETE FROM waits WHERE job_id = ANY($1)", left)
         if joined:
@@ -189,4 +201,18 @@ def _stored(row: Row, gang_id: int) -> Row:
 
 
 def _waits_in(job: JobRecord) -> str | None:
-    return job.queue if job.state is JobState.PENDING else None
+    return job.queue if job.state is JobState.PENDING and job.tasks is None else None
+
+
+def _for_its_scheduler(job: JobRecord) -> object:
+    """A change to this is a new version. The engine's view aside, it lines up tasks and judges wishes."""
+    if job.tasks or job.parked:
+        return engine_view(job), job.tasks, job.held, job.waiting_for, job.not_before, job.finished_at
+    return engine_view(job), job.wish
+
+
+def _rejected(why: Rejection, now: float) -> Event:
+    identity = None, why.namespace, why.name, why.run_id
+    return Event(
+        "rejected", now, *identity, reason=why.reason, message=why.message, request_id=why.request_id
+    )

@@ -27,6 +27,7 @@ class NodeRow(NamedTuple):
     quarantine: Quarantine
     device_type: str
     gpus: tuple[tuple[str | None, int], ...]
+    labels: Mapping[str, str]
 
 
 class OpenPod(NamedTuple):
@@ -52,7 +53,7 @@ def node_row(
 
     state = node.name, pool, node_type, node.ready, node.unschedulable
     amounts_used = with_types(node.allocatable), with_types(foreign_use(node))
-    return NodeRow(*state, *amounts_used, quarantine, device_type, foreign_gpus(node))
+    return NodeRow(*state, *amounts_used, quarantine, device_type, foreign_gpus(node), dict(node.labels))
 
 
 async def write_nodes(

@@ -32,7 +32,7 @@ _PUBLISH = f"""
         (SELECT to_json(event) FROM (
             SELECT id, job_id AS "jobId", namespace, name, run_id AS "runId", seq, attempt, type, state,
                    reason, message, to_char(at, 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') AS at,
-                   request_id AS "requestId") AS event)::text, 'UTF8')
+                   request_id AS "requestId", array_index AS "arrayIndex") AS event)::text, 'UTF8')
     FROM stored ORDER BY id"""
 
 # By row address, because the statistics of a table that keeps emptying lead a join to a quadratic plan.

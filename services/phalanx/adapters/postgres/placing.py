@@ -44,3 +44,32 @@ async def find_strayed(transaction: Transaction, pool: str, queues: Sequence[str
     others = await transaction.column("SELECT name FROM pools WHERE name <> $1", pool)
     statement = "SELECT id FROM jobs WHERE live AND pool = ANY($1) AND queue = ANY($2) LIMIT $3"
     return await transaction.column(statement, others, queues, most) if others else []
+
+
+async def read_usage(
+    database: Database, queues: Sequence[str], resources: Collection[str], since: float
+) -> list[tuple[float, str, str, int]]:
+    """Each day's start, a queue, a resource, and its amounts times seconds."""
+    columns = "SELECT day, queue, resource, resource_seconds"
+    rows = await database.rows(
+        f"""SELECT date_part('epoch', day::timestamp), queue, resource,
+                   sum(resource_seconds) * CASE resource WHEN 'cpu' THEN 1000 ELSE 1 END
+            FROM ({columns} FROM usage_deltas
+                  UNION ALL {columns} FROM pod_usage WHERE finished_at IS NULL) AS used
+            WHERE queue = ANY($1) AND resource = ANY($2)
+              AND day >= (to_timestamp($3) AT TIME ZONE 'UTC')::date
+            GROUP BY 1, 2, 3""",
+        *(queues, list(resources), since),
+    )
+    return [(day, queue, resource, amount) for day, queue, resource, amount in rows]
+
+
+async def read_run_times(database: Database, pool: str, most: int) -> list[tuple[str, str, float]]:
+    """The namespace, the user and the seconds of the jobs that ended last, the latest first."""
+    rows = await database.rows(
+        """SELECT namespace, owner, date_part('epoch', finished_at - started_at) FROM jobs
+           WHERE finished_at IS NOT NULL AND started_at IS NOT NULL AND pool = $1 AND tasks = 'null'
+           ORDER BY finished_at DESC LIMIT $2""",
+        *(pool, most),
+    )
+    return [(namespace, owner, seconds) for namespace, owner, seconds in rows]

@@ -9,6 +9,9 @@ _OLDER = "< now() - make_interval(secs => $1)"
 _JOBS = f"""
     WITH old AS (
         SELECT id FROM jobs WHERE finished_at {_OLDER} AND NOT live AND cleanup_at IS NULL
+            AND NOT EXISTS (SELECT FROM jobs task WHERE task.array_id = jobs.id)
+            AND NOT EXISTS (SELECT FROM jobs whole WHERE whole.id = jobs.array_id
+                                                     AND (whole.finished_at {_OLDER}) IS NOT TRUE)
         LIMIT {BATCH} FOR UPDATE SKIP LOCKED),
     their_pods AS (DELETE FROM pods WHERE job_id = ANY(ARRAY(TABLE old))),
     their_templates AS (DELETE FROM templates WHERE job_id = ANY(ARRAY(TABLE old)))
@@ -33,6 +36,7 @@ _SUM_USAGE = f"""
 async def prune_batch(database: Database, retention: Retention) -> bool:
     """Returns whether there may be more to prune."""
     await database.rows("DELETE FROM workers WHERE last_seen < now() - interval '1 hour'")
+    await database.rows(f"DELETE FROM windows WHERE ends_at {_OLDER}", retention.event_seconds)
     batches = [
         await database.rows(_JOBS, retention.job_seconds),
         await database.rows(_BY_TIME.format(table="events"), retention.event_seconds),

@@ -20,7 +20,7 @@ PODS = RecordColumns(tables.pods, PodRecord, {"leases": "claims"})
 GANG_PLACE = JOBS.fields.index("gang")
 
 BY_ID = "WHERE id = ANY($1) ORDER BY id"
-_UNTOUCHED = "(version = 1 AND state = 'pending' AND origin = '' AND NOT blocked)"
+_UNTOUCHED = "(version = 1 AND state = 'pending' AND origin = '' AND NOT blocked AND array_id IS NULL)"
 """Matches jobs that only wait, as they were submitted."""
 _TOUCHED_BATCH = 1000
 _UNTOUCHED_BATCH = 10_000

@@ -73,7 +73,21 @@ jobs = Table(
     *_optional(Integer, "priority_override"),
     *_added(Boolean, "false", "limit_is_advice"),
     *_added(JSONB, "'null'", "controllers"),
-    Index("jobs_identity", "name", "namespace", "run_id", "origin", unique=True),
+    *_added(JSONB, "'null'", "tasks", "wish"),
+    *_optional(BigInteger, "array_id"),
+    *_added(Integer, "-1", "array_index"),
+    *_added(Boolean, "false", "parked", "is_warned"),
+    *_optional(Integer, "warn_seconds", "max_requeues"),
+    *_added(Integer, "0", "requeues"),
+    *_optional(Time, "queued_at"),
+    Index("jobs_identity", "name", "namespace", "run_id", "origin", "array_index", unique=True),
+    Index("jobs_arrays", "id", postgresql_where=text("tasks <> 'null'")),
+    Index("jobs_tasks", "array_id", "id", postgresql_where=text("array_id IS NOT NULL")),
+    Index(
+        "jobs_open_tasks",
+        *("array_id", "parked", text("priority DESC"), "array_index"),
+        postgresql_where=text("array_id IS NOT NULL AND finished_at IS NULL"),
+    ),
     Index("jobs_by_queue", "queue", "id"),
     Index("jobs_by_state", "state", "id", postgresql_where=text("state <> 'pending'")),
     Index("jobs_live", "pool", postgresql_where=text("live")),
@@ -90,6 +104,7 @@ templates = Table(
     *_key(BigInteger, "job_id"),
     *_required(JSON, "by_role"),
     *_required(Text, "framework"),
+    *_optional(JSON, "document"),
 )
 
 pods = Table(
@@ -118,10 +133,13 @@ dependencies = Table(
     "dependencies",
     metadata,
     Column("job_id", BigInteger, ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True),
-    *_key(Text, "name"),
-    *_required(Text, "namespace", "run_id"),
+    *_key(Text, "condition"),
+    *_required(Text, "name", "namespace", "run_id"),
     *_required(Time, "added_at"),
-    Index("dependencies_on", "name", "namespace", "run_id"),
+    *_added(Integer, "-1", "array_index"),
+    *_added(Text, "'open'", "state"),
+    Index("dependencies_on", "name", "namespace", "run_id", "array_index"),
+    Index("dependencies_by_state", "state"),
     Index("dependencies_added", "added_at"),
 )
 
@@ -159,7 +177,19 @@ queue_resources = Table(
     *_optional(Text, "parent"),
     *_required(Double, "weight", "share"),
     *_required(Numeric, "min", "used", "pending"),
-    *_optional(Numeric, "max"),
+    *_optional(Numeric, "max", "user_max", "budget_hours", "budget_hours_left"),
+    *_optional(Integer, "user_max_running_jobs"),
+    *_optional(Time, "budget_renews_at"),
+)
+
+prices = Table("prices", metadata, *_key(Text, "resource"), *_required(Double, "of_a_second"))
+
+windows = Table(
+    "windows",
+    metadata,
+    *_key(Text, "name"),
+    *_required(JSONB, "node_selector", "queues"),
+    *_required(Time, "starts_at", "ends_at"),
 )
 
 cluster_queues = Table("cluster_queues", metadata, *_key(Text, "name"), *_required(JSON, "spec"))
@@ -175,6 +205,7 @@ nodes = Table(
     *_added(JSONB, "'{}'", "quarantine"),
     *_added(Text, "''", "device_type"),
     *_added(JSONB, "'[]'", "gpus"),
+    *_added(JSONB, "'{}'", "labels"),
 )
 
 events = Table(
@@ -186,6 +217,7 @@ events = Table(
     *_required(Integer, "attempt"),
     *_required(Text, "namespace", "name", "run_id", "type", "state", "reason", "message", "request_id"),
     *_required(Time, "at"),
+    *_optional(Integer, "array_index"),
     Index("events_by_job", "job_id"),
     Index("events_by_name", "name"),
     Index("events_by_time", "at"),

@@ -11,17 +11,28 @@ from datetime import date, datetime
 from phalanx.adapters.postgres.views_connection import Reader, reading
 from phalanx.adapters.postgres.views_connection import Row as Row
 from phalanx.config.settings import PostgresSettings
+from phalanx.model.jobs.commands import JobKey
 
 ENDED = ("succeeded", "failed", "cancelled")
-USAGE_KEYS = ("day", "pool", "queue", "namespace", "owner", "node_type")
+USAGE_KEYS = ("day", "month", "pool", "queue", "namespace", "owner", "node_type")
 MOST_COUNTED = 100_000
 
 _WITH_PLACE = """
     SELECT j.*, p.position, p.promised_start, p.estimated_start
     FROM ({}) AS j LEFT JOIN LATERAL (SELECT * FROM pending_jobs WHERE job_id = j.job_id LIMIT 1) AS p ON true
     ORDER BY j.job_id DESC"""
-_AFTER_THE_PLACE = ("topology", "held", "waiting_for")
+_AFTER_THE_PLACE = ("topology", "held", "waiting_for", "array_index", "array_id", "requeues")
 """A script may count the columns of a CSV listing, so none of those may move."""
+_PLAIN_JOBS = "SELECT * FROM jobs WHERE job_id IS NOT NULL AND array_id IS NULL"
+_TASK_STATES = ("pending", "running", *ENDED)
+_IN_STATE = "($1::text[] IS NULL OR state = ANY($1))"
+_HAS_STATE = " OR ".join(f"'{state}' = ANY($1) AND {state}_tasks > 0" for state in _TASK_STATES).join(
+    ("($1::text[] IS NULL OR ", ")")
+)
+_MATCHES = """
+    ($2::text IS NULL OR namespace = $2) AND ($3::text IS NULL OR queue = $3)
+    AND ($4::text IS NULL OR owner = $4) AND ($5::jsonb IS NULL OR labels @> $5)
+    AND ($6::text IS NULL OR strpos(name, lower($6)) > 0 OR $6 IN (namespace, queue, owner, run_id))"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +47,20 @@ class JobFilter:
     text: str | None = None
     """A part of the name, or the whole namespace, queue, owner or run id."""
 
+    def values(self) -> tuple[object, ...]:
+        given = list(self.states), self.namespace, self.queue, self.owner, dict(self.labels), self.text
+        return tuple(None if each in ([], {}) else each for each in given)
+
+
+def _as_listed(job: Row) -> Row:
+    """Jobs and arrays get the same keys. An array's own columns become `array`."""
+    array = None
+    if "tasks" in job:
+        array = {name: job.pop(name) for name in ("indexes", "max_running", "tasks")}
+        array |= {state: job.pop(f"{state}_tasks") for state in _TASK_STATES}
+    later = {name: job.pop(name, None) for name in _AFTER_THE_PLACE}
+    return job | later | {"array": array}
+
 
 class Views:
     """A job is its row of `jobs`, with `position` and the two starts from `pending_jobs`."""
@@ -49,39 +74,60 @@ class Views:
         return now
 
     async def jobs(self, wanted: JobFilter, most: int, before: int | None = None) -> list[Row]:
-        """Newest first. `before` is the last `job_id` of the page before."""
+        """Newest first, with one row for each array. `before` is the last `job_id` of the page before."""
         # The order is the same. It keeps Postgres from walking a deep backlog to reach the ended jobs.
         by_state = "state DESC," if len(wanted.states) == 1 and wanted.states[0] != "pending" else ""
-        page = f"""
-            SELECT * FROM jobs
-            WHERE ($1::bigint IS NULL OR job_id < $1) AND ($2::text[] IS NULL OR state = ANY($2))
-              AND ($3::text IS NULL OR namespace = $3) AND ($4::text IS NULL OR queue = $4)
-              AND ($5::text IS NULL OR owner = $5) AND ($6::jsonb IS NULL OR labels @> $6)
-              AND ($7::text IS NULL OR strpos(name, lower($7)) > 0 OR $7 IN (namespace, queue, owner, run_id))
-            ORDER BY {by_state} job_id DESC LIMIT $8"""
-        return await self._jobs(
-            page,
-            *(before, list(wanted.states) or None, wanted.namespace, wanted.queue, wanted.owner),
-            *(dict(wanted.labels) or None, wanted.text or None, most),
-        )
+        page = f"{_MATCHES} AND ($7::bigint IS NULL OR job_id < $7) ORDER BY {{}} job_id DESC LIMIT $8"
+        values = *wanted.values(), before, most
+        found = await self._jobs(f"{_PLAIN_JOBS} AND {_IN_STATE} AND {page.format(by_state)}", *values)
+        found += await self._jobs(f"SELECT * FROM arrays WHERE {_HAS_STATE} AND {page.format('')}", *values)
+        return sorted(found, key=lambda job: -job["job_id"])[:most]
+
+    async def namespaces_with(self, wanted: JobFilter) -> list[str]:
+        statement = f"""SELECT namespace FROM ({_PLAIN_JOBS}) AS j
+                        WHERE source = 'kafka' AND {_IN_STATE} AND {_MATCHES}
+                        UNION SELECT namespace FROM arrays WHERE {_HAS_STATE} AND {_MATCHES} ORDER BY 1"""
+        return [row["namespace"] for row in await self._rows(statement, *wanted.values())]
 
     async def jobs_by_id(self, job_ids: Sequence[int]) -> list[Row]:
-        return await self._jobs("SELECT * FROM jobs WHERE job_id = ANY($1)", job_ids)
+        """Arrays and tasks too."""
+        found = await self._jobs("SELECT * FROM jobs WHERE job_id = ANY($1) AND job_id IS NOT NULL", job_ids)
+        if len(found) < len(job_ids):
+            found += await self._jobs("SELECT * FROM arrays WHERE job_id = ANY($1)", job_ids)
+        return sorted(found, key=lambda job: -job["job_id"])
 
     async def jobs_named(self, name: str, namespace: str | None, run_id: str | None) -> list[Row]:
         """The newest few, unfinished ones before the others. None matches any."""
-        named = """
-            SELECT * FROM jobs
-            WHERE name = $1 AND ($2::text IS NULL OR namespace = $2) AND ($3::text IS NULL OR run_id = $3)
-            ORDER BY finished_at IS NOT NULL, job_id DESC LIMIT 20"""
-        found = await self._jobs(named, name, namespace, run_id)
-        return sorted(found, key=lambda job: job["finished_at"] is not None)
+        named = """name = $1 AND ($2::text IS NULL OR namespace = $2) AND ($3::text IS NULL OR run_id = $3)
+                   ORDER BY finished_at IS NOT NULL, job_id DESC LIMIT 20"""
+        found = await self._jobs(f"{_PLAIN_JOBS} AND {named}", name, namespace, run_id)
+        found += await self._jobs(f"SELECT * FROM arrays WHERE {named}", name, namespace, run_id)
+        return sorted(found, key=lambda job: (job["finished_at"] is not None, -job["job_id"]))
 
-    async def never_submitted(self, names: Sequence[str], namespace: str, run_id: str) -> list[str]:
-        missing = """
-            SELECT wanted FROM unnest($1::text[]) AS wanted WHERE NOT EXISTS (
-                SELECT FROM jobs WHERE (name, namespace, run_id, source) = (wanted, $2, $3, 'kafka'))"""
-        return [row["wanted"] for row in await self._rows(missing, list(names), namespace, run_id)]
+    async def tasks(self, array_id: int, states: Sequence[str], first: int, most: int) -> list[Row]:
+        """By index, from `first`. Those that are far back in the array have no `job_id`."""
+        statement = f"""SELECT * FROM jobs WHERE {_IN_STATE} AND array_id = $2 AND array_index >= $3
+                        ORDER BY array_index LIMIT $4"""
+        found = await self._jobs(statement, list(states) or None, array_id, first, most)
+        return sorted(found, key=lambda task: task["array_index"])
+
+    async def job_file(self, job: Row) -> Row | None:
+        """None if this login may not see it."""
+        found = await self._rows(
+            "SELECT job FROM job_files WHERE job_id = $1", job["array_id"] or job["job_id"]
+        )
+        return found[0]["job"] if found else None
+
+    async def never_submitted(self, keys: Sequence[JobKey]) -> list[JobKey]:
+        same = "(name, namespace, run_id, source) = (wanted.name, wanted.namespace, wanted.run_id, 'kafka')"
+        missing = f"""
+            SELECT * FROM unnest($1::text[], $2::text[], $3::text[]) AS wanted(namespace, name, run_id)
+            WHERE NOT EXISTS (SELECT FROM arrays WHERE {same}) AND NOT EXISTS ({_PLAIN_JOBS} AND {same})"""
+        columns = ([getattr(key, name) for key in keys] for name in ("namespace", "name", "run_id"))
+        return [JobKey(**row) for row in await self._rows(missing, *columns)]
+
+    async def windows(self) -> list[Row]:
+        return await self._rows('SELECT * FROM windows WHERE "end" > now() ORDER BY start, name')
 
     async def pools(self) -> list[str]:
         pools = "SELECT pool FROM queues UNION SELECT pool FROM nodes WHERE pool IS NOT NULL"
@@ -89,12 +135,14 @@ class Views:
 
     async def _jobs(self, statement: str, *values: object) -> list[Row]:
         jobs = await self._rows(_WITH_PLACE.format(statement), *values)
-        return [{key: job[key] for key in job if key not in _AFTER_THE_PLACE} | job for job in jobs]
+        return [_as_listed(job) for job in jobs]
 
     async def names_starting(self, start: str) -> list[str]:
         """Among the newest jobs only."""
-        statement = """SELECT DISTINCT name FROM (SELECT name FROM jobs ORDER BY job_id DESC LIMIT 5000) AS j
-                       WHERE starts_with(name, $1) ORDER BY name LIMIT 200"""
+        statement = """
+            SELECT DISTINCT name
+            FROM (SELECT name FROM jobs WHERE job_id IS NOT NULL ORDER BY job_id DESC LIMIT 5000) AS j
+            WHERE starts_with(name, $1) ORDER BY name LIMIT 200"""
         return [row["name"] for row in await self._rows(statement, start)]
 
     async def job_counts(self) -> Row:
@@ -183,15 +231,24 @@ class Views:
     async def workers(self) -> list[Row]:
         return await self._rows("SELECT * FROM workers ORDER BY service, id")
 
-    async def usage(self, keys: Sequence[str], since: date, until: date | None = None) -> list[Row]:
-        """Resource-hours by these of `USAGE_KEYS`, and by resource. Both days count."""
+    async def usage(
+        self, keys: Sequence[str], since: date, until: date | None = None, *, roll_up: bool = False
+    ) -> list[Row]:
+        """By these of `USAGE_KEYS`, and by resource. Both days count. A parent is one in today's tree."""
         if unknown := set(keys) - set(USAGE_KEYS):
             raise ValueError(f"usage has no key {unknown}")
         columns = ", ".join([*dict.fromkeys(keys), "resource"])
-        statement = f"""SELECT {columns}, sum(resource_seconds) / 3600 AS resource_hours FROM usage
-                        WHERE day >= $1 AND ($2::date IS NULL OR day <= $2) AND resource <> 'pods'
-                        GROUP BY {columns} ORDER BY {columns}"""
-        return await self._rows(statement, since, until)
+        statement = f"""
+            WITH RECURSIVE above(leaf, name) AS (
+                SELECT name, parent FROM queues WHERE parent IS NOT NULL AND $3 UNION
+                SELECT leaf, parent FROM above JOIN queues USING (name) WHERE parent IS NOT NULL)
+            SELECT {columns}, sum(resource_seconds) / 3600 AS resource_hours, sum(cost) AS cost FROM (
+                SELECT day, to_char(day, 'YYYY-MM') AS month, pool, payer AS queue, namespace, owner,
+                       node_type, resource, resource_seconds, cost
+                FROM usage, unnest(queue || ARRAY(SELECT name FROM above WHERE leaf = queue)) AS payer
+                WHERE day >= $1 AND ($2::date IS NULL OR day <= $2) AND resource <> 'pods') AS used
+            GROUP BY {columns} ORDER BY {columns}"""
+        return await self._rows(statement, since, until, roll_up)
 
     async def recent_span(self, most_pods: int) -> tuple[datetime, datetime]:
         """The time up to now, a day at most, in which no more than so many pods ended."""
@@ -200,7 +257,8 @@ class Views:
                 now() - interval '1 day',
                 (SELECT finished_at FROM pods WHERE finished_at IS NOT NULL
                  ORDER BY finished_at DESC OFFSET $1 LIMIT 1),
-                coalesce((SELECT submitted_at FROM jobs ORDER BY job_id LIMIT 1), now()) - interval '10 s'
+                coalesce((SELECT submitted_at FROM jobs WHERE job_id IS NOT NULL ORDER BY job_id LIMIT 1),
+                         now()) - interval '10 s'
             ) AS since"""
         (row,) = await self._rows(statement, most_pods)
         return row["since"], row["now"]

@@ -1,17 +1,65 @@
 """Gathers the views' rows into what is shown: a job's name and starts, the queue tree, whole nodes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from phalanx.adapters.postgres.views import Row
-from phalanx.formats.people.display import in_order, number
+from phalanx.formats.people.display import amount, in_order, number
 from phalanx.model.jobs.commands import JobKey
-from phalanx.model.pods.resources import PODS, untyped
+from phalanx.model.pods.resources import CPU, PODS, untyped
 
 
-def key_of(job: Row) -> JobKey:
-    return JobKey(job["namespace"], job["name"], job["run_id"])
+def key_of(job: Row) -> str:
+    return str(JobKey(job["namespace"], name_of(job), job["run_id"]))
+
+
+def name_of(job: Row) -> str:
+    return str(job["name"]) + ("" if job.get("array_index") is None else f"[{job['array_index']}]")
+
+
+def task_counts(array: Row) -> str:
+    states = "running", "pending", "succeeded", "failed", "cancelled"
+    return ", ".join(f"{array[state]:,} {state}" for state in states if array[state])
+
+
+def progress_of(job: Row) -> str:
+    """The pods that run or have succeeded, or an array's tasks."""
+    if array := job["array"]:
+        return f"{array['running'] + array['succeeded']}/{array['tasks']}"
+    return f"{job['running'] + job['succeeded']}/{job['replicas']}"
+
+
+def window_cells(window: Row) -> list[object]:
+    selector = ",".join(f"{key}={value}" for key, value in window["node_selector"].items())
+    return [window["nodes"], selector or "all nodes", ", ".join(window["queues"]) or "maintenance"]
+
+
+def budget_text(row: Row) -> str | None:
+    """For a row of `queues`."""
+    if row["budget_hours"] is None:
+        return None
+    left, whole = (amount(row["resource"], row[name]) for name in ("budget_hours_left", "budget_hours"))
+    return f"{left} of {whole} h, until {row['budget_renews_at']:%Y-%m-%d}"
+
+
+def per_user_text(row: Row) -> str | None:
+    most, jobs = row["user_max"], row["user_max_running_jobs"]
+    parts = [] if most is None else [amount(row["resource"], most)]
+    return ", ".join(parts + ([] if jobs is None else [f"{jobs} jobs"])) or None
+
+
+def limit_columns(rows: Sequence[Row]) -> dict[str, Callable[[Row], str | None]]:
+    """By title: those that any of these rows of `queues` has something for."""
+    columns = {"Per user": per_user_text, "Budget left": budget_text}
+    return {title: text_of for title, text_of in columns.items() if any(map(text_of, rows))}
+
+
+def queue_resources(rows: Sequence[Row]) -> list[str]:
+    """Those that are worth showing: all that are in use or asked for, or that any limit names."""
+    limits = "max", "user_max", "budget_hours"
+    limited = {row["resource"] for row in rows if any(row[name] is not None for name in limits)}
+    return in_order([*telling_resources(rows, ["used", "pending", "min"]), *limited]) or [CPU]
 
 
 def starts_of(job: Row) -> tuple[datetime | None, datetime | None]:
@@ -23,7 +71,11 @@ def starts_of(job: Row) -> tuple[datetime | None, datetime | None]:
 def conditions_of(job: Row) -> dict[str, str]:
     """Where and when it may run, by caption. A database that is not upgraded yet does not tell."""
     topology = job.get("topology") or {}
+    array = job["array"]
+    most = f", at most {array['max_running']} at a time" if array and array["max_running"] else ""
     return {
+        "Array": array["indexes"] + most if array else "",
+        "Requeues": str(job["requeues"] or ""),
         "Within one": topology.get("required", ""),
         "Prefers one": ", ".join(topology.get("preferred", ())),
         "Waits for": ", ".join(job.get("waiting_for", ())),

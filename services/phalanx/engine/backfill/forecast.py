@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from phalanx.engine.placement.packing import capacity
-from phalanx.engine.state.accounts import Account
+from phalanx.engine.state.accounts import Account, User
 from phalanx.engine.state.indexes import pod_table as fact
 from phalanx.engine.state.room import Ints, slots
 from phalanx.engine.state.runs import Pod
@@ -61,11 +61,18 @@ class Forecast:
 
     def headroom(self, account: Account, resource: str, at: float) -> int:
         ended = self._entries[: self._ends.searchsorted(at, "right")]
-        under = np.array([account in other.path for other in self._state.accounts.all])
-        ended = ended[under[self._pod_table.facts[fact.QUEUE, ended].astype(np.int64)]]
+        if isinstance(account, User):
+            ended = ended[np.isin(self._pod_table.facts[fact.JOB_ID, ended], self._jobs_of(account))]
+        else:
+            under = np.array([account in other.path for other in self._state.accounts.all])
+            ended = ended[under[self._pod_table.facts[fact.QUEUE, ended].astype(np.int64)]]
         row = self._state.nodes.resources.get(resource)
         freed = 0 if row is None else int(self._pod_table.charges[row, ended].sum())
         return account.max[resource] - account.used[resource] - account.leaving[resource] + freed
+
+    def _jobs_of(self, user: User) -> list[int]:
+        leaving = self._state.runs.terminating.items()
+        return [*user.jobs, *(job_id for job_id, run in leaving if user in run.users)]
 
 
 def lasts_beyond(pod: Pod, at: float) -> bool:

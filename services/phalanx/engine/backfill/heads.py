@@ -10,13 +10,16 @@ import numpy as np
 from phalanx.engine.backfill.loans import lends
 from phalanx.engine.backfill.reservation import Reservation
 from phalanx.engine.placement.allocations import Present, Seat
+from phalanx.engine.placement.allowances import not_allowed_yet
+from phalanx.engine.placement.asks import unit_of
 from phalanx.engine.placement.constraints import Planned
 from phalanx.engine.placement.eligibility import could_ever_run
-from phalanx.engine.placement.fit import fit, nodes_of_use
+from phalanx.engine.placement.fit import fit, fit_now, nodes_of_use
 from phalanx.engine.placement.seating import seats_for
 from phalanx.engine.placement.shortness import is_guaranteed
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
+from phalanx.engine.state.backlog import Standing
 from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.room import Ints, Mask
 from phalanx.engine.state.runs import Pod
@@ -29,6 +32,7 @@ class Admission(NamedTuple):
     """The heads for which the unit is a loan."""
     seats: Sequence[Seat] = ()
     """Set if its pods get single devices."""
+    in_own_window: bool = False
 
 
 class Heads:
@@ -49,11 +53,18 @@ class Heads:
     def due_to(self, unit: Unit, *, has_room: bool) -> Reservation | None:
         """The reservation that this unit, which cannot start, is due."""
         state, leaf = self._state, unit.account
-        if not (self.vacant or (leaf.capped and self.lacks_head_under(leaf))) and unit.job.gang.preemptible:
+        if (
+            not (self.vacant or (unit.caps and self.lacks_head_under(unit.caps)))
+            and unit.job.gang.preemptible
+        ):
             return None
         if unit.surplus or unit.job.id in self.all:
             return None
-        asks = [ask for ask in unit.asks if could_ever_run(state, unit, ask)]
+        asks = [
+            ask
+            for ask in unit.asks
+            if could_ever_run(state, unit, ask) and not not_allowed_yet(state, unit, ask)
+        ]
         if asks and not unit.job.gang.preemptible:
             excess = [state.accounts.unpreemptible_excess(leaf, ask.requests) for ask in asks]
             if all(excess):
@@ -66,7 +77,9 @@ class Heads:
                 return None
             earlier = [head for head in self.of_pool if self._binds(head, unit, under_caps[0])]
             return Reservation(state, unit, asks, self._now, None, earlier)
-        unled = [cap for cap, _ in unit.caps_hit(asks[0]) if cap not in self.of_cap]
+        hit = [cap for cap, _ in unit.caps_hit(asks[0])]
+        # A job that waits for its user's cap is a head for that user alone.
+        unled = [cap for cap in [cap for cap in hit if cap in unit.users] or hit if cap not in self.of_cap]
         return Reservation(state, unit, asks, self._now, unled[-1], []) if unled else None
 
     def add(self, head: Reservation) -> None:
@@ -77,12 +90,12 @@ class Heads:
         else:
             self.of_cap[head.cap] = head
 
-    def lacks_head_under(self, leaf: Account) -> bool:
-        """Whether a `max` over this leaf has a reservation left to give."""
-        return any(cap not in self.of_cap for cap in leaf.capped)
+    def lacks_head_under(self, caps: Sequence[Account]) -> bool:
+        """Whether one of these has a reservation left to give."""
+        return any(cap not in self.of_cap for cap in caps)
 
     def binding(self, unit: Unit, ask: Ask) -> list[Reservation]:
-        return [head for head in self._over(unit.account) if self._binds(head, unit, ask)]
+        return [head for head in self._over(unit) if self._binds(head, unit, ask)]
 
     def bind(self, unit: Unit) -> bool:
         """Whether the unit is behind any head."""
@@ -95,7 +108,7 @@ class Heads:
         heads = self._outlasted.get(ask)
         if heads is None:
             heads = self._outlasted[ask] = []
-            for head in self._over(unit.account):
+            for head in self._over(unit):
                 if self._binds(head, unit, ask) and unit.seconds > head.window_seconds:
                     heads.append(head)
         return heads
@@ -104,6 +117,8 @@ class Heads:
         self, unit: Unit, ask: Ask, room: Ints | None = None, victims: tuple[Pod, ...] = ()
     ) -> bool:
         """Whether `admit` would refuse every placement in the free room, or in what victims leave."""
+        if self._state.windows.all and self._state.windows.held_by(unit.account, self._now):
+            return False
         for head in self.outlasted(unit, ask):
             if not lends(head, unit, self._state.policy) and head.is_surely_harmed(ask, room, victims):
                 return True
@@ -153,6 +168,8 @@ class Heads:
 
         if not (harmed := [head for head in heads if harms(head, placed, seats)]):
             return Admission(placed, (), seats)
+        if state.windows.all and (admission := self._in_own_window(unit, ask, room, present, beside)):
+            return admission
         for head in heads:
             room = head.spare_room(unit, ask, room)
         careful = fit(state, unit, ask, room, present)
@@ -161,6 +178,17 @@ class Heads:
             return Admission(careful, (), seated)
         is_loan = all(lends(head, unit, state.policy) for head in harmed)
         return Admission(placed, harmed, seats) if is_loan else None
+
+    def _in_own_window(
+        self, unit: Unit, ask: Ask, room: Ints, present: Present, beside: Sequence[Seat]
+    ) -> Admission | None:
+        """While a window lasts, no head of another queue keeps its queues from its nodes."""
+        state, heads = self._state, self.outlasted(unit, ask)
+        rivals = {each for head in heads for each in state.windows.held_by(head.unit.account, self._now)}
+        own = [each for each in state.windows.held_by(unit.account, self._now) if each not in rivals]
+        placed = fit(state, unit, ask, room, present, state.windows.nodes_of(own)) if own else None
+        seats = seats_for(state, ask, placed, room, present, beside) if placed else None
+        return Admission(placed, (), seats, in_own_window=True) if placed and seats is not None else None
 
     def longest_with_a_chance(self, unit: Unit) -> float:
         """A like unit that was refused for its length can do better only if it runs no longer than this."""
@@ -171,7 +199,7 @@ class Heads:
         return longest
 
     def note_start(self, unit: Unit, ask: Ask, admission: Admission) -> None:
-        binding = self.binding(unit, ask) if self.all else ()
+        binding = self.binding(unit, ask) if self.all and not admission.in_own_window else ()
         for head in self.all.values():
             loan = head in admission.lenders
             head.note_start(
@@ -189,11 +217,22 @@ class Heads:
             guaranteed |= is_guaranteed(self._state, unit, ask, queue)
         return not guaranteed
 
-    def _over(self, leaf: Account) -> list[Reservation]:
-        """The heads of the pool, and of each `max` over the leaf."""
+    def _over(self, unit: Unit) -> list[Reservation]:
+        """The heads of the pool, and of each `max` over the unit."""
         if not self.of_cap:
             return self.of_pool
-        return [*self.of_pool, *(self.of_cap[cap] for cap in leaf.capped if cap in self.of_cap)]
+        return [*self.of_pool, *(self.of_cap[cap] for cap in unit.caps if cap in self.of_cap)]
+
+
+def heads_of_last_cycle(state: State, now: float) -> Heads:
+    heads = Heads(state, now)
+    for job_id in state.memory.heads:
+        row = state.backlog.rows.get(job_id)
+        if row and row.bucket.demand.asks and row.bucket.standing is not Standing.BLOCKED:
+            unit = unit_of(state, row, now)
+            if head := heads.due_to(unit, has_room=any(fit_now(state, unit, ask) for ask in unit.asks)):
+                heads.add(head)
+    return heads
 
 
 def _is_behind(unit: Unit, head: Unit) -> bool:

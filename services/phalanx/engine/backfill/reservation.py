@@ -35,6 +35,8 @@ class Promise:
     ask: Ask
     room: Ints
     headroom: dict[Cap, int]
+    unit: Unit
+    """The head, as the windows will treat it then."""
     footprint: Ints | None = None
     """The very room that the head will take, once a later reservation is planned around it."""
 
@@ -143,7 +145,7 @@ class Reservation:
     def is_harmed(self, unit: Unit, planned: Planned, victims: Sequence[Pod], beside: Sequence[Seat]) -> bool:
         """By a unit that runs as planned until after the head's time, in place of these victims."""
         state, promise, ask, placed = self._state, self.promise, planned.ask, planned.placed
-        taken = {cap: amount for cap, amount in self._caps_of(ask) if cap[0] in unit.account.path}
+        taken = {cap: amount for cap, amount in self._caps_of(ask) if cap[0] in unit.caps}
         needed = dict(self._caps_of(promise.ask if promise else self.asks[0]))
         if promise is None:
             return bool(self.wanted_nodes()[placed].any()) or any(
@@ -166,7 +168,7 @@ class Reservation:
             return is_overdrawn(state.nodes, room - promise.footprint, promise.footprint)
         return not fits(
             state,
-            self.unit,
+            promise.unit,
             promise.ask,
             room,
             lambda pod: self._stays(pod, promise.at) and pod not in gone,
@@ -181,6 +183,7 @@ class Reservation:
             return np.where(self.wanted_nodes(), 0, room)
         if (
             promise.footprint is None
+            and promise.unit.open is None
             and needs_only_room(state, self.unit, promise.ask)
             and len(ask.parts) == 1
             and not promise.ask.parts[0].shape.fraction
@@ -201,11 +204,11 @@ class Reservation:
         elif promise and unit.seconds > self.window_seconds:
             occupy(promise.room, ask, placed, seats)
             for cap, amount in self._caps_of(ask):
-                if cap in promise.headroom and cap[0] in unit.account.path:
+                if cap in promise.headroom and cap[0] in unit.caps:
                     promise.headroom[cap] -= amount
 
     def _caps_of(self, ask: Ask) -> list[tuple[Cap, int]]:
-        capped = self.unit.account.capped
+        capped = self.unit.caps
         return [
             ((queue, name), amount) for queue in capped for name, amount in ask.requests if name in queue.max
         ]
@@ -223,22 +226,23 @@ class Reservation:
             (promise.room, None),
         ):
             if placed := fit(
-                state, self.unit, promise.ask, room, lambda pod: self._stays(pod, promise.at), allowed
+                state, promise.unit, promise.ask, room, lambda pod: self._stays(pod, promise.at), allowed
             ):
                 occupy(left := promise.room.copy(), promise.ask, placed)
                 return promise.room - left
         return np.zeros_like(promise.room)
 
     def _earliest(self, forecast: Forecast, ask: Ask) -> Promise | None:
-        """Room only grows with time, except where an earlier reservation begins, so bisect between those."""
+        """Room only grows with time, except where a reservation or a window begins: bisect between those."""
         state, seconds = self._state, self.unit.seconds
+        windows = self.unit.windows(state) if state.windows.all else {}
         if (
             state.shortcuts
-            and not (self._earlier or self.unit.account.capped)
+            and not (self._earlier or self.unit.caps or windows)
             and needs_only_room(state, self.unit, ask)
         ):
             at = forecast.first_with_room(*ask.parts[0])
-            return None if at is None else Promise(at, ask, forecast.room(at).copy(), {})
+            return None if at is None else Promise(at, ask, forecast.room(at).copy(), {}, self.unit)
         others: list[tuple[float, float, Ints]] = []
         allowed: Mask | None = None
         for other in self._earlier:
@@ -259,11 +263,23 @@ class Reservation:
 
         def fits_from(at: float) -> bool:
             return all(amount <= forecast.headroom(*cap, at) for cap, amount in self._caps_of(ask)) and fits(
-                state, self.unit, ask, room_from(at), lambda pod: self._stays(pod, at), allowed
+                state,
+                self.unit.starting_at(state, at),
+                ask,
+                room_from(at),
+                lambda pod: self._stays(pod, at),
+                allowed,
             )
 
-        times = sorted({*forecast.times(), *(ends for _, ends, _ in others if ends < inf)})
+        times = sorted(
+            {
+                *forecast.times(),
+                *(ends for _, ends, _ in others if ends < inf),
+                *(each.end for each in windows),
+            }
+        )
         cuts = {bisect_left(times, begins - seconds + _TOLERANCE_SECONDS) for begins, _, _ in others}
+        cuts.update(bisect_left(times, closes) for closes in windows.values())
         for low, high in pairwise(sorted({0, len(times), *cuts})):
             if (first := bisect_left(times, True, low, high, key=fits_from)) < high:
                 at = times[first]
@@ -272,6 +288,7 @@ class Reservation:
                     ask,
                     room_from(at),
                     {cap: forecast.headroom(*cap, at) for cap, _ in self._caps_of(ask)},
+                    self.unit.starting_at(state, at),
                 )
         return None
 
@@ -284,4 +301,4 @@ def _without(room: Ints, pods: Iterable[Pod]) -> Ints:
 
 
 def _use(pods: Iterable[Pod], account: Account, resource: str) -> int:
-    return requests_of(pod for pod in pods if account in pod.run.account.path).get(resource, 0)
+    return requests_of(pod for pod in pods if account in pod.run.charged).get(resource, 0)

@@ -1,6 +1,6 @@
 """Applies decisions to the pool's state, and keeps the record of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from phalanx.engine.backfill.heads import Admission
 from phalanx.engine.cycle.outcomes import Evicts
@@ -10,6 +10,7 @@ from phalanx.engine.state.memory import Move
 from phalanx.engine.state.runs import ACTIVE, HELD, LEAVING, Pod, Run
 from phalanx.engine.state.state import State
 from phalanx.model.jobs.gangs import Presence
+from phalanx.model.nodes.cluster import Budget
 from phalanx.model.scheduling.plans import (
     Decision,
     DropHold,
@@ -18,6 +19,7 @@ from phalanx.model.scheduling.plans import (
     Ground,
     Placement,
     Start,
+    Vacate,
     Victim,
 )
 
@@ -69,11 +71,7 @@ class Actions:
             victims += [
                 Victim(job_id, *pod.slot, names[pod.node], take.ground, goes_to.get(pod)) for pod in take.pods
             ]
-            if take.ground is not Ground.PRIORITY:
-                state.memory.cooling_since.pop(job_id, None)
-                state.memory.cooling_since[job_id] = now
-            for budget, count in take.disruptions.items():
-                state.around.disruptions[budget] = state.around.disruptions.get(budget, 0) + count
+            self._note_loss(job_id, take.ground, take.disruptions)
         awaited = set(admission.placed)
         gone_at = max(
             [now + pod.role.grace_seconds for pods in losses.values() for pod in pods]
@@ -93,6 +91,21 @@ class Actions:
             state.memory.moves[each.run.job.id] = Move(tuple(moves[each.run]), run.hold_until, lenders)
         self._record(Evict(run.job.id, tuple(self._placements(pods)), tuple(victims), run.hold_until))
         state.refile(run)
+
+    def vacate(self, run: Run, pods: Sequence[Pod], disruptions: Mapping[Budget, int], window: str) -> None:
+        job_id, names = run.job.id, self._state.nodes.names
+        self._note_loss(job_id, Ground.WINDOW, disruptions)
+        self._stop(run, pods)
+        victims = (Victim(job_id, *pod.slot, names[pod.node], Ground.WINDOW) for pod in pods)
+        self._record(Vacate(job_id, tuple(victims), window))
+
+    def _note_loss(self, job_id: int, ground: Ground, disruptions: Mapping[Budget, int]) -> None:
+        cooling, so_far = self._state.memory.cooling_since, self._state.around.disruptions
+        if ground is not Ground.PRIORITY:
+            cooling.pop(job_id, None)
+            cooling[job_id] = self._now
+        for budget, count in disruptions.items():
+            so_far[budget] = so_far.get(budget, 0) + count
 
     def drop_hold(self, run: Run) -> None:
         self._state.detach(run, list(run.held.values()))
@@ -147,7 +160,7 @@ class Actions:
             self._log.append((job_id, self._starting[job_id]))
         self._starting[job_id] += self._placements(pods)
         self.count += 1
-        self.must_stop |= self.count >= self._most
+        self.must_stop |= self.count >= self._most or job_id in self._state.last_tasks
 
     def _record(self, decision: Decision) -> None:
         self._starting.pop(decision.job_id, None)

@@ -48,7 +48,7 @@ class CandidateFilter:
         if not self._hopeful:
             self._test()
         hopeful, over_cap = self._hopeful, self._over_cap
-        may_lead = leaf.capped and self._heads.lacks_head_under(leaf)
+        may_lead = leaf.capped and self._heads.lacks_head_under(leaf.capped)
         if may_lead or self._outdated or self._hopeful_leaves[leaf.number]:
             for index in range(start, len(rows)):
                 entry = rows[index].bucket.entry

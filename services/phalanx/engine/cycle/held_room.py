@@ -10,13 +10,15 @@ from phalanx.engine.placement.fit import staying
 from phalanx.engine.state.room import Needs
 from phalanx.engine.state.runs import Pod, Run, requests_of
 from phalanx.engine.state.state import State
+from phalanx.engine.state.windows import closes_at
 from phalanx.model.jobs.gangs import Presence
+from phalanx.model.life.rules import deadline
 
 
 def settle_held_room(state: State, actions: Actions, now: float) -> None:
     """Start what has its room, and give up what has lost it or waited too long."""
     for run in list(state.runs.holding.values()):
-        if not _is_possible(state, run):
+        if not _is_possible(state, run) or _is_in_a_window(state, run, now):
             actions.drop_hold(run)
             continue
         held = list(run.held.values())
@@ -42,7 +44,16 @@ def _is_possible(state: State, run: Run) -> bool:
             for row, _ in _counted_needs(state, pod)
         ):
             return False
-    return not run.account.is_over_a_cap(requests_of(pods), later=True) and _allows(state, run, pods, staying)
+    return not run.is_over_a_cap(requests_of(pods), later=True) and _allows(state, run, pods, staying)
+
+
+def _is_in_a_window(state: State, run: Run, now: float) -> bool:
+    if not state.windows.all:
+        return False
+    seconds = deadline(now if run.started_at is None else run.started_at, run.job.time_limit_seconds) - now
+    terms = seconds, run.job.gang.preemptible, state.policy.windows.lead_seconds
+    closed = [each for each in state.windows.against(run.account, now) if closes_at(each, *terms) <= now]
+    return bool(state.windows.nodes_of(closed)[[pod.node for pod in run.held.values()]].any())
 
 
 def _has_room(state: State, run: Run, pods: Sequence[Pod]) -> bool:
@@ -53,7 +64,7 @@ def _has_room(state: State, run: Run, pods: Sequence[Pod]) -> bool:
     if any(state.nodes.physical[cell] < amount for cell, amount in wanted.items()):
         return False
     for resource, amount in requests_of(pods).items():
-        for queue in run.account.capped:
+        for queue in run.caps:
             taken = queue.used[resource] - queue.held[resource] + queue.leaving[resource]
             if resource in queue.max and taken + amount > queue.max[resource]:
                 return False

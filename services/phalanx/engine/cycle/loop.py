@@ -10,6 +10,7 @@ from phalanx.engine.cycle.outcomes import Evicts, Obstacle, Starts, Waits
 from phalanx.engine.cycle.repairs import free_kept_room, keep_room_for_repairs
 from phalanx.engine.cycle.shortcuts import NoShortcuts
 from phalanx.engine.cycle.turn import Turns
+from phalanx.engine.cycle.windows import clear_windows
 from phalanx.engine.eviction.search import Searches
 from phalanx.engine.placement.asks import unit_of
 from phalanx.engine.placement.units import Unit
@@ -24,6 +25,7 @@ def run_cycle(state: State, shortcuts: NoShortcuts, now: float, max_decisions: f
     free_kept_room(state)
     timers.catch_up(state, now)
     settle_held_room(state, actions, now)
+    clear_windows(state, actions, now)
     if state.memory.moves:
         settle_moves(state, actions, now)
     keep_room_for_repairs(state, now)
@@ -33,7 +35,7 @@ def run_cycle(state: State, shortcuts: NoShortcuts, now: float, max_decisions: f
     if not actions.must_stop:
         timers.give_up_repairs(state, actions, now)
     shortcuts.end_cycle(actions)
-    timers.note_shares(state)
+    timers.note_use(state, now)
     return Plan(actions.decisions(), now if actions.must_stop else timers.next_timer(state, now))
 
 

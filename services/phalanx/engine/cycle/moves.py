@@ -12,6 +12,7 @@ from phalanx.engine.eviction.clearing import Clearing
 from phalanx.engine.eviction.consolidation import MoveSearch, may_consolidate
 from phalanx.engine.eviction.search import Eviction
 from phalanx.engine.placement.allocations import Present, Seat
+from phalanx.engine.placement.allowances import Cost, not_allowed_yet, over_budget
 from phalanx.engine.placement.constraints import Planned, is_constrained
 from phalanx.engine.placement.device_types import as_placed
 from phalanx.engine.placement.fit import everyone, fit, fit_avoiding, occupy, staying
@@ -56,6 +57,9 @@ def consolidate(state: State, heads: Heads, unit: Unit, ask: Ask, now: float) ->
             seats = [*seats, *_seats(move.ask, move.admission)]
             occupy(room, move.ask, move.admission.placed, move.admission.seats)
             moved.append(move)
+        anew = [Cost(each.run.account, each.ask.requests, now - (each.run.started_at or 0)) for each in moved]
+        if over_budget(state, [Cost(unit.account, ask.requests, unit.seconds), *anew], now):
+            return None
         return Evicts(ask, admission, eviction, tuple(moved))
 
     return (
@@ -76,10 +80,11 @@ def _place_again(
     )
     if dict(ask.requests) != requests_of(pods):
         return None
-    bucket = Bucket((job.queue, run.spec.fresh, 1, job.id), READY)
+    bucket = Bucket((job.queue, run.spec.fresh, 1, job.id, None), READY)
     unit = Unit(state, Row(-job.priority, False, job.submitted_at, job.id, inf, job, bucket), now)
     unit.run, unit.asks, unit.uniform = None, (ask,), None
     unit.seconds = inf if job.time_limit_seconds is None else job.time_limit_seconds
+    unit.take_terms(state)
     if not (placed := fit(state, unit, ask, room, eviction.present, None, asker)):
         return None
     admission = heads.admit(unit, ask, placed, room, eviction.present, eviction.victims, asker.seats)
@@ -130,7 +135,11 @@ def _keep_its_room(state: State, row: Row, move: Move, now: float) -> bool:
 def _start(state: State, actions: Actions, row: Row, move: Move, now: float) -> bool:
     unit = Unit(state, row, now)
     found = _as_planned(state, unit, move, state.nodes.free(), everyone)
-    if not found or unit.caps_hit(as_placed(state, found[0], found[1].placed)):
+    if (
+        not found
+        or not_allowed_yet(state, unit, found[0])
+        or unit.caps_hit(as_placed(state, found[0], found[1].placed))
+    ):
         return False
     actions.start(unit, *found)
     for head in move.lenders:
@@ -152,7 +161,8 @@ def _as_planned(
     if is_constrained(state, unit.job, ask):
         placed = fit(state, unit, ask, room, present, ~nodes.all_but(node for _, node in move.pods))
     for (_, shape), node in zip(ask.pods(), placed or (), strict=False):
-        if not (state.node_set(shape).usable[node] and slots_on(left[:, node].tolist(), shape.needs, 1)):
+        is_open = state.node_set(shape).usable[node] and (unit.open is None or unit.open[node])
+        if not (is_open and slots_on(left[:, node].tolist(), shape.needs, 1)):
             return None
         charge(left, shape.needs, (node,))
     if placed is None or (seats := seats_for(state, ask, placed, room, present)) is None:

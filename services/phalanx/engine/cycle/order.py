@@ -1,19 +1,19 @@
 """The order in which waiting units get their turn. Within a leaf, it is the order of their rows."""
 
 import heapq
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from math import inf
 
 from phalanx.engine.backfill.heads import Heads
+from phalanx.engine.cycle.cursors import AmongUsers, Cursor
 from phalanx.engine.cycle.outcomes import Obstacle, Outcome, Waits
 from phalanx.engine.cycle.shortcuts import NoShortcuts
 from phalanx.engine.placement.device_types import is_next_guaranteed
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import Account
-from phalanx.engine.state.backlog import Bucket, Rank, Row
+from phalanx.engine.state.backlog import Bucket, Row
 from phalanx.engine.state.state import State
-from phalanx.model.scheduling.policy import BackfillOrder
+from phalanx.model.scheduling.policy import BackfillOrder, OrderBy
 
 Precedence = tuple[bool, float, float, int]
 """The lowest goes first."""
@@ -26,7 +26,7 @@ def precedence(state: State, account: Account, row: Row) -> Precedence:
     if state.policy.fair_share.half_life_seconds:
         share += state.memory.past_use.shares.get(account.name, 0)
     is_guaranteed = account.min and is_next_guaranteed(state, account, row.bucket.demand)
-    return not is_guaranteed, share, row.submitted_at, row.job_id
+    return not is_guaranteed, share, row.job.submitted_at, row.job_id
 
 
 class Walk:
@@ -37,7 +37,8 @@ class Walk:
         self._shortcuts = shortcuts
         self._now = now
         leaves = (state.accounts.leaf(name) for name in state.backlog.fronts)
-        self._cursors = {leaf.name: _Cursor(state, leaf, shortcuts) for leaf in leaves if leaf.takes_jobs}
+        cursor = AmongUsers if state.policy.fair_share.users else Cursor
+        self._cursors = {leaf.name: cursor(state, leaf, shortcuts) for leaf in leaves if leaf.takes_jobs}
 
     def __iter__(self) -> Iterator[Row]:
         yield from self._repairs()
@@ -62,8 +63,12 @@ class Walk:
                 yield row
 
     def _out_of_patience(self) -> Iterator[Row]:
-        """A head that has waited `patienceSeconds` goes next, after any higher priority in its queue."""
+        """A head that has waited `patienceSeconds` goes next, after any higher priority in its queue.
+
+        Under the order `smallest` it passes no job of its own queue.
+        """
         state = self._state
+        keeps_its_place = state.policy.order.by is OrderBy.SMALLEST
         for job_id, since in list(state.memory.head_since.items()):
             if since + state.policy.backfill.patience_seconds > self._now:
                 break
@@ -74,7 +79,7 @@ class Walk:
                 and not head.surplus
                 and (cursor := self._cursors.get(head.bucket.queue))
             ):
-                while row := cursor.peek_above(head):
+                while row := cursor.peek_before(head) if keeps_its_place else cursor.peek_above(head):
                     yield row
                     cursor.pass_by(row)
                 if self._shortcuts.first_candidate(cursor.leaf, [head], 0):
@@ -117,7 +122,7 @@ class Walk:
 
     def _also_visit(self, row: Row | None) -> None:
         if row and row.bucket.asks and row is not row.bucket.front and row.bucket.queue in self._cursors:
-            heapq.heappush(self._cursors[row.bucket.queue].extra, row)
+            self._cursors[row.bucket.queue].also_visit(row)
 
 
 class ShortestFirst:
@@ -166,42 +171,3 @@ def _leads_clearly(heap: Sequence[_Contender]) -> bool:
     """Whether the first queue stays first with any next unit, as long as no share changes."""
     (_, share, _, _), _ = heap[0]
     return all(rival > (True, share, inf) for rival, _ in heap[1:3])
-
-
-class _Cursor:
-    """A position in one leaf."""
-
-    def __init__(self, state: State, leaf: Account, shortcuts: NoShortcuts) -> None:
-        self.leaf = leaf
-        self.extra: list[Row] = []
-        """The rows to visit that are not the first of their buckets."""
-        self._state = state
-        self._backlog = state.backlog
-        self._shortcuts = shortcuts
-        self._at: Rank | tuple[()] = ()
-
-    def peek(self) -> Row | None:
-        return self._first_of(self._backlog.fronts.get(self.leaf.name, ()))
-
-    def peek_above(self, head: Row) -> Row | None:
-        """Like `peek`, for rows of a higher priority."""
-        fronts = self._backlog.fronts.get(self.leaf.name, ())
-        row = self._first_of(fronts[: bisect_left(fronts, (head.lowness,))])
-        return row if row and row.lowness < head.lowness else None
-
-    def until_pods_move(self) -> Iterator[Row]:
-        state, moves = self._state, self._state.moves
-        while moves == state.moves and (row := self.peek()):
-            yield row
-            self.pass_by(row)
-
-    def pass_by(self, row: Row) -> None:
-        """A job that started a surplus pod keeps its turn for the next."""
-        self._at = row.next_rank if self._backlog.rows.get(row.job_id) is row else row.rank
-
-    def _first_of(self, fronts: Sequence[Row]) -> Row | None:
-        row = self._shortcuts.first_candidate(self.leaf, fronts, bisect_left(fronts, self._at))
-        extra = self.extra
-        while extra and (extra[0] < self._at or self._backlog.rows.get(extra[0].job_id) is not extra[0]):
-            heapq.heappop(extra)
-        return extra[0] if extra and (row is None or extra[0] < row) else row

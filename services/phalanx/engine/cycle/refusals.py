@@ -51,7 +51,7 @@ class Refusals:
         bucket = unit.bucket
         if not bucket.peers:
             shape, gang = unit.asks[0].parts[0].shape, unit.job.gang
-            rights = bucket.standing.value, gang.preemptible, gang.may_preempt
+            rights = bucket.standing.value, gang.preemptible, gang.may_preempt, bucket.terms
             bucket.peers = intern(
                 f"{bucket.queue} {shape.node_set_key} {list(dict(shape.requests))} {rights}"
             )

@@ -165,7 +165,7 @@ class Shortcuts(NoShortcuts):
             if self._has_refused:
                 self._victimless.clear()
                 self._held_back.clear()
-                alone = len(self._state.accounts.leaves) == 1 and not unit.account.capped
+                alone = len(self._state.accounts.leaves) == 1 and not (unit.caps or unit.bucket.terms)
                 self._is_unsettled |= not alone or bool(outcome.admission.lenders or self._likenesses)
         elif isinstance(outcome, Waits) and outcome.obstacle is not Obstacle.ORDER:
             self._has_refused = True

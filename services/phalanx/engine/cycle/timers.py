@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import takewhile
+from math import inf
 
 from phalanx.engine.cycle.actions import Actions
 from phalanx.engine.state.state import State
@@ -12,11 +13,16 @@ def catch_up(state: State, now: float) -> None:
         state.memory.past_use.advance(now, half_life)
     state.kinds.learn()
     state.forget_unused_resources()
+    if seniority := state.backlog.seniority:
+        for job_id in seniority.outdated(now, state.backlog.rows):
+            state.requeue(job_id)
     end_cooldowns(state, now)
     watch_leaving_pods(state, now)
 
 
-def note_shares(state: State) -> None:
+def note_use(state: State, now: float) -> None:
+    if state.accounts.budgeted:
+        state.spending.note_rates(state.accounts, now)
     if state.policy.fair_share.half_life_seconds:
         accounts = state.accounts
         state.memory.past_use.current = {
@@ -62,16 +68,22 @@ def give_up_repairs(state: State, actions: Actions, now: float) -> None:
 
 
 def next_timer(state: State, now: float) -> float | None:
-    return min((at for at in _timers(state) if at > now), default=None)
+    return min((at for at in _timers(state, now) if now < at < inf), default=None)
 
 
-def _timers(state: State) -> Iterator[float]:
+def _timers(state: State, now: float) -> Iterator[float]:
     policy = state.policy
     yield from (run.hold_until or 0 for run in state.runs.holding.values())
     yield from ((run.broken_since or 0) + policy.repair_seconds for run in state.runs.broken.values())
     yield from (since + policy.backfill.patience_seconds for since in state.memory.head_since.values())
     yield from (since + policy.backfill.drain_seconds for since in state.memory.draining_since.values())
     yield from (move.until for move in state.memory.moves.values())
+    yield from (at for window in state.windows.all for at in (window.start, window.end))
+    if state.backlog.fronts:
+        yield state.backlog.seniority.next_overdue() if state.backlog.seniority else inf
+        for queue in state.accounts.budgeted:
+            if any(state.spending.left(queue, name, now) < whole for name, whole in queue.budget.items()):
+                yield state.spending.period(queue, now)[1]
     for run in state.runs.terminating.values():
         yield from ((pod.gone_at or 0) + policy.preemption.hold_seconds for pod in run.leaving)
     if state.backlog.fronts and (shield := policy.preemption.min_runtime_seconds):

@@ -9,6 +9,7 @@ from phalanx.engine.cycle.moves import consolidate
 from phalanx.engine.cycle.outcomes import Evicts, Obstacle, Outcome, Starts, Waits
 from phalanx.engine.cycle.shortcuts import NoShortcuts
 from phalanx.engine.eviction.search import Searches
+from phalanx.engine.placement.allowances import not_allowed_yet
 from phalanx.engine.placement.device_types import as_placed, of_each_type
 from phalanx.engine.placement.eligibility import forbidden
 from phalanx.engine.placement.fit import everyone, fit_avoiding, fit_now
@@ -45,6 +46,8 @@ class Turns:
         """A job that is not preemptible may not use others' guarantees, nor pass a like job that waits."""
         if len(asks) != 1 or forbidden(self._state, unit, asks[0]):
             asks = [ask for ask in asks if forbidden(self._state, unit, ask) is None]
+        if unit.bucket.terms:
+            asks = [ask for ask in asks if not_allowed_yet(self._state, unit, ask) is None]
         if unit.job.gang.preemptible:
             return asks
         excess, ahead = self._state.accounts.unpreemptible_excess, self._heads.unpreemptible_ahead

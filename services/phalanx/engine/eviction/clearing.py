@@ -60,7 +60,8 @@ class Clearing:
         self._lost: defaultdict[Run, Use] = defaultdict(lambda: defaultdict(int))
         self._whole: dict[Run, Take] = {}
         self._disruptions = defaultdict(int, state.around.disruptions)
-        self.by_slots_alone = self.needs_only_room and allowed is None and not unit.account.capped
+        allowed = unit.within(allowed)
+        self.by_slots_alone = self.needs_only_room and allowed is None and not unit.caps
         """Whether all that was asked about the unit so far is how many of its pods fit in a room."""
         self.measured: list[int] = []
         """Each room in which `holds` counted pods, one after another."""
@@ -95,7 +96,7 @@ class Clearing:
         for shape, count in self.ask.parts:
             if self.total[shape] < count:
                 return False
-        if self.unit.account.capped and self.caps_hit():
+        if self.unit.caps and self.caps_hit():
             return False
         return self.needs_only_room or fits(
             self.state, self.unit, self.ask, self.room, self.present, self.allowed
@@ -167,7 +168,7 @@ class Clearing:
                     count = self.holds(shape, self.room[:, node].tolist())
                     self.total[shape] += count - slots.item(node)
                     slots[node] = count
-        for account in take.run.account.path:
+        for account in take.run.charged:
             change = self._changes[account]
             for resource, amount in take.requests.items():
                 change[resource] -= sign * amount

@@ -8,7 +8,7 @@ from operator import attrgetter
 from phalanx.engine.state.indexes.pod_table import SHIELDED, Exposure
 from phalanx.engine.state.runs import Pod, Run
 from phalanx.engine.state.state import State
-from phalanx.model.jobs.gangs import Job
+from phalanx.model.jobs.gangs import Gang, Job
 from phalanx.model.nodes.cluster import Budget
 from phalanx.model.scheduling.policy import Policy
 
@@ -40,6 +40,10 @@ def exposure(run: Run, policy: Policy) -> Exposure:
 
 def may_go_whole(minimum: int, policy: Policy) -> bool:
     return policy.preemption.whole_gangs or minimum == 1
+
+
+def stays_through_windows(gang: Gang, policy: Policy) -> bool:
+    return not (gang.preemptible and may_go_whole(max(1, gang.min_available), policy))
 
 
 def seasoned_until(policy: Policy, now: float) -> float:

@@ -90,8 +90,7 @@ class Searches:
         searches = (self.open_to(unit, ask, calls_in_loans=calls_in_loans) for ask in unit.asks)
         if not (search := next(filter(None, searches), None)) or search.cleared is None:
             return None
-        exceeds = unit.account.caps_exceeded
-        return mix_for(self._state, unit, search.cleared[0], nobody, lambda ask: exceeds(ask.requests))
+        return mix_for(self._state, unit, search.cleared[0], nobody, unit.caps_exceeded)
 
 
 class Search:
@@ -107,6 +106,7 @@ class Search:
 
     def cheapest(self, unit: Unit, ask: Ask, allowed: Mask | None = None) -> Eviction | None:
         """Victims with which the unit fits on these nodes."""
+        allowed = unit.within(allowed)
         if (allowed is not None and not allowed.any()) or self.cleared is None:
             return None
         state, (cleared, bound), shape = self._state, self.cleared, ask.parts[0].shape

@@ -54,7 +54,7 @@ class _Search:
             under = (
                 option
                 for option in self._preference.options(self._all)
-                if account in option.pod.run.account.path and resource in dict(option.pod.shape.requests)
+                if account in option.pod.run.charged and resource in dict(option.pod.shape.requests)
             )
             if not any(clearing.take(option) and caps[0] not in clearing.caps_hit() for option in under):
                 return False
@@ -77,7 +77,7 @@ class _Search:
         starts = [int(first_rank[domain].min()) for domain in domains]
         best: list[Take] = []
         for start, domain in sorted(zip(starts, domains, strict=True), key=lambda pair: pair[0]):
-            if best and start > _cost(best)[0] and not clearing.unit.account.capped:
+            if best and start > _cost(best)[0] and not clearing.unit.caps:
                 break
             clearing.confine(domain if allowed is None else domain & allowed)
             if self.run():

@@ -33,7 +33,10 @@ def typed_asks(state: State, unit: Unit, ask: Ask) -> list[Ask]:
     if len(pure := list(of_each_type(state, ask))) == 1:
         return pure
     free, alone = state.nodes.free(), room_when_alone(state, unit)
-    if not (placed := fit(state, unit, ask, free, everyone) or fit(state, unit, ask, alone, nobody)):
+    if not (
+        placed := fit(state, unit, ask, free, everyone)
+        or fit(state, unit.starting_at(state, inf), ask, alone, nobody)
+    ):
         return [ask]
 
     def headroom(queue: Account, name: str) -> float:
@@ -81,9 +84,7 @@ def split_by_room(state: State, unit: Unit, ask: Ask, room: Ints, allowance: All
             typed = shape.of_type(name)
             charges = [(resource, each) for resource, each in typed.requests if resource != untyped(resource)]
             left = [
-                (allowance(queue, of) - taken[of]) / each
-                for queue in unit.account.path
-                for of, each in charges
+                (allowance(queue, of) - taken[of]) / each for queue in unit.charged for of, each in charges
             ]
             most = int(min(count - sum(by_type.values()), capacity(state, typed, room, None).sum(), *left))
             if most > 0:

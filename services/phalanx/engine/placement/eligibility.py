@@ -1,5 +1,6 @@
 """What a job may never have, however empty the pool is. Such a job gets no turn, and blocks nobody."""
 
+from phalanx.engine.placement.allowances import beyond_any_budget
 from phalanx.engine.placement.fit import fits_empty_pool
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.amounts import amount_text
@@ -10,10 +11,12 @@ from phalanx.model.scheduling.plans import Wait, WaitReason
 
 def forbidden(state: State, unit: Unit, ask: Ask) -> Wait | None:
     """The rule that forbids these pods for good, in the words that its job is told."""
-    if unit.account.capped:
-        for queue, resource in unit.account.caps_exceeded(ask.requests):
-            limit = f'the max of the queue "{queue.name}" is {amount_text(resource, queue.max[resource])}'
+    if unit.caps:
+        for queue, resource in unit.caps_exceeded(ask):
+            limit = f"the max of {queue.title} is {amount_text(resource, queue.max[resource])}"
             return Wait(WaitReason.EXCEEDS_QUEUE_MAX, f"{ask.needs(resource)}; {limit}")
+    if unit.account.budgeted and (wait := beyond_any_budget(unit, ask)):
+        return wait
     if not unit.job.gang.preemptible and fits_empty_pool(state, unit, ask):
         return on_others_guarantees(state, unit, ask, alone=True)
     return None

@@ -1,6 +1,7 @@
 """Whether a unit fits, and where."""
 
 from collections.abc import Sequence
+from math import inf
 
 import numpy as np
 
@@ -42,6 +43,8 @@ def fit(
     """A node for each of the ask's pods, in this room and among the pods that are present."""
     if ask.unsupported:
         return None
+    if unit.open is not None:
+        allowed = unit.within(allowed)
     constrained = is_constrained(state, unit.job, ask) or (planned and planned.ask.constrained)
     if not (constrained or unit.spec.topology or unit.spec.has_subgroups):
         return pack(state, ask.parts, room, allowed)
@@ -80,7 +83,7 @@ def fits(
     planned: Planned | None = None,
 ) -> bool:
     if needs_only_room(state, unit, ask) and not (planned and planned.ask.constrained):
-        return int(capacity(state, ask.parts[0].shape, room, allowed).sum()) >= ask.size
+        return int(capacity(state, ask.parts[0].shape, room, unit.within(allowed)).sum()) >= ask.size
     return fit(state, unit, ask, room, present, allowed, planned) is not None
 
 
@@ -119,7 +122,8 @@ def room_when_alone(state: State, unit: Unit) -> Ints:
 
 
 def fits_empty_pool(state: State, unit: Unit, ask: Ask) -> bool:
-    """Whether the nodes could take it with all our other pods gone."""
+    """Whether the nodes could take it with all our other pods gone, and every window over."""
+    unit = unit.starting_at(state, inf)
     if unit.run or is_constrained(state, unit.job, ask):
         room = room_when_alone(state, unit)
         return fits(state, unit, ask, room, lambda pod: pod.run is unit.run and staying(pod))

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from itertools import islice, permutations
+from math import inf
 
 import numpy as np
 
@@ -76,15 +77,15 @@ def most_that_fit(most: int, fit: Callable[[int], bool]) -> int:
 
 
 def mix_when_alone(state: State, unit: Unit) -> Ask | None:
-    is_shared = state.shortcuts and not (unit.run or unit.account.capped or unit.asks[0].constrained)
+    is_shared = state.shortcuts and not (unit.run or unit.caps or unit.asks[0].constrained)
     known, demand = state.indexes.mix_for_empty_pool.current() if is_shared else {}, unit.bucket.demand
     if demand not in known:
         known[demand] = mix_for(
             state,
-            unit,
+            unit.starting_at(state, inf),
             room_when_alone(state, unit),
             lambda pod: pod.run is unit.run,
-            lambda ask: unit.account.caps_exceeded(ask.requests),
+            unit.caps_exceeded,
         )
     return known[demand]
 

@@ -17,7 +17,7 @@ def short_resources(state: State, unit: Unit, ask: Ask) -> frozenset[str]:
     """Those for which it would not fit in free room even if that resource were all that it asked for."""
     if not (matter := state.accounts.promised_jointly):
         return _NONE
-    is_uniform = needs_only_room(state, unit, ask)
+    is_uniform = needs_only_room(state, unit, ask) and unit.open is None
     known = state.indexes.short_resources.current() if state.shortcuts and is_uniform else {}
     found = []
     for resource in matter.intersection(dict(ask.requests)):

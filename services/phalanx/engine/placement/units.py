@@ -1,10 +1,15 @@
 """A waiting unit, for the length of its turn."""
 
+from copy import copy
+
 from phalanx.engine.placement.constraints import is_constrained
-from phalanx.engine.state.accounts import Account
+from phalanx.engine.state.accounts import Account, User
 from phalanx.engine.state.backlog import Row
 from phalanx.engine.state.demand import Ask
+from phalanx.engine.state.room import Mask
 from phalanx.engine.state.state import State
+from phalanx.engine.state.windows import closes_at
+from phalanx.model.scheduling.windows import Window
 
 
 class Unit:
@@ -17,13 +22,17 @@ class Unit:
         "asks",
         "avoided",
         "bucket",
+        "caps",
         "job",
+        "now",
+        "open",
         "row",
         "run",
         "seconds",
         "spec",
         "surplus",
         "uniform",
+        "users",
     )
 
     def __init__(self, state: State, row: Row, now: float) -> None:
@@ -48,6 +57,57 @@ class Unit:
             and is_constrained(state, self.job, self.asks[0])
         ):
             self.uniform = None
+        self.now = now
+        self.users: tuple[User, ...] = ()
+        self.caps = self.account.capped
+        """Its user's, and then its queues' from the leaf upward."""
+        self.open: Mask | None = None
+        """The nodes that no window keeps it from. None for all."""
+        if bucket.terms:
+            self.take_terms(state)
+
+    def take_terms(self, state: State) -> None:
+        self.users = state.accounts.users(self.account, self.job.owner)
+        self.caps = (*(user for user in self.users if user.max), *self.account.capped)
+        self._mind_windows(state, self.now)
+
+    @property
+    def charged(self) -> tuple[Account, ...]:
+        return self.account.path + self.users
+
+    @property
+    def is_repair(self) -> bool:
+        return self.run is not None and not self.surplus
+
+    def windows(self, state: State) -> dict[Window, float]:
+        """Those of other queues, each with the time from which it keeps this unit off its nodes."""
+        terms = self.seconds, self.job.gang.preemptible, state.policy.windows.lead_seconds
+        return {each: closes_at(each, *terms) for each in state.windows.against(self.account, self.now)}
+
+    def starting_at(self, state: State, at: float) -> "Unit":
+        """As the windows will treat it then. At `inf` none is left."""
+        if not state.windows.all:
+            return self
+        later = copy(self)
+        later._mind_windows(state, at)
+        return later
+
+    def within(self, allowed: Mask | None) -> Mask | None:
+        return allowed if self.open is None else self.open if allowed is None else allowed & self.open
+
+    def _mind_windows(self, state: State, at: float) -> None:
+        closed = [window for window, since in self.windows(state).items() if since <= at < window.end]
+        self.open = ~state.windows.nodes_of(closed) if closed else None
+        self.uniform = None if closed else self.uniform
+
+    def caps_exceeded(self, ask: Ask) -> list[tuple[Account, str]]:
+        """The caps that are smaller than these pods alone."""
+        return [
+            (cap, name)
+            for cap in self.caps
+            for name, amount in ask.requests
+            if amount > cap.max.get(name, amount)
+        ]
 
     def limit_of(self, seconds: float) -> float:
         """The `Row.limit` of a like unit that would run so long."""
@@ -67,12 +127,12 @@ class Unit:
         return left
 
     def caps_hit(self, ask: Ask, *, later: bool = False) -> list[tuple[Account, str]]:
-        """The caps from its queue upward that leave too little, each with the resource."""
-        if not self.account.capped:
+        """Those that leave too little, each with the resource."""
+        if not self.caps:
             return []
         return [
             (queue, resource)
-            for queue in self.account.capped
+            for queue in self.caps
             for resource, amount in ask.requests
             if resource in queue.max and amount > self.headroom(ask, queue, resource, later=later)
         ]

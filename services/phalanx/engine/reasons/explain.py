@@ -1,8 +1,11 @@
 """Why a unit waits, as a code and a sentence with numbers."""
 
+from math import inf
+
 from phalanx.engine.backfill.heads import Heads
 from phalanx.engine.backfill.loans import lends
 from phalanx.engine.eviction.search import Searches
+from phalanx.engine.placement.allowances import not_allowed_yet
 from phalanx.engine.placement.constraints import is_constrained
 from phalanx.engine.placement.eligibility import could_ever_run, forbidden, on_others_guarantees
 from phalanx.engine.placement.fit import (
@@ -10,6 +13,7 @@ from phalanx.engine.placement.fit import (
     fit_now,
     fits,
     nobody,
+    nodes_of_use,
     room_when_alone,
     staying,
 )
@@ -48,7 +52,11 @@ class Explainer:
         possible = (ask for ask in unit.asks if could_ever_run(state, unit, ask))
         if any(shape.device_type for shape in unit.asks[0].shapes):
             return self._among_types(unit, list(possible))
-        ask = next(possible, None)
+        ask = (
+            min(possible, key=lambda each: bool(not_allowed_yet(state, unit, each)), default=None)
+            if unit.bucket.terms
+            else next(possible, None)
+        )
         return self._for_now(unit, ask) if ask else self._for_ever(unit, unit.asks[0])
 
     def _among_types(self, unit: Unit, possible: list[Ask]) -> Wait:
@@ -76,20 +84,21 @@ class Explainer:
             if missing := claim_problem(state, unit.job, role.shape):
                 return Wait(WaitReason.VOLUME_NOT_READY, missing)
         return forbidden(state, unit, ask) or self._shortages.of(
-            unit, ask, room_when_alone(state, unit), nobody
+            unit.starting_at(state, inf), ask, room_when_alone(state, unit), nobody
         )
 
     def _for_now(self, unit: Unit, ask: Ask) -> Wait:
         state, heads = self._state, self._heads
+        if wait := not_allowed_yet(state, unit, ask):
+            return wait
         for queue, resource in unit.caps_hit(ask):
             most = queue.max[resource]
             used = amount_text(resource, most - queue.headroom(resource))
             use = f"{used} of its max of {amount_text(resource, most)}"
             if pledged := queue.headroom(resource) - unit.headroom(ask, queue, resource):
                 use += f", and admitted groups count for {amount_text(resource, pledged)} more"
-            return Wait(
-                WaitReason.QUEUE_AT_MAX, f'{ask.needs(resource)}; the queue "{queue.name}" uses {use}'
-            )
+            reason = WaitReason.USER_AT_MAX if queue in unit.users else WaitReason.QUEUE_AT_MAX
+            return Wait(reason, f"{ask.needs(resource)}; {queue.title} uses {use}")
         if not unit.job.gang.preemptible and (wait := on_others_guarantees(state, unit, ask)):
             return wait
         if not self._fits_now(unit, ask):
@@ -99,13 +108,32 @@ class Explainer:
                     WaitReason.WAITING_FOR_VICTIMS,
                     f"needs room that is being freed; {leaving} terminating",
                 )
-            return self._kept_from_evicting(unit) or self._shortages.of(
-                unit, ask, state.nodes.free(), everyone
+            return (
+                self._kept_by_windows(unit, ask)
+                or self._kept_from_evicting(unit)
+                or self._shortages.of(unit.starting_at(state, inf), ask, state.nodes.free(), everyone)
             )
         waiting = [head.unit for head in heads.outlasted(unit, ask)]
         if other := heads.unpreemptible_ahead(unit, ask) or next(iter(waiting), None):
             return Wait(WaitReason.RESERVED, f"has room for {pods_text(ask.size)}, but {_delays(other)}")
         return Wait(WaitReason.RESERVED, f"has room for {pods_text(ask.size)}, and waits for its turn")
+
+    def _kept_by_windows(self, unit: Unit, ask: Ask) -> Wait | None:
+        """Set if it would fit now without them, or if no job's end would let it fit beside them."""
+        state = self._state
+        if unit.open is None:
+            return None
+        is_decisive = self._fits_now(unit.starting_at(state, inf), ask)
+        if not is_decisive and fits(state, unit, ask, room_when_alone(state, unit), nobody):
+            return None
+        wanted = nodes_of_use(state, unit, ask)
+        closed = [window for window, since in unit.windows(state).items() if since <= unit.now]
+        taken = {window: int((state.windows.nodes_of([window]) & wanted).sum()) for window in closed}
+        window = max(taken, key=taken.__getitem__)
+        cause = "has no time limit" if unit.seconds == inf else f"may run for {unit.seconds:.0f} s"
+        when = "has taken" if window.start <= unit.now else f"will take, while it {cause},"
+        nodes = f'the window "{window.name}" {when} {taken[window]} of the nodes that it may use'
+        return Wait(WaitReason.WINDOW, f"needs room for {pods_text(ask.size)}; {nodes}")
 
     def _kept_from_evicting(self, unit: Unit) -> Wait | None:
         state = self._state
@@ -123,7 +151,7 @@ class Explainer:
 
     def _fits_now(self, unit: Unit, ask: Ask) -> bool:
         """Many queues wait with the same ask."""
-        if unit.run or is_constrained(self._state, unit.job, ask):
+        if unit.run or unit.open is not None or is_constrained(self._state, unit.job, ask):
             return fit_now(self._state, unit, ask) is not None
         if (key := (ask, unit.spec.topology)) not in self._fitting:
             self._fitting[key] = fit_now(self._state, unit, ask) is not None

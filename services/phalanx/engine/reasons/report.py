@@ -5,10 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from phalanx.engine.backfill.heads import Heads
+from phalanx.engine.backfill.heads import heads_of_last_cycle
 from phalanx.engine.placement.asks import unit_of
 from phalanx.engine.placement.eligibility import forbidden
-from phalanx.engine.placement.fit import fit_now
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.reasons.explain import Explainer, explain_hold
 from phalanx.engine.state.accounts import Account, Use
@@ -18,6 +17,7 @@ from phalanx.engine.state.demand import Demand
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.state import State
 from phalanx.model.jobs.gangs import Gang
+from phalanx.model.pods.resources import WHOLE, has_fractions
 from phalanx.model.scheduling.plans import QueueUse, Report, Wait, WaitingJob, WaitReason
 
 _BLOCKED, _BROKEN = Standing.BLOCKED, Standing.BROKEN
@@ -73,7 +73,7 @@ class Reporter:
                         listed[row.job_id] = WaitingJob(
                             row.job_id, bucket.queue, None, wait, answers.promised(row.job_id)
                         )
-        return Report(tuple(listed.values()), behind, tuple(_queue_uses(state)))
+        return Report(tuple(listed.values()), behind, tuple(_queue_uses(state, now)))
 
 
 class _Answers:
@@ -82,7 +82,7 @@ class _Answers:
     def __init__(self, state: State, now: float) -> None:
         self._state = state
         self._now = now
-        self.heads = _heads_of_last_cycle(state, now)
+        self.heads = heads_of_last_cycle(state, now)
         self._explainer = Explainer(state, self.heads, now)
         self._by_bucket: dict[Bucket, Wait | None] = {}
         self._by_demand: dict[Demand, Wait] = {}
@@ -169,6 +169,7 @@ def _is_judged_by_room_alone(state: State, unit: Unit) -> bool:
     has_own_terms = job.id in state.runs or state.indexes.neighbours.any_repels or not job.gang.preemptible
     if (
         leaf.capped
+        or unit.bucket.terms
         or leaf.names_types
         or has_own_terms
         or not leaf.takes_jobs
@@ -186,18 +187,7 @@ def _minimums_by_queue(state: State) -> dict[str, list[Bucket]]:
     return by_queue
 
 
-def _heads_of_last_cycle(state: State, now: float) -> Heads:
-    heads = Heads(state, now)
-    for job_id in state.memory.heads:
-        row = state.backlog.rows.get(job_id)
-        if row and row.bucket.demand.asks and row.bucket.standing is not Standing.BLOCKED:
-            unit = unit_of(state, row, now)
-            if head := heads.due_to(unit, has_room=any(fit_now(state, unit, ask) for ask in unit.asks)):
-                heads.add(head)
-    return heads
-
-
-def _queue_uses(state: State) -> Iterator[QueueUse]:
+def _queue_uses(state: State, now: float) -> Iterator[QueueUse]:
     """Pending is all that waiting jobs would add, surplus included, on the first of their device types."""
     by_leaf: defaultdict[str, Use] = defaultdict(lambda: defaultdict(int))
     for bucket in state.backlog.buckets.values():
@@ -222,4 +212,6 @@ def _queue_uses(state: State) -> Iterator[QueueUse]:
         least, used, wanted = (
             {of: amount_of(of, n) for of, n in each.items()} for each in (account.min, taken, asked)
         )
-        yield QueueUse(name, least, used, wanted, state.accounts.share(account))
+        budget = {of: max(0, state.spending.left(account, of, now)) / 3600 for of in account.budget}
+        hours_left = {of: left / WHOLE if has_fractions(of) else left for of, left in budget.items()}
+        yield QueueUse(name, least, used, wanted, state.accounts.share(account), hours_left)

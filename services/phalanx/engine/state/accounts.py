@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from fractions import Fraction
+from math import inf
+from weakref import WeakValueDictionary
 
 from phalanx.engine.state.amounts import Counts, counted
 from phalanx.model.jobs.gangs import Job, Presence
 from phalanx.model.pods.resources import PODS, Amount, untyped
-from phalanx.model.scheduling.queues import Queue, QueueTree
+from phalanx.model.scheduling.budgets import Period
+from phalanx.model.scheduling.queues import PerUser, Queue, QueueTree
 
 Use = defaultdict[str, int]
 
@@ -37,8 +40,19 @@ class Account:
         self.path: tuple[Account, ...] = (self, *parent.path) if parent else (self,)
         """This queue, then its ancestors."""
         self.capped = tuple(account for account in self.path if account.max)
-        self.names_types = any(name != untyped(name) for each in self.path for name in (*each.min, *each.max))
-        """Whether a min or a max over it names a device type."""
+        self.title = f'the queue "{queue.name}"'
+        self.per_user = queue.per_user
+        hours, self.period = (
+            (queue.budget.resource_hours, queue.budget.period) if queue.budget else ({}, Period.DAY)
+        )
+        self.budget = dict(counted((name, 3600 * amount) for name, amount in hours.items()))
+        self.budgeted = tuple(account for account in self.path if account.budget)
+        named = *self.min, *self.max, *self.budget, *(queue.per_user.max if queue.per_user else ())
+        self.names_types: bool = any(name != untyped(name) for name in named) or bool(
+            parent and parent.names_types
+        )
+        """Whether a min, a max or a budget over it names a device type."""
+        self.minds_users: bool = bool(queue.per_user or (parent and parent.minds_users))
         self.reclaimable = queue.reclaimable
         self.takes_jobs = False
         self.used: Use = defaultdict(int)
@@ -160,22 +174,6 @@ class Account:
             return left - self.overdue[resource]
         return left - max(self.overdue[resource], self.leaving[resource] - self.held[resource])
 
-    def is_over_a_cap(self, resources: Iterable[str], *, later: bool = False) -> bool:
-        return any(
-            name in account.max and account.headroom(name, later=later) < 0
-            for name in resources
-            for account in self.capped
-        )
-
-    def caps_exceeded(self, requests: Counts) -> "list[tuple[Account, str]]":
-        """The caps that are smaller than these requests alone."""
-        return [
-            (account, resource)
-            for account in self.capped
-            for resource, amount in requests
-            if amount > account.max.get(resource, amount)
-        ]
-
     def below_fork(self, other: "Account") -> "tuple[Account, ...]":
         """This leaf and those of its ancestors that are not the other's. The last is its branch."""
         if self.parent is other.parent and self is not other:
@@ -183,8 +181,22 @@ class Account:
         return tuple(account for account in self.path if account not in other.path)
 
 
+class User(Account):
+    """One user's part of a queue. Its `max` is the queue's `perUser.max`."""
+
+    def __init__(self, queue: Account, name: str) -> None:
+        limits = queue.per_user or PerUser()
+        super().__init__(Queue(queue.name, max=limits.max), {}, None, -1, [])
+        self.title = (f'the user "{name}"' if name else "the unnamed user") + f" in {queue.title}"
+        self.max_jobs = inf if limits.max_running_jobs is None else limits.max_running_jobs
+        self.jobs: set[int] = set()
+        """Those that have pods, or for which room is held."""
+
+
 class Accounts:
-    def __init__(self, tree: QueueTree, totals: Mapping[str, int]) -> None:
+    def __init__(self, tree: QueueTree, totals: Mapping[str, int], users_have_shares: bool = False) -> None:
+        self.users_have_shares = users_have_shares
+        self._users: WeakValueDictionary[tuple[Account, str], User] = WeakValueDictionary()
         self.tree = tree
         self.totals = totals
         self._shared: list[tuple[str, int]] | None = None
@@ -198,6 +210,9 @@ class Accounts:
             if tree.is_leaf(name):
                 account.takes_jobs = True
                 self.leaves[name] = account
+        self.budgeted = [account for account in self.all if account.budget]
+        self.have_terms = users_have_shares or any(each.budget or each.per_user for each in self.all)
+        """Whether any queue tells like units apart by their users or time limits."""
         self.promises = {resource for account in self.all for resource, least in account.min.items() if least}
         self.promises_types = any(name != untyped(name) for name in self.promises)
         self.promised_jointly = {name for account in self.all if len(account.min) > 1 for name in account.min}
@@ -208,6 +223,16 @@ class Accounts:
         if name not in self.leaves:
             self.leaves[name] = self._open(Queue(name), {}, self.named.get(name))
         return self.leaves[name]
+
+    def users(self, leaf: Account, name: str) -> tuple[User, ...]:
+        """Where this user's jobs are charged besides, from the leaf upward. An unused one is forgotten."""
+        if not (leaf.minds_users or self.users_have_shares):
+            return ()
+        return tuple(
+            self._users.get((queue, name)) or self._users.setdefault((queue, name), User(queue, name))
+            for queue in leaf.path
+            if queue.per_user or (queue is leaf and self.users_have_shares)
+        )
 
     def share(self, account: Account) -> float:
         if account.cached_share is None:

@@ -1,17 +1,19 @@
 """The units that wait, in buckets of like demand, so that a cycle visits buckets and not jobs."""
 
 from bisect import bisect_left, insort
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from enum import Enum
 from itertools import chain, islice
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from phalanx.engine.state.demand import Demand
 from phalanx.engine.state.journal import Journal
+from phalanx.engine.state.seniority import Seniority
 from phalanx.model.jobs.gangs import Job
 
-Rank = tuple[int, bool, float, int]
+Rank = tuple[int, bool, Any, int]
 
 _BLOCK = 512
 _limit = attrgetter("limit")
@@ -21,13 +23,14 @@ _new = tuple.__new__
 class Row(NamedTuple):
     """A waiting unit. Its first four fields are its rank, which is the order within a leaf.
 
-    That is: higher priority, then minimums before surplus, then the earlier submit time, then the lower id.
+    That is: higher priority, then minimums before surplus, then seniority, then the lower id.
     """
 
     lowness: int
     """The priority, negated."""
     surplus: bool
-    submitted_at: float
+    seniority: Any
+    """The submit time, or what `Seniority.of` gives."""
     job_id: int
     limit: float
     """The job's time limit or, for a job that runs, when that ends."""
@@ -40,7 +43,7 @@ class Row(NamedTuple):
 
     @property
     def next_rank(self) -> Rank:
-        return self.lowness, self.surplus, self.submitted_at, self.job_id + 1
+        return self.lowness, self.surplus, self.seniority, self.job_id + 1
 
     @property
     def expected_seconds(self) -> float:
@@ -56,7 +59,16 @@ class Standing(Enum):
 
 
 READY, COOLING = Standing.READY, Standing.COOLING
-BucketKey = tuple[str, Demand, int, int | None]
+
+
+class Terms(NamedTuple):
+    """What else the units of a bucket have in common, where a rule looks at it."""
+
+    user: str | None
+    limit: float | None
+
+
+BucketKey = tuple[str, Demand, int, int | None, Terms | None]
 
 
 class Bucket:
@@ -79,6 +91,7 @@ class Bucket:
         "queue",
         "size",
         "standing",
+        "terms",
         "unsorted",
     )
     front: Row
@@ -87,6 +100,7 @@ class Bucket:
         self.key = key
         self.queue = key[0]
         self.demand = key[1]
+        self.terms = key[4]
         self.standing = standing
         self.asks = bool(self.demand.asks) and (standing is READY or standing is COOLING)
         """Whether its units take their turn in the order."""
@@ -206,6 +220,10 @@ class Backlog:
         self.buckets: dict[BucketKey, Bucket] = {}
         self.fronts: dict[str, list[Row]] = {}
         """By queue: the first row of each bucket that asks, in rank order."""
+        self.fronts_by_user: defaultdict[str, dict[str, list[Row]]] = defaultdict(dict)
+        """The same by queue and user, for the buckets whose terms have one."""
+        self.seniority: Seniority | None = None
+        self.terms_of: Callable[[Job, float], Terms | None] | None = None
         self.queue_changes = Journal[str]()
         """The queues whose rows changed."""
         self.front_changes = Journal[Bucket](10_000)
@@ -213,11 +231,19 @@ class Backlog:
 
     def add(self, job: Job, demand: Demand, standing: Standing, limit: float, *, alone: bool = False) -> None:
         """`alone` gives the job a bucket of its own, for a unit whose fate says nothing about others."""
-        key = (job.queue, demand, 1 if standing is READY else standing.value, job.id if alone else None)
+        terms = self.terms_of(job, limit) if self.terms_of else None
+        key = (
+            job.queue,
+            demand,
+            1 if standing is READY else standing.value,
+            job.id if alone else None,
+            terms,
+        )
         bucket = self.buckets.get(key)
         if bucket is None:
             bucket = self.buckets[key] = Bucket(key, standing)
-        fields = -job.priority, demand.surplus, job.submitted_at, job.id, limit, job, bucket
+        seniority = self.seniority.of(job, demand.spec) if self.seniority else job.submitted_at
+        fields = -job.priority, demand.surplus, seniority, job.id, limit, job, bucket
         row = self.rows[job.id] = _new(Row, fields)
         if bucket.namespace != job.namespace:
             bucket.namespace = None if bucket.size else job.namespace
@@ -244,11 +270,17 @@ class Backlog:
             self._move_front(bucket, row, bucket.front if bucket.size else None)
 
     def _move_front(self, bucket: Bucket, old: Row | None, new: Row | None) -> None:
-        fronts = self.fronts.setdefault(bucket.queue, [])
-        if old:
-            del fronts[bisect_left(fronts, old.rank)]
-        if new:
-            insort(fronts, new)
-        elif not fronts:
-            del self.fronts[bucket.queue]
+        _replace_front(self.fronts, bucket.queue, old, new)
+        if bucket.terms and bucket.terms.user is not None:
+            _replace_front(self.fronts_by_user[bucket.queue], bucket.terms.user, old, new)
         self.front_changes.note_one(bucket)
+
+
+def _replace_front(among: dict[str, list[Row]], key: str, old: Row | None, new: Row | None) -> None:
+    fronts = among.setdefault(key, [])
+    if old:
+        del fronts[bisect_left(fronts, old.rank)]
+    if new:
+        insort(fronts, new)
+    elif not fronts:
+        del among[key]

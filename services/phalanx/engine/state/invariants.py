@@ -11,7 +11,7 @@ from phalanx.engine.state.state import State
 from phalanx.model.devices.devices import Grant
 from phalanx.model.jobs.gangs import Presence
 from phalanx.model.pods.resources import WHOLE
-from phalanx.model.scheduling.plans import Evict, Plan, Start
+from phalanx.model.scheduling.plans import Evict, Plan, Start, Vacate
 
 
 class BrokenInvariant(Exception):
@@ -38,7 +38,7 @@ def _book_faults(state: State) -> Iterator[str]:
             else:
                 charge(physical, pod.shape.needs, (pod.node,))
             if pod.presence is not Presence.LEAVING:
-                for account in run.account.path:
+                for account in run.charged:
                     used[account].update(dict(pod.shape.requests))
             elif not pod.overdue:
                 charge(leaving, pod.shape.needs, (pod.node,), -1)
@@ -51,7 +51,7 @@ def _book_faults(state: State) -> Iterator[str]:
     ):
         for column in (found != kept).any(axis=0).nonzero()[0]:
             yield f"the {name} room of node {nodes.names[column]} does not match its pods"
-    for account in state.accounts.all:
+    for account in {*state.accounts.all, *(user for run in state.runs.values() for user in run.users)}:
         if Counter(account.used) != used[account]:
             yield f"the use of queue {account.name} does not match its pods"
 
@@ -72,7 +72,7 @@ def _plan_faults(state: State, plan: Plan) -> Iterator[str]:
     """Laws 1, 2 and 5, for what this plan did. The cluster may have broken them elsewhere on its own."""
     for decision in plan.decisions:
         run = state.runs[decision.job_id]
-        if isinstance(decision, Evict):
+        if isinstance(decision, Evict | Vacate):
             for job_id in {victim.job_id for victim in decision.victims}:
                 if state.runs[job_id].is_broken:
                     yield f"an eviction leaves job {job_id} below its minimum"
@@ -84,7 +84,7 @@ def _plan_faults(state: State, plan: Plan) -> Iterator[str]:
                 shape = run.spec.shapes[placement.role]
                 if any(state.nodes.physical[row, column] < 0 for row, _ in shape.needs):
                     yield f"job {run.job.id} overcommits node {placement.node}"
-                if run.account.is_over_a_cap(dict(shape.on(column, ()).requests)):
+                if run.is_over_a_cap(dict(shape.on(column, ()).requests)):
                     yield f"job {run.job.id} exceeds a max"
                 yield from _device_faults(state, column, placement.devices)
 

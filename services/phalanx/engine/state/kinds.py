@@ -70,7 +70,9 @@ class Kinds:
         if asked_gpus.min() >= WHOLE:
             # Among whole GPUs the fullest node is the best. Keeping room by size keeps nodes from emptying.
             asked_gpus[:] = WHOLE
-        (cpus, rows), (gpus, columns) = (np.unique(each, return_inverse=True) for each in (asked_cpus, asked_gpus))
+        (cpus, rows), (gpus, columns) = (
+            np.unique(each, return_inverse=True) for each in (asked_cpus, asked_gpus)
+        )
         weights = np.zeros((len(cpus) + 1, len(gpus) + 1))
         np.add.at(weights, (rows + 1, columns + 1), list(kinds.values()))
         per_gpu = {

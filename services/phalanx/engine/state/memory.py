@@ -1,5 +1,6 @@
 """What the engine knows that no job's progress tells: its clocks, its loans and past use."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from phalanx.model.jobs.gangs import Slot
@@ -38,6 +39,8 @@ class PoolMemory:
     past_shares: dict[str, float] = field(default_factory=dict)
     past_shares_at: float | None = None
     moves: dict[int, Move] = field(default_factory=dict)
+    spent: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    spent_at: float = 0
 
 
 class Loans:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, product, repeat
 from itertools import count as from_zero
 
-from phalanx.engine.state.accounts import Account
+from phalanx.engine.state.accounts import Account, User
 from phalanx.engine.state.amounts import Counts, counted
 from phalanx.engine.state.demand import Demand, Spec
 from phalanx.engine.state.journal import Journal
@@ -73,12 +73,14 @@ class Run:
         "startable",
         "started_at",
         "unused_pledge",
+        "users",
     )
 
-    def __init__(self, job: Job, spec: Spec, account: Account) -> None:
+    def __init__(self, job: Job, spec: Spec, account: Account, users: tuple[User, ...]) -> None:
         self.job = job
         self.spec = spec
         self.account = account
+        self.users = users
         self.active: dict[Slot, Pod] = {}
         self.held: dict[Slot, Pod] = {}
         self.leaving: list[Pod] = []
@@ -105,6 +107,24 @@ class Run:
 
     def pods(self) -> list[Pod]:
         return [*self.active.values(), *self.held.values(), *self.leaving]
+
+    @property
+    def charged(self) -> tuple[Account, ...]:
+        """Its queues, and its user's part of them."""
+        return self.account.path + self.users
+
+    @property
+    def caps(self) -> tuple[Account, ...]:
+        return tuple(account for account in self.charged if account.max)
+
+    def is_over_a_cap(self, resources: Iterable[str], *, later: bool = False) -> bool:
+        return any(
+            name in cap.max and cap.headroom(name, later=later) < 0 for name in resources for cap in self.caps
+        )
+
+    def file_with_users(self, *, counts: bool) -> None:
+        for user in self.users:
+            (user.jobs.add if counts else user.jobs.discard)(self.job.id)
 
     def file_smallest_unit(self) -> None:
         """Tell its queue the least that evicting from this job could free."""
@@ -268,6 +288,8 @@ class Runs(dict[int, Run]):
         run.broken_since = run.broken_since if is_broken else None
         run.hold_until = run.hold_until if run.held else None
         run.file_smallest_unit()
+        if run.users:
+            run.file_with_users(counts=bool(run.active or run.held))
         if run.job.gang.pledge or run.unused_pledge:
             run.file_pledge(run.job.gang.pledge)
         is_plain = not (run.held or is_broken or run.leaving or run.spec.repels)
@@ -289,4 +311,5 @@ class Runs(dict[int, Run]):
             among.pop(run.job.id, None)
         run.file_smallest_unit()
         run.file_pledge(())
+        run.file_with_users(counts=False)
         self.changes.note_one(run)

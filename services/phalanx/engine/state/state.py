@@ -6,7 +6,7 @@ from math import inf
 from operator import attrgetter
 
 from phalanx.engine.state.accounts import Accounts
-from phalanx.engine.state.backlog import COOLING, READY, Backlog, Standing
+from phalanx.engine.state.backlog import COOLING, READY, Backlog, Standing, Terms
 from phalanx.engine.state.catalog import Catalog
 from phalanx.engine.state.demand import Spec
 from phalanx.engine.state.indexes.indexes import Indexes
@@ -16,12 +16,15 @@ from phalanx.engine.state.memory import Memory
 from phalanx.engine.state.node_sets import NodeSet
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.runs import ACTIVE, HELD, LEAVING, Pod, Run, Runs
+from phalanx.engine.state.seniority import Seniority
 from phalanx.engine.state.shapes import Shape
+from phalanx.engine.state.spending import Spending
 from phalanx.engine.state.surroundings import Around
 from phalanx.engine.state.tenants import Tenants
+from phalanx.engine.state.windows import Windows
 from phalanx.model.jobs.gangs import Job, Presence
 from phalanx.model.nodes.cluster import Surroundings
-from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.policy import OrderBy, Policy
 from phalanx.model.scheduling.queues import QueueTree
 
 _BOOKED_ALIKE = attrgetter("shape", "presence", "overdue")
@@ -30,7 +33,12 @@ _FEW_RESOURCES = 12
 
 class State:
     def __init__(
-        self, policy: Policy, queues: QueueTree, exposure: Callable[[Run, Policy], Exposure], shortcuts: bool
+        self,
+        policy: Policy,
+        queues: QueueTree,
+        exposure: Callable[[Run, Policy], Exposure],
+        shortcuts: bool,
+        epoch_seconds: float,
     ) -> None:
         """`exposure` is the rule on who may be a victim, which an index lists the results of."""
         self.policy = policy
@@ -38,9 +46,13 @@ class State:
         """Without them every answer is worked out the plain way."""
         self.nodes = Nodes(policy.device_type_label)
         self.catalog = Catalog(self.nodes)
-        self.accounts = Accounts(queues, self.nodes.totals)
+        self.accounts = Accounts(queues, self.nodes.totals, policy.fair_share.users)
         self.backlog = Backlog()
         self.runs = Runs()
+        self.windows = Windows(self.nodes)
+        self.spending = Spending(self.runs, epoch_seconds)
+        self.last_tasks: set[int] = set()
+        """After the start of one of these the cycle ends, so that its array's next tasks get their turn."""
         self.tenants = Tenants()
         self.kinds = Kinds()
         self.claims_resolved_at: object = None
@@ -53,6 +65,7 @@ class State:
         self._exposure = exposure
         self._resources_checked_at = 0
         self.indexes = self._new_indexes()
+        self.sort_backlog()
 
     @property
     def version(self) -> int:
@@ -75,8 +88,16 @@ class State:
     def run_of(self, job: Job, spec: Spec | None = None) -> Run:
         if (run := self.runs.get(job.id)) is None:
             spec = spec or self.catalog.spec(job.gang, job.namespace)
-            run = self.runs[job.id] = Run(job, spec, self.accounts.leaf(job.queue))
+            leaf = self.accounts.leaf(job.queue)
+            users = self.accounts.users(leaf, job.owner) if self.accounts.have_terms else ()
+            run = self.runs[job.id] = Run(job, spec, leaf, users)
         return run
+
+    def reassign(self, run: Run) -> None:
+        """While none of its pods is booked."""
+        run.file_with_users(counts=False)
+        run.account = self.accounts.leaf(run.job.queue)
+        run.users = self.accounts.users(run.account, run.job.owner)
 
     def attach(self, run: Run, pods: Sequence[Pod]) -> None:
         for pod in pods:
@@ -122,6 +143,8 @@ class State:
                 shape.needs, steps, held=presence is HELD, leaving=presence is LEAVING and not overdue
             )
             run.account.book(run.job, shape.requests, presence, overdue, sum(steps.values()))
+            for user in run.users:
+                user.book(run.job, shape.requests, presence, overdue, sum(steps.values()))
 
     def keep_room(self, run: Run, pods: Sequence[Pod]) -> None:
         run.kept = [*run.kept, *pods]
@@ -173,6 +196,28 @@ class State:
         elif job := self.job(job_id):
             self.backlog.discard(job_id)
             self.enlist(job)
+
+    def sort_backlog(self) -> None:
+        """After a change to what orders the waiting units, or to what tells them apart."""
+        backlog, policy = self.backlog, self.policy
+        jobs = [row.job for row in backlog.rows.values()]
+        for job in jobs:
+            backlog.discard(job.id)
+        is_by_age = policy.order.by is OrderBy.AGE and not policy.fair_share.users
+        backlog.seniority = None if is_by_age else Seniority(policy, self.nodes.totals)
+        backlog.terms_of = self._terms_of if self.accounts.have_terms or self.windows.all else None
+        for job in jobs:
+            if run := self.runs.get(job.id):
+                self.refile(run)
+            else:
+                self.enlist(job)
+
+    def _terms_of(self, job: Job, limit: float) -> Terms | None:
+        leaf = self.accounts.leaf(job.queue)
+        user = job.owner if leaf.minds_users or self.accounts.users_have_shares else None
+        if leaf.budgeted or self.windows.all:
+            return Terms(user, limit)
+        return None if user is None else Terms(user, None)
 
     def retire_head(self, job_id: int) -> None:
         """The job started or left: its clocks stop, and its loans become ordinary jobs."""

@@ -1,8 +1,9 @@
 """Changes that come from outside: jobs, nodes, settings and recalled memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from phalanx.engine.state.accounts import Accounts
+from phalanx.engine.state.amounts import counted
 from phalanx.engine.state.demand import Spec
 from phalanx.engine.state.memory import PoolMemory
 from phalanx.engine.state.runs import Pod, Run
@@ -10,8 +11,9 @@ from phalanx.engine.state.state import State
 from phalanx.engine.state.surroundings import Around
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress
 from phalanx.model.nodes.cluster import Node, Surroundings
-from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.policy import OrderBy, Policy
 from phalanx.model.scheduling.queues import QueueTree
+from phalanx.model.scheduling.windows import Window
 
 
 def put_job(state: State, job: Job, progress: Progress) -> None:
@@ -55,7 +57,8 @@ def _replace_pods(state: State, run: Run, job: Job, pods: Sequence[PlacedPod]) -
     rebook = run.job is not job and run.job != job
     if rebook:
         state.detach(run, before)
-        run.job, run.account = job, state.accounts.leaf(job.queue)
+        run.job = job
+        state.reassign(run)
         run.spec = state.catalog.spec(job.gang, job.namespace)
     for name, role in run.spec.roles.items():
         roles[name] = role, run.spec.shapes[name]
@@ -117,6 +120,7 @@ def remove_job(state: State, job_id: int) -> None:
     state.retire_head(job_id)
     state.memory.cooling_since.pop(job_id, None)
     state.memory.moves.pop(job_id, None)
+    state.last_tasks.discard(job_id)
     state.memory.stirred = True
 
 
@@ -182,21 +186,40 @@ def _resolve_claims(state: State) -> None:
 
 
 def configure(state: State, policy: Policy, queues: QueueTree) -> None:
-    state.policy = policy
+    old, had_terms, state.policy = state.policy, state.accounts.have_terms, policy
     if state.nodes.devices.type_label != policy.device_type_label:
         state.nodes.devices.type_label = policy.device_type_label
         _put_all_nodes(state)
     state.runs.changes.note_all()
-    if queues != state.accounts.tree:
-        state.accounts = Accounts(queues, state.nodes.totals)
+    if (queues, policy.fair_share.users) != (state.accounts.tree, old.fair_share.users):
+        state.accounts = Accounts(queues, state.nodes.totals, policy.fair_share.users)
         for run in state.runs.values():
             state.free_kept_room(run)
             pods = run.pods()
             state.book(run, pods, -1)
-            run.account = state.accounts.leaf(run.job.queue)
+            state.reassign(run)
             state.book(run, pods, 1)
             run.file_smallest_unit()
             run.file_pledge(run.job.gang.pledge)
+            run.file_with_users(counts=bool(run.active or run.held))
+    if (
+        had_terms
+        or state.accounts.have_terms
+        or (old != policy and OrderBy.SMALLEST in (old.order.by, policy.order.by))
+    ):
+        state.sort_backlog()
+
+
+def set_windows(state: State, windows: tuple[Window, ...]) -> None:
+    had_any, state.windows.all = bool(state.windows.all), windows
+    if had_any != bool(windows):
+        state.sort_backlog()
+
+
+def set_spent(state: State, spent: Mapping[str, Mapping[str, float]], at: float) -> None:
+    """`spent` is in the model's amounts times seconds."""
+    state.spending.spent = {queue: dict(counted(amounts.items())) for queue, amounts in spent.items()}
+    state.spending.at = at
 
 
 def remember(state: State) -> PoolMemory:
@@ -208,6 +231,8 @@ def remember(state: State) -> PoolMemory:
         dict(state.memory.past_use.shares) if state.policy.fair_share.half_life_seconds else {},
         state.memory.past_use.at,
         dict(state.memory.moves),
+        state.spending.spent,
+        state.spending.at,
     )
 
 
@@ -236,4 +261,5 @@ def recall(state: State, memory: PoolMemory) -> None:
                 state.runs.changes.note_one(run)
     state.memory.past_use.shares, state.memory.past_use.at = dict(memory.past_shares), memory.past_shares_at
     state.memory.moves = {id_: move for id_, move in memory.moves.items() if state.job(id_)}
+    state.spending.spent, state.spending.at = memory.spent, memory.spent_at
     state.memory.stirred = False

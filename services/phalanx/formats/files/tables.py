@@ -57,10 +57,11 @@ class Column:
         return readings[0]
 
 
-def read_columns(text: str, source: str, names: Sequence[str]) -> list[Column]:
-    """The named columns, in whatever order and letter case the header has them. Others are passed over."""
+def read_columns(text: str, source: str, names: Sequence[str], optional: Sequence[str] = ()) -> list[Column]:
+    """The named columns that it has, in whatever order and letter case. Others are passed over."""
     stream = io.StringIO(text, newline=None)
     header_line, separator, header = _find_header(stream, source, names)
+    names = [*names, *(name for name in optional if _folded(name) in header)]
     places = [header.index(_folded(name)) for name in names]
     lines: list[int] = []
     rows: list[list[str]] = []

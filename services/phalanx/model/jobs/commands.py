@@ -1,10 +1,13 @@
 """The commands that users send, after decoding and validation."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from phalanx.model.jobs.arrays import Tasks
 from phalanx.model.jobs.gangs import Gang
+from phalanx.model.jobs.indexes import Indexes
+from phalanx.model.pods.selectors import Labels
 
 Template = dict[str, Any]
 """A Kubernetes pod template, as JSON."""
@@ -37,35 +40,86 @@ class Submit:
     owner: str = ""
     framework: str = ""
     depends_on: tuple[str, ...] = ()
+    """The texts of its conditions."""
     held: bool = False
+    tasks: Tasks | None = None
+    warn_seconds: int | None = None
+    max_requeues: int | None = None
+    """None: it fails at its time limit."""
+    not_before: float | None = None
+    document: object = None
+    """Its fields as they came, from which it can be submitted again."""
 
 
 @dataclass(frozen=True, slots=True)
-class Cancel:
+class Change:
     key: JobKey
-    labels: Mapping[str, str]
-    """When not empty, stands in for the name: every unfinished job of the namespace with all of these."""
+    indexes: Indexes | None = None
+    """Of an array. None for all its tasks."""
 
 
 @dataclass(frozen=True, slots=True)
-class Reprioritize:
-    key: JobKey
-    priority: int
+class Cancel(Change):
+    """With no name, it selects the unfinished jobs of the namespace that match all that it gives."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    user: str = ""
+    queue: str = ""
+    state: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Hold:
-    key: JobKey
+class Reprioritize(Change):
+    priority: int = 0
 
 
 @dataclass(frozen=True, slots=True)
-class Unhold:
+class Hold(Change):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Unhold(Change):
     """The `release` command."""
 
-    key: JobKey
+
+@dataclass(frozen=True, slots=True)
+class Update(Change):
+    time_limit_seconds: int | None = None
+    queue: str = ""
+    replicas: Mapping[str, int] = field(default_factory=dict)
+    max_running: int | None = None
+    """0 lifts the limit."""
+    force: bool = False
 
 
-Action = Submit | Cancel | Reprioritize | Hold | Unhold
+@dataclass(frozen=True, slots=True)
+class Retry(Change):
+    failed_only: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class AddWindow(Change):
+    node_selector: Labels = ()
+    start: float = 0
+    end: float = 0
+    queues: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class RemoveWindow(Change):
+    pass
+
+
+Action = Submit | Change
+
+
+class Source(NamedTuple):
+    """Where a message stands in Kafka."""
+
+    topic: str
+    partition: int
+    offset: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,9 +14,9 @@ class RunTimes:
     def __init__(self) -> None:
         self._recent: dict[tuple[str, str], deque[float]] = {}
 
-    def record(self, job: Job, seconds: float) -> None:
+    def record(self, namespace: str, owner: str, seconds: float) -> None:
         """Call it when a job that ran has ended. The owner who has been idle longest may be forgotten."""
-        key = job.namespace, job.owner
+        key = namespace, owner
         recent = self._recent[key] = self._recent.pop(key, deque(maxlen=RECENT_JOBS))
         recent.append(seconds)
         if len(self._recent) > _MOST_OWNERS:

@@ -60,7 +60,11 @@ def machine_failed(job: JobRecord, pod: PodRecord, at: Moment, blame: Blame, mes
     if blame in (Blame.REFUSED, Blame.CRASHED):
         _avoid(job, pod.node)
     never_met_its_peers = pod.uid is None or blame in (Blame.REFUSED, Blame.OVERTAKEN)
-    if job.gang.native or (never_met_its_peers and pod.started_at is None and job.suspect_until is None):
+    if (
+        job.gang.native
+        or job.is_warned
+        or (never_met_its_peers and pod.started_at is None and job.suspect_until is None)
+    ):
         return
     _count_crash(job, pod, at, blame)
     job.lost_at = at.now

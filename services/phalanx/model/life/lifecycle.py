@@ -8,7 +8,10 @@ A service changes a job's pods or calls one of the transitions here, and `settli
 
 from collections import Counter
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
+from phalanx.model.jobs.commands import Rejection
+from phalanx.model.jobs.conditions import is_for_each_task
 from phalanx.model.jobs.gangs import Slot
 from phalanx.model.life import rules
 from phalanx.model.life.records import (
@@ -31,9 +34,19 @@ def announce(job: JobRecord, at: Moment, kind: str, request_id: str = "", messag
     job.seq += 1
     text = job.message if message is None else message
     identity = job.id, job.namespace, job.name, job.run_id
+    index = None if job.array_id is None else job.array_index
     job.events.append(
-        Event(kind, at.now, *identity, job.seq, job.attempt, job.state, job.reason, text, request_id)
+        Event(kind, at.now, *identity, job.seq, job.attempt, job.state, job.reason, text, request_id, index)
     )
+
+
+def refuse_wish(job: JobRecord, reason: str, cause: str) -> None:
+    if wish := job.wish:
+        why = Rejection(
+            reason, f"update.timeLimitSeconds: {cause}", wish.request_id, job.namespace, job.name, job.run_id
+        )
+        job.refusals.append((wish.source, why))
+        job.wish = None
 
 
 def accept(job: JobRecord, at: Moment, request_id: str = "") -> None:
@@ -55,7 +68,9 @@ def finish(job: JobRecord, at: Moment, state: JobState, reason: str, message: st
 
 def requeue(job: JobRecord, at: Moment, reason: str, message: str, *, backoff: bool = False) -> None:
     """Stop all its pods and return it to its place in the queue."""
-    _stop_all(job, reason, message, Stop.HALT if reason == Reason.RETRYING else Stop.DELETE)
+    _stop_all(
+        job, reason, message, Stop.HALT if reason in (Reason.RETRYING, Reason.TIME_LIMIT) else Stop.DELETE
+    )
     begin_attempt(job, at)
     if reason != Reason.POD_FAILED or job.gang.native:
         # Pods that fail and are replaced do not turn the time limit's clock back.
@@ -117,6 +132,13 @@ def _may_hold_evidence(job: JobRecord, pod: PodRecord) -> bool:
 
 def _stop_all(job: JobRecord, reason: str, message: str, how: Stop) -> None:
     job.suspect_until, job.suspicion = None, ""
+    refuse_wish(job, "Conflict", f"{job.key} stopped before its scheduler could judge this")
+    if job.is_warned:
+        # A halt may take as long as the warning. A deletion takes only the pod's own grace period.
+        for pod in job.pods:
+            if pod.stop is Stop.HALT and pod.is_leaving and reason != Reason.TIME_LIMIT:
+                pod.stop, pod.stop_sent = Stop.DELETE, False
+        job.is_warned = False
     for pod in job.pods:
         stop_pod(job, pod, reason, message, how)
 
@@ -148,10 +170,22 @@ def is_complete(job: JobRecord) -> bool:
 def blocker(job: JobRecord) -> tuple[str, str] | None:
     if job.held:
         return Reason.HELD, "is on hold until a release command"
-    if job.waiting_for:
-        names = ", ".join(job.waiting_for[:10])
-        return Reason.DEPENDENCY, f"waits for {len(job.waiting_for)} of its dependencies to succeed: {names}"
-    return job.obstacle
+    return awaited(job) or job.obstacle
+
+
+def awaited(job: JobRecord) -> tuple[str, str] | None:
+    """The other jobs or the time that it waits for. A backoff comes of a setback, and is not among these."""
+    if job.waiting_for and (
+        left := [each for each in job.waiting_for if not (job.tasks and is_for_each_task(each))]
+    ):
+        goal = "" if any(" " in each for each in left) else " to succeed"
+        return Reason.DEPENDENCY, f"waits for {len(left)} of its dependencies{goal}: {', '.join(left[:10])}"
+    if job.not_before is not None and not (job.setbacks or job.resting):
+        return (
+            Reason.NOT_BEFORE,
+            f"starts no sooner than {datetime.fromtimestamp(job.not_before, UTC):%F %T} UTC",
+        )
+    return None
 
 
 def enter(job: JobRecord, at: Moment, state: JobState, reason: str, message: str, kind: str = "") -> None:

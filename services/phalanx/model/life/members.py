@@ -43,20 +43,24 @@ def drop_hold(job: JobRecord) -> None:
         lifecycle.unplace(pod)
 
 
-def evict(job: JobRecord, victims: Iterable[Victim], asker: JobRecord, at: Moment, until: float) -> None:
-    """Mark the victims. They stay in their gang until Kubernetes accepts their eviction."""
-    if job.suspect_until is not None:
-        # Its pods are stopping already, and how they do can no longer tell whose fault the failure was.
-        lifecycle.requeue(job, at, Reason.EVICTED, f"evicted for {asker.namespace}/{asker.name}")
+def evict(
+    job: JobRecord, victims: Iterable[Victim], asker: JobRecord | str, at: Moment, until: float
+) -> None:
+    """Mark the victims, for a job or a window. They stay in their gang until Kubernetes accepts that."""
+    known_as = (None, "", asker) if isinstance(asker, str) else (asker.id, asker.namespace, asker.name)
+    whom = "/".join(filter(None, known_as[1:]))
+    if job.suspect_until is not None or job.is_warned:
+        # Its pods are stopping already, and how they do can no longer tell whose fault a failure was.
+        lifecycle.requeue(job, at, Reason.EVICTED, f"evicted for {whom}")
         return
     members = {pod.slot: pod for pod in job.present}
     for victim in victims:
         pod = members[victim.role, victim.index]
-        message = f"evicted for {asker.namespace}/{asker.name} on the ground {victim.ground}"
+        message = f"evicted for {whom} on the ground {victim.ground}"
         lifecycle.stop_pod(job, pod, Reason.EVICTED, message, Stop.EVICT)
         if pod.stop is Stop.EVICT:
             pod.ground, pod.evict_until = victim.ground, until
-            pod.for_job_id, pod.for_namespace, pod.for_job = asker.id, asker.namespace, asker.name
+            pod.for_job_id, pod.for_namespace, pod.for_job = known_as
         else:
             job.reason, job.message = Reason.EVICTED, message
 
@@ -69,7 +73,7 @@ def stop_accepted(job: JobRecord, pod: PodRecord, at: Moment) -> None:
             job.reason, job.message = pod.reason, pod.message
             lifecycle.announce(job, at, "evicted", message=f"pod {pod.name} was {pod.message}")
     elif pod.stop is Stop.HALT and not pod.stop_sent:
-        pod.evict_until = lifecycle.stopped_by(job, at)
+        pod.evict_until = lifecycle.stopped_by(job, at) + job.is_warned * (job.warn_seconds or 0)
     pod.stop_sent = True
 
 

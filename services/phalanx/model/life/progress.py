@@ -14,7 +14,7 @@ def engine_view(job: JobRecord) -> EngineView:
         job.name,
         job.queue,
         job.priority,
-        job.submitted_at,
+        job.queued_at or job.submitted_at,
         job.gang,
         job.time_limit_seconds,
         job.owner,
@@ -36,7 +36,7 @@ def engine_view(job: JobRecord) -> EngineView:
     )
     # While all its pods are being evicted, a gang must not start anew beside them.
     being_evicted = any(pod.may_stay for pod in job.pods) and not job.members
-    blocked = job.blocked or being_evicted or job.suspect_until is not None
+    blocked = job.blocked or being_evicted or job.suspect_until is not None or job.is_warned
     return spec, Progress(
         pods, job.done, _absent(job), job.started_at, job.broken_since, job.hold_until, blocked, job.avoided
     )

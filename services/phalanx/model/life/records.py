@@ -10,7 +10,8 @@ from enum import StrEnum
 from msgspec import Struct
 
 from phalanx.model.devices.devices import Grant
-from phalanx.model.jobs.commands import JobKey
+from phalanx.model.jobs.arrays import NO_INDEX, Tasks
+from phalanx.model.jobs.commands import JobKey, Rejection, Source
 from phalanx.model.jobs.gangs import Gang, Slot
 from phalanx.model.life.rules import deadline
 from phalanx.model.pods.resources import Amounts
@@ -75,6 +76,9 @@ class Reason(StrEnum):
     HELD = "Held"
     DEPENDENCY = "Dependency"
     DEPENDENCY_FAILED = "DependencyFailed"
+    NOT_BEFORE = "NotBefore"
+    ARRAY_AT_MAX = "ArrayAtMax"
+    TASKS_FAILED = "TasksFailed"
     RETRYING = "Retrying"
     RESOURCE_QUOTA = "ResourceQuota"
     REPLANNED = "Replanned"
@@ -106,6 +110,16 @@ class Event(Struct, frozen=True, gc=False):
     reason: str = ""
     message: str = ""
     request_id: str = ""
+    array_index: int | None = None
+
+
+class Wish(Struct, frozen=True):
+    """An update that waits for the scheduler's verdict."""
+
+    time_limit_seconds: int
+    replicas: Mapping[str, int]
+    request_id: str
+    source: Source
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -234,7 +248,7 @@ class JobRecord:
     succeeded: int = 0
     held: bool = False
     waiting_for: tuple[str, ...] = ()
-    """The jobs that it depends on and that have not succeeded yet."""
+    """Its conditions that do not hold yet. An array also keeps those that are for each of its tasks."""
     obstacle: tuple[str, str] | None = None
     """The reason and message of whatever else keeps native pods from being scheduled."""
     not_before: float | None = None
@@ -247,7 +261,7 @@ class JobRecord:
     """Kubernetes would accept the pods that room is held for, so evictions for them are of use."""
     has_service: bool = False
     live: bool = True
-    """Unfinished, or with pods that still take room."""
+    """Its scheduler needs it: it is unfinished and not parked, or has pods that still take room."""
     due_at: float | None = None
     """When a timer runs out, or work for a binder is overdue."""
     cleanup_at: float | None = None
@@ -269,6 +283,18 @@ class JobRecord:
     """Its time limit is one that Kubernetes enforces, and that we only plan by."""
     controllers: tuple[str, ...] | None = None
     """The UIDs of the controllers of a native job's latest pods. None until they are known."""
+    tasks: Tasks | None = None
+    """Set on an array's own record, which never has pods."""
+    array_id: int | None = None
+    array_index: int = NO_INDEX
+    parked: bool = False
+    warn_seconds: int | None = None
+    is_warned: bool = False
+    max_requeues: int | None = None
+    requeues: int = 0
+    queued_at: float | None = None
+    """When it last joined the back of its priority, if that was after its submit."""
+    wish: Wish | None = None
     stored_gang: int = 0
     """The id under which its gang was read."""
     pods: list[PodRecord] = field(default_factory=list)
@@ -277,6 +303,8 @@ class JobRecord:
     """Those added since the job was read."""
     outcomes: list[Outcome] = field(default_factory=list)
     """Likewise. They are not stored."""
+    refusals: list[tuple[Source, Rejection]] = field(default_factory=list)
+    """Likewise: of its wishes."""
 
     @property
     def key(self) -> JobKey:
@@ -290,6 +318,10 @@ class JobRecord:
     def deadline(self) -> float:
         """When we end it."""
         return deadline(self.started_at, None if self.limit_is_advice else self.time_limit_seconds)
+
+    @property
+    def warned_at(self) -> float:
+        return self.deadline - (self.warn_seconds or 0)
 
     @property
     def members(self) -> list[PodRecord]:

@@ -1,7 +1,8 @@
 """Derives a job's state from its pods and the time, at the end of every change."""
 
+from phalanx.model.jobs.arrays import Tasks
 from phalanx.model.jobs.gangs import OnFailure
-from phalanx.model.life import failures, restarts
+from phalanx.model.life import failures, restarts, time_limits
 from phalanx.model.life.lifecycle import (
     QUEUED,
     announce,
@@ -32,6 +33,9 @@ from phalanx.model.life.timers import next_due
 def settle(job: JobRecord, at: Moment) -> None:
     if job.not_before is not None and job.not_before <= at.now:
         job.not_before, job.resting = None, frozenset()
+    if job.tasks is not None:
+        _settle_array(job, job.tasks)
+        return
     for pod in job.pods:
         if pod.protected_until is not None and pod.protected_until <= at.now:
             pod.protected_until = None
@@ -50,22 +54,24 @@ def settle(job: JobRecord, at: Moment) -> None:
         if pod.state is PodState.WAITING:
             pod.stop = Stop.DELETE
     job.running = sum(pod.state is PodState.RUNNING for pod in job.pods)
-    job.live = not job.finished or any(pod.state in ON_A_NODE or pod.is_unwanted for pod in job.pods)
+    job.live = not (job.finished or job.parked) or any(
+        pod.state in ON_A_NODE or pod.is_unwanted for pod in job.pods
+    )
     job.due_at = next_due(job, at)
+
+
+def _settle_array(array: JobRecord, tasks: Tasks) -> None:
+    """Its scheduler does the rest, from the states of its tasks."""
+    array.blocked, array.live, array.due_at = True, not tasks.are_over, array.not_before
+    if not array.finished and (cause := blocker(array)):
+        array.reason, array.message = cause
 
 
 def _advance(job: JobRecord, at: Moment) -> None:
     if is_complete(job):
         _conclude(job, at)
         return
-    if job.deadline <= at.now:
-        finish(
-            job,
-            at,
-            JobState.FAILED,
-            Reason.TIME_LIMIT,
-            f"reached its time limit of {job.time_limit_seconds} s",
-        )
+    if time_limits.follow_time_limit(job, at):
         return
     failures.follow_suspicion(job, at)
     if job.suspect_until is not None:
@@ -170,14 +176,17 @@ def _waiting_text(pod: PodRecord) -> str:
 
 def _settle_blocked(job: JobRecord) -> None:
     was_blocked, cause = job.blocked, blocker(job)
+    job.parked = job.array_id is not None and job.state is JobState.PENDING and (job.parked or bool(cause))
     if job.state is not JobState.PENDING:
         job.blocked = job.finished
         return
-    job.blocked = cause is not None or job.not_before is not None or job.draining_until is not None
+    job.blocked = (
+        job.parked or cause is not None or job.not_before is not None or job.draining_until is not None
+    )
     if cause is not None:
         job.reason, job.message = cause
         for pod in [pod for pod in job.pods if pod.state is PodState.HELD]:
             unplace(pod)
         job.hold_until = None
-    elif was_blocked and not job.blocked:
+    elif job.parked or (was_blocked and not job.blocked):
         job.reason, job.message = QUEUED

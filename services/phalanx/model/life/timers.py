@@ -50,7 +50,7 @@ def backoff_seconds(setbacks: int, at: Moment) -> float:
 def next_due(job: JobRecord, at: Moment) -> float | None:
     times = [job.not_before, job.draining_until, job.suspect_until]
     if not job.finished and job.deadline < inf:
-        times.append(job.deadline)
+        times.append(job.deadline if job.is_warned else job.warned_at)
     if needs_vetting(job):
         times.append(at.now + OVERDUE_SECONDS)
     for pod in job.pods:

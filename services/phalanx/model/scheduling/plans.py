@@ -1,7 +1,7 @@
 """What the engine decides, and what it says about the jobs that wait."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from msgspec import Struct
@@ -17,6 +17,7 @@ class Ground(StrEnum):
     FAIR_SHARE = "fairShare"
     BACKFILL = "backfill"
     CONSOLIDATE = "consolidate"
+    WINDOW = "window"
 
 
 class Placement(Struct, frozen=True, gc=False):
@@ -57,6 +58,15 @@ class Evict:
 
 
 @dataclass(frozen=True, slots=True)
+class Vacate:
+    """Evict these pods of the job, because a window has started."""
+
+    job_id: int
+    victims: tuple[Victim, ...]
+    window: str
+
+
+@dataclass(frozen=True, slots=True)
 class DropHold:
     """Give up all room that is held for the job."""
 
@@ -70,7 +80,7 @@ class GiveUpRepair:
     job_id: int
 
 
-Decision = Start | Evict | DropHold | GiveUpRepair
+Decision = Start | Evict | Vacate | DropHold | GiveUpRepair
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +97,9 @@ class WaitReason(StrEnum):
     NO_MATCHING_NODES = "NoMatchingNodes"
     EXCEEDS_QUEUE_MAX = "ExceedsQueueMax"
     QUEUE_AT_MAX = "QueueAtMax"
+    USER_AT_MAX = "UserAtMax"
+    OVER_BUDGET = "OverBudget"
+    WINDOW = "Window"
     INSUFFICIENT_RESOURCES = "InsufficientResources"
     CONSTRAINTS = "Constraints"
     SEARCH_LIMIT = "SearchLimit"
@@ -151,6 +164,8 @@ class QueueUse:
     used: Mapping[str, Amount]
     pending: Mapping[str, Amount]
     share: float
+    hours_left: Mapping[str, Amount] = field(default_factory=dict)
+    """Of its budget, beside what its running jobs may still spend."""
 
 
 @dataclass(frozen=True, slots=True)

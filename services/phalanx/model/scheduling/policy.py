@@ -21,6 +21,22 @@ class BackfillOrder(StrEnum):
     PREDICTED = "predicted"
 
 
+class OrderBy(StrEnum):
+    AGE = "age"
+    SMALLEST = "smallest"
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    by: OrderBy = OrderBy.AGE
+    overdue_seconds: float = 259_200
+
+
+@dataclass(frozen=True, slots=True)
+class WindowPolicy:
+    lead_seconds: float = 86400
+
+
 @dataclass(frozen=True, slots=True)
 class Preemption:
     enabled: bool = True
@@ -49,6 +65,7 @@ class Backfill:
 @dataclass(frozen=True, slots=True)
 class FairShare:
     half_life_seconds: float | None = None
+    users: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,4 +84,6 @@ class Policy:
     fair_share: FairShare = FairShare()
     device_type_label: str = "nvidia.com/gpu.product"
     consolidation: Consolidation = Consolidation()
+    order: Order = Order()
+    windows: WindowPolicy = WindowPolicy()
     check_invariants: bool = False

@@ -5,9 +5,16 @@ from dataclasses import dataclass, field
 
 from phalanx.model.errors import InvalidInput
 from phalanx.model.pods.resources import Amount
+from phalanx.model.scheduling.budgets import QueueBudget
 
 DEFAULT_QUEUE = "default"
 DEFAULT_POOL = "default"
+
+
+@dataclass(frozen=True, slots=True)
+class PerUser:
+    max: Mapping[str, Amount] = field(default_factory=dict)
+    max_running_jobs: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +29,8 @@ class Queue:
     """Set on a top-level queue. None is the first pool."""
     reclaimable: bool = True
     """False keeps other queues from evicting its jobs on `guarantee` or `fairShare`."""
+    per_user: PerUser | None = None
+    budget: QueueBudget | None = None
 
 
 class QueueTree:

@@ -93,7 +93,7 @@ def ending_of(command: list[str]) -> Ending | None:
     """Knows `sleep N` and `false`, and shell scripts made only of those and `exit N`."""
     program = command[0].rpartition("/")[2] if command else ""
     if program in _SHELLS and command[1:2] == ["-c"] and len(command) > 2:
-        parts = re.split(r"(;|&&|\n)", command[2].strip().removesuffix(";"))
+        parts = re.split(r"(;|&&|\n)", re.sub(r"\n\s*(#.*\s*)*", "\n", command[2]).strip().removesuffix(";"))
     elif program in ("sleep", "false"):
         parts = [" ".join([program, *command[1:]])]
     else:

@@ -79,14 +79,14 @@ class BucketTable:
         self.requests[:, at] = requests.take(of, axis=1)
         leaves = [accounts.leaf(bucket.queue) for bucket in buckets]
         self.leaves[at] = [leaf.number for leaf in leaves]
-        self.unusual[at] |= [leaf.names_types for leaf in leaves]
+        self.unusual[at] |= [leaf.names_types or leaf.minds_users for leaf in leaves]
         self.live[at] = True
 
     def _clear(self) -> None:
         self._vacant: list[int] = []
         self.live: Mask = np.zeros(0, np.bool_)
         self.unusual: Mask = np.zeros(0, np.bool_)
-        """Whether it always gets a turn: it has a choice of asks or types, or is not preemptible."""
+        """It always gets a turn: it has a choice of asks or types, a user's cap, or is not preemptible."""
         self.leaves: Ints = np.zeros(0, np.int64)
         self.priorities: Ints = np.zeros(0, np.int64)
         self.shapes: Ints = np.zeros((_PARTS, 0), np.int64)

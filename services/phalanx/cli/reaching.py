@@ -1,0 +1,185 @@
+"""`phalanx exec`, `port-forward` and `shell`. They find the pod, and leave the streams to kubectl."""
+
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+from typer import Argument, Exit, Option
+
+from phalanx.cli import pod_flags
+from phalanx.cli.changes import ask
+from phalanx.cli.connecting import config_file, with_views
+from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
+from phalanx.cli.naming import JobArgument, NamespaceOption, NodeSelectorOption, TopicOption, job_named
+from phalanx.cli.options import ConfigOption
+from phalanx.cli.printing import note
+from phalanx.formats.people.moments import parse_duration
+from phalanx.model.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from phalanx.adapters.postgres.views import Row, Views
+    from phalanx.config.settings import Settings
+
+_Role = Annotated[str | None, Option(metavar="NAME", help="The pod's role. Default: that of its first pod.")]
+_Index = Annotated[int | None, Option(min=0, max=2**31 - 1, metavar="N", help="Its index, from 0.")]
+_Command = Annotated[list[str] | None, Argument(metavar="[-- COMMAND...]", help="Default: a shell.")]
+_A_SHELL = ["sh", "-c", 'exec "$(command -v bash || echo sh)"']
+_LIFELINE = "trap exit TERM; exec 3<&0; timeout 300 head -n 1 >/dev/null && { cat <&3 >/dev/null & wait; }"
+"""The job's own process. It ends when the stream from the terminal's machine does, or if none comes."""
+
+
+def exec_(
+    job: JobArgument,
+    command: _Command = None,
+    role: _Role = None,
+    index: _Index = None,
+    container: Annotated[
+        str | None, Option("--container", "-c", metavar="NAME", help="Default: the first.")
+    ] = None,
+    namespace: NamespaceOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Run a command in a running pod of a job, and exit with its code."""
+    kubectl, pod = _kubectl(config, kubeconfig, context), _running_pod(job, namespace, role, index, config)
+    _become([*kubectl, *_executing(pod, command, container)])
+
+
+def port_forward(
+    job: JobArgument,
+    ports: Annotated[list[str], Argument(metavar="[LOCAL:]PORT...", help="Such as 8888 or 9000:6006.")],
+    role: _Role = None,
+    index: _Index = None,
+    namespace: NamespaceOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Reach ports of a job's running pod on localhost, until Ctrl-C."""
+    kubectl, pod = _kubectl(config, kubeconfig, context), _running_pod(job, namespace, role, index, config)
+    _become([*kubectl, "port-forward", "--namespace", pod["namespace"], "--", pod["name"], *ports])
+
+
+def shell(
+    command: _Command = None,
+    image: pod_flags.ImageOption = None,
+    gpus: pod_flags.GpusOption = None,
+    cpu: pod_flags.CpuOption = None,
+    memory: pod_flags.MemoryOption = None,
+    env: pod_flags.EnvOption = None,
+    node_selector: NodeSelectorOption = None,
+    volume: pod_flags.VolumeOption = None,
+    workdir: pod_flags.WorkdirOption = None,
+    namespace: NamespaceOption = None,
+    queue: pod_flags.QueueOption = None,
+    time_limit: Annotated[str | None, Option(metavar="DURATION", help="Such as 2h.")] = None,
+    topic: TopicOption = None,
+    kubeconfig: KubeconfigOption = None,
+    context: ContextOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Start a job of one pod, and open a shell in it. The job ends with the terminal."""
+    kubectl = _kubectl(config, kubeconfig, context)
+    flags = pod_flags.PodFlags(image, gpus, cpu, memory, env, node_selector, volume, workdir)
+    terms = {"namespace": namespace, "queue": queue, "deviceTypes": flags.device_types}
+    limit = {"timeLimitSeconds": time_limit and parse_duration(time_limit, "--time-limit")}
+    body = _interactive_job(flags, pod_flags.given(terms | limit), config)
+    identity = {key: body.get(key) for key in ("name", "namespace")}
+    for ending in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(ending, signal.default_int_handler)
+    has_run = False
+    try:
+        pod = with_views(config, lambda settings, views: _started(settings, views, topic, body))
+        attach = [*kubectl, "attach", "--stdin", "--quiet", "--namespace", pod["namespace"], pod["name"]]
+        with subprocess.Popen(attach, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as lifeline:
+            assert lifeline.stdin is not None
+            lifeline.stdin.write(b"\n")
+            code = subprocess.run([*kubectl, *_executing(pod, command, None)], check=False).returncode
+        has_run = not lifeline.returncode
+    finally:
+        if not has_run:
+            with_views(config, lambda settings, views: ask(settings, views, topic, [{"cancel": identity}]))
+    raise Exit(code)
+
+
+def _interactive_job(flags: pod_flags.PodFlags, terms: "Row", config: Path | None) -> "Row":
+    from phalanx.cli.job_files import checked_jobs
+    from phalanx.config.loading import load_settings
+    from phalanx.contract.submits import parse_submit
+
+    settings = load_settings(config_file(config))
+    role = {
+        "name": "shell",
+        "image": settings.defaults.image,
+        "command": ["sh", "-c", _LIFELINE],
+    } | flags.role()
+    if not role["image"]:
+        raise InvalidInput("", "give --image, or set defaults.image in your config")
+    job = {"name": f"shell-{secrets.token_hex(3)}", "roles": [role]}
+    (body,) = checked_jobs([("", job)], terms, settings).values()
+    spec = parse_submit(body, settings.limits).templates["shell"]["spec"]
+    main = spec["containers"][0] | {"stdin": True, "stdinOnce": True}
+    return body | {"roles": [{"name": "shell", "template": {"spec": spec | {"containers": [main]}}}]}
+
+
+async def _started(settings: "Settings", views: "Views", topic: str | None, body: "Row") -> "Row":
+    from phalanx.adapters.following import follow_jobs
+
+    (answer,) = await ask(settings, views, topic, [{"submit": body}])
+    if answer["type"] == "rejected":
+        note(f"error: rejected ({answer['reason']}): {answer['message']}")
+        raise Exit(1)
+    async for job in follow_jobs(views, [answer["job_id"]]):
+        note(f"{job['name']} {job['state']}" + (f": {job['message']}" if job["message"] else ""))
+        if job["state"] == "running":
+            return (await views.pods(job["job_id"], 1))[0]
+    raise Exit(1)
+
+
+def _running_pod(
+    name: str, namespace: str | None, role: str | None, index: int | None, config: Path | None
+) -> "Row":
+    async def found(settings: "Settings", views: "Views") -> "Row":
+        from phalanx.adapters.following import telling_task
+        from phalanx.adapters.postgres.views_shapes import key_of
+
+        job = await telling_task(views, await job_named(settings, views, name, namespace), ["running"])
+        for pod in await views.pods(job["job_id"], 100_000, role, index):
+            if pod["state"] == "running":
+                return pod
+        which = "" if role is None and index is None else " of that role and index"
+        note(f"error: {key_of(job)} has no running pod{which}; its state is {job['state']}")
+        raise Exit(1)
+
+    return with_views(config, found)
+
+
+def _executing(pod: "Row", command: list[str] | None, container: str | None) -> list[str]:
+    flags = [
+        "--stdin",
+        *["--tty"] * (sys.stdin.isatty() and sys.stdout.isatty()),
+        *[f"--container={container}"] * bool(container),
+    ]
+    return ["exec", *flags, "--namespace", pod["namespace"], pod["name"], "--", *(command or _A_SHELL)]
+
+
+def _kubectl(config: Path | None, kubeconfig: Path | None, context: str | None) -> list[str]:
+    """A sandbox has its own."""
+    from phalanx.sandbox.folder import Folder
+
+    access, path = own_access(config, kubeconfig, context), config_file(config)
+    program = (path and shutil.which("kubectl", path=Folder(path.parent).bin)) or shutil.which("kubectl")
+    if not program:
+        raise InvalidInput("kubectl", "is not on your PATH, and this command needs it")
+    chosen = {"kubeconfig": access.kubeconfig, "context": access.context}
+    return [program, *(f"--{flag}={value}" for flag, value in chosen.items() if value)]
+
+
+def _become(command: list[str]) -> NoReturn:
+    os.execv(command[0], command)

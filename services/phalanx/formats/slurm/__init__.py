@@ -1,0 +1,1 @@
+"""What Slurm and its users write: batch scripts, and accounting exports."""

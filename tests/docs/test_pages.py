@@ -35,10 +35,10 @@ def demo(tmp_path_factory):
             yield sandbox
 
 
-def shell(script, with_env=True, stdin=None):
+def shell(script, with_env=True, stdin=None, folder=ROOT):
     start = 'eval "$(phalanx sandbox env)"\n' if with_env else ""
     arguments = ["bash", "-euo", "pipefail", "-c", start + script]
-    ran = subprocess.run(arguments, cwd=ROOT, input=stdin, capture_output=True, text=True)
+    ran = subprocess.run(arguments, cwd=folder, input=stdin, capture_output=True, text=True)
     assert ran.returncode == 0, f"{script}\n{ran.stdout}\n{ran.stderr}"
     return ran.stdout
 
@@ -65,6 +65,11 @@ def test_the_commands_and_programs_of_a_page_succeed(demo, page):
     assert shell(script_of(page))
     for program in blocks(page, "python"):
         assert shell("python -", stdin=program)
+
+
+@pytest.mark.parametrize("name", ["sweeps", "long-runs", "windows"])
+def test_the_commands_of_a_guide_succeed_in_an_empty_folder(demo, name, tmp_path):
+    assert shell(script_of(f"docs/guides/{name}.md"), folder=tmp_path)
 
 
 def test_the_command_line_and_the_dashboard_say_the_same_of_a_job_that_is_too_large(demo):

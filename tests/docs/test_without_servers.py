@@ -2,14 +2,17 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from phalanx.cli.app import app
+from phalanx.client import Client
 from phalanx.model.life.records import Reason
 from phalanx.model.scheduling.plans import WaitReason
+from tests.docs.test_pages import blocks
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "SECURITY.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -73,3 +76,32 @@ def test_each_reason_code_has_one_row():
     codes = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/reference/reasons.md").read_text(), re.MULTILINE)
 
     assert [code for code in (*Reason, *WaitReason) if codes.count(code) != 1] == []
+
+
+def test_the_clients_page_has_every_method():
+    page = (ROOT / "docs/guides/client.md").read_text()
+
+    assert [name for name in vars(Client) if name[0] != "_" and f"`{name}(" not in page] == []
+
+
+@pytest.mark.parametrize("name", ["sweeps", "long-runs", "frameworks", "slurm"])
+def test_the_jobs_of_a_guide_are_valid(name, tmp_path, monkeypatch):
+    page = f"docs/guides/{name}.md"
+    monkeypatch.chdir(tmp_path)
+    Path("train.sbatch").write_text("".join(blocks(page, "bash")))
+    lines = re.findall(r"^phalanx submit (.*)", "".join(blocks(page, "text")), re.MULTILINE)
+    submits = [(shlex.split(line), None) for line in lines]
+    submits += [(["-f", "-"], job) for job in blocks(page, "yaml")]
+
+    assert submits
+    for arguments, job in submits:
+        result = CliRunner().invoke(app, ["submit", "--dry-run", *arguments], input=job)
+        assert "is valid" in result.output, (arguments, result.exception)
+
+
+def test_the_simulators_sweep_runs_around_its_window(tmp_path):
+    (tmp_path / "scenario.yaml").write_text(blocks("docs/guides/simulator.md", "yaml")[1])
+
+    result = CliRunner().invoke(app, ["simulate", str(tmp_path / "scenario.yaml"), "-o", "json"])
+
+    assert {job["startAt"] for job in json.loads(result.stdout)["jobs"]} == {0, 1500, 7200, 8700}

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -111,3 +112,30 @@ def test_a_bad_config_and_missing_views_are_its_own_errors(desk, tmp_path, monke
     monkeypatch.setenv("PHALANX_POSTGRES__VIEW_SCHEMA", "absent")
     with pytest.raises(Unreachable, match="no views"):
         Client()
+
+
+def test_every_change_reaches_an_array_or_one_of_its_tasks(client, job, desk):
+    sweep = client.submit(job("sweep") | {"array": {"indexes": "0-999"}, "hold": True, "user": "sweeper"})
+    last = client.tasks(sweep)[-1]
+
+    cancelled = client.cancel(last)
+    client.update(sweep, max_running=1, time_limit_seconds=600)
+    raised = client.reprioritize(client.retry(cancelled), 5)
+    client.release(sweep)
+
+    assert (last.job_id, cancelled.state, raised.state) == (None, "cancelled", "pending")
+    desk.job("sweep", array_index=999, priority=5)
+    assert [each.array["max_running"] for each in client.jobs(user="sweeper")] == [1]
+    assert client.cancel_all(namespace=sweep.namespace, user="sweeper").startswith("cancelled 1000 jobs")
+    assert client.wait(sweep).array["cancelled"] == 1000
+
+
+def test_a_window_is_added_and_removed(client):
+    start = datetime.now(UTC) + timedelta(days=1)
+
+    assert "takes 2 nodes" in client.add_window(
+        "all", node_selector={}, start=start, end=start + timedelta(1)
+    )
+    client.remove_window("all")
+    with pytest.raises(NotFound):
+        client.remove_window("all")

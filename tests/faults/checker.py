@@ -9,10 +9,11 @@ from datetime import datetime
 
 _ENDS = ("succeeded", "failed", "cancelled")
 _EVENT_COLUMNS = {"jobId": "job_id", "runId": "run_id", "requestId": "request_id"}
+_EVENT_COLUMNS |= {"arrayIndex": "array_index"}
 
 
 def violations(evidence):
-    checks = (_answers, _jobs, _outcomes, _native_outcomes, _histories, _publication, _pods, _room)
+    checks = (_answers, _jobs, _tasks, _outcomes, _native_outcomes, _histories, _publication, _pods, _room)
     return [violation for check in checks for violation in check(evidence)]
 
 
@@ -33,17 +34,29 @@ def _answers(evidence):
 
 
 def _jobs(evidence):
-    """A submit that was not rejected is one job."""
+    """A submit that was not rejected is one job, or one array."""
     rejected = {(row["partition"], row["offset"]) for row in evidence.views["rejections"]}
     taken = {
         message["submit"]["name"]
         for place, message in evidence.commands.items()
         if message and "submit" in message and place not in rejected
     }
-    stored = Counter(job["name"] for job in evidence.views["jobs"] if job["source"] == "kafka")
+    plain = [job for job in evidence.views["jobs"] if job["source"] == "kafka" and not job["array_id"]]
+    stored = Counter(job["name"] for job in plain + evidence.views["arrays"])
     for name in sorted(taken | stored.keys()):
         if stored[name] != (name in taken):
             yield f"jobs: {name} is there {stored[name]} times"
+
+
+def _tasks(evidence):
+    """An array has each of its tasks once, and ends as they did."""
+    for array in evidence.views["arrays"]:
+        tasks = [job for job in evidence.views["jobs"] if job["array_id"] == array["job_id"]]
+        if sorted(task["array_index"] for task in tasks) != list(range(array["tasks"])):
+            yield f"tasks: {array['name']} has {sorted(task['array_index'] for task in tasks)}"
+        states = {task["state"] for task in tasks}
+        if array["state"] != ("succeeded" if states == {"succeeded"} else "cancelled"):
+            yield f"tasks: {array['name']} is {array['state']}, and its tasks are {states}"
 
 
 def _outcomes(evidence):
@@ -57,7 +70,7 @@ def _outcomes(evidence):
         if (event["type"], event["reason"]) == ("requeued", "Retrying")
     )
     ran = {
-        (pod["job"], pod["role"], pod["index"])
+        (pod["job_id"], pod["role"], pod["index"])
         for pod in evidence.views["pods"]
         if pod["state"] == "succeeded"
     }
@@ -66,14 +79,16 @@ def _outcomes(evidence):
         submit = submits.get(name, {"roles": []})
         fails = any("exit" in " ".join(role.get("command", ())) for role in submit["roles"])
         slots = {
-            (name, role["name"], index)
+            (job["job_id"], role["name"], index)
             for role in submit["roles"]
             if not role.get("auxiliary")
             for index in range(role["replicas"])
         }
         is_lawful = {
             "succeeded": slots <= ran,
-            "failed": fails and job["reason"] == "PodFailed" and retried[name] == submit.get("retries", 0),
+            "failed": job["requeues"] == submit.get("maxRequeues") and job["reason"] == "TimeLimit"
+            if "onTimeLimit" in submit
+            else fails and job["reason"] == "PodFailed" and retried[name] == submit.get("retries", 0),
             "cancelled": any(each["name"] == name or each.get("labels") == labels for each in cancels),
         }
         if state not in _ENDS:
@@ -91,17 +106,22 @@ def _native_outcomes(evidence):
 
 
 def _histories(evidence):
-    """A job's events have no gap, end it once, and lead to its row."""
+    """A job's events have no gap, end it once unless a retry follows, and lead to its row."""
+    retries = Counter(each["retry"]["name"] for each in evidence.commands.values() if "retry" in (each or ()))
     histories = defaultdict(list)
     for event in sorted(evidence.views["job_events"], key=lambda event: event["seq"]):
         histories[event["job_id"]].append(event)
-    for job in evidence.views["jobs"]:
+    for job in (job for job in evidence.views["jobs"] + evidence.views["arrays"] if job["job_id"]):
         history = histories[job["job_id"]]
         if not history or [event["seq"] for event in history] != list(range(1, len(history) + 1)):
             yield f"history: {job['name']} has a gap or a repeat"
         elif (history[-1]["state"], history[-1]["attempt"]) != (job["state"], job["attempt"]):
             yield f"history: {job['name']} is {job['state']}, and its last event is {history[-1]}"
-        elif sum(event["type"] in _ENDS for event in history) != (job["state"] in _ENDS):
+        elif not (
+            0
+            <= sum(event["type"] in _ENDS for event in history) - (job["state"] in _ENDS)
+            <= retries[job["name"]]
+        ):
             yield f"history: {job['name']} did not end exactly once"
 
 
@@ -110,7 +130,7 @@ def _publication(evidence):
     stored = {event["id"]: event for event in evidence.views["job_events"]}
     latest = Counter()
     for event in evidence.published:
-        row = {_EVENT_COLUMNS.get(key, key): value for key, value in event.items()}
+        row = {"array_index": None} | {_EVENT_COLUMNS.get(key, key): value for key, value in event.items()}
         if row | {"at": datetime.fromisoformat(row["at"])} != stored.get(row["id"]):
             yield f"published: {event} is not in the view"
         if row["seq"] > latest[row["job_id"]] + 1:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-_VIEWS = ("jobs", "pods", "job_events", "rejections", "pending_jobs", "nodes", "queues", "preemptions")
+_VIEWS = ("jobs", "arrays", "pods", "job_events", "rejections", "pending_jobs", "nodes", "queues")
+_VIEWS += ("preemptions",)
 
 
 @dataclass

@@ -15,6 +15,9 @@ from tests.rig.installation import role
 _NODE_GPUS = 4
 _ENDLESS_SECONDS = 20
 _DRA_RACK = "r1"
+_LAB = "p0-speech"
+_ALLOWANCES = {"perUser": {"maxRunningJobs": 3}, "budget": {"resourceHours": {GPU: 10_000}, "period": "day"}}
+_ALLOWANCES |= {"maxTimeLimitSeconds": 3600}
 
 
 class Load:
@@ -40,7 +43,10 @@ class Load:
         guarantee = {GPU: self._nodes_per_pool * _NODE_GPUS // 2}
         self._phalanx.configure(
             pools=[{"name": pool, "nodeSelector": {"pool": pool}} for pool in self.pools],
-            queues=[{"name": name, "pool": pool, "min": guarantee} for name, pool in self._queues.items()],
+            queues=[
+                {"name": name, "pool": pool, "min": guarantee} | (_ALLOWANCES if name == _LAB else {})
+                for name, pool in self._queues.items()
+            ],
             jobs={"maxBackoffSeconds": 2, "maxRestarts": 100},
             quarantine={"seconds": 2, "maxSeconds": 5},
             scheduling={
@@ -50,7 +56,8 @@ class Load:
                 "preemption": {"holdSeconds": 10, "minRuntimeSeconds": 1},
                 "reclaim": {"cooldownSeconds": 5},
                 "backfill": {"order": "shortest", "reservations": 2},
-                "fairShare": {"halfLifeSeconds": 30},
+                "fairShare": {"halfLifeSeconds": 30, "users": True},
+                "windows": {"leadSeconds": 1},
             },
         )
         await self._driver.add_class()
@@ -72,11 +79,14 @@ class Load:
         kinds = [self._gang] * 3 + [self._elastic] * 2 + [self._urgent] * 2 + [self._endless] * 2
         kinds += [self._retrying, self._mixed, self._in_one_rack, self._pipeline, self._held]
         kinds += [self._cancelled, self._reprioritized, self._refused, self._swept]
+        kinds += [self._array, self._requeued, self._updated, self._run_again, self._window]
         kinds += [self._native] * 3 + [self._filler] * 4
         if any(labels["rack"] == _DRA_RACK for labels in self.nodes.values()):
             kinds += [self._fractions, self._claiming]
         while not stopping.is_set():
-            unfinished = await insist(self._phalanx.sql, "SELECT FROM jobs WHERE finished_at IS NULL")
+            unfinished = await insist(
+                self._phalanx.sql, "SELECT DISTINCT name FROM jobs WHERE finished_at IS NULL"
+            )
             if len(unfinished) < most_unfinished:
                 await self._random.choice(kinds)()
             await self._follow_up(time.monotonic())
@@ -103,6 +113,7 @@ class Load:
 
     async def _native(self):
         name, queue = f"native-{next(self._numbers)}", self._random.choice(list(self._queues))
+        queue = "p0-vision" if queue == _LAB else queue
         await self._natives.add(name, queue, self._random.randint(2, 5), self._random.randint(1, 6))
 
     async def _elastic(self):
@@ -143,7 +154,31 @@ class Load:
         """The dependent arrives first."""
         first = f"first-{next(self._numbers)}"
         await self.submit("second", [self._workers(1, 2)], dependsOn=[first])
-        await self.submit("first", [self._workers(1, 2)], name=first)
+        await self.submit("tidy", [role(command="sleep 0")], after=[{"name": first, "when": "ended"}])
+        await self.submit("first", [self._workers(1, 2)], name=first, notBefore=time.time() + 1)
+
+    async def _array(self):
+        array = {"indexes": f"0-{self._random.choice([3, 5, 39])}", "maxRunning": self._random.randint(2, 4)}
+        name = await self.submit("array", [role(gpus=1, command="sleep 0.2")], array=array)
+        self._soon("cancel", name, indexes="3" if array["indexes"] != "0-39" else "4-38")
+
+    async def _requeued(self):
+        terms = {"timeLimitSeconds": 2, "warnSeconds": 1, "onTimeLimit": "requeue", "maxRequeues": 1}
+        await self.submit("requeued", [role(replicas=2, gpus=1)], **terms)
+
+    async def _updated(self):
+        change = self._random.choice([{"timeLimitSeconds": 1500}, {"queue": next(iter(self._queues))}])
+        self._soon("update", await self._gang(), **change)
+
+    async def _run_again(self):
+        await self._command("cancel", name := await self._gang())
+        self._soon("retry", name)
+
+    async def _window(self):
+        start, labels = time.time() + 2, self._random.choice(list(self.nodes.values()))
+        window = {"name": "window", "nodeSelector": labels, "start": start, "end": start + 2}
+        window["queues"] = self._random.choice([[], [f"{labels['pool']}-vision"]])
+        await self._send({"addWindow": window, "requestId": f"r{next(self._numbers)}"}, "window")
 
     async def _held(self):
         if self._random.random() < 0.5:
@@ -184,7 +219,8 @@ class Load:
         name = name or f"{kind}-{next(self._numbers)}"
         self._witness.expect(name, fields.get("minAvailable") or sum(each["replicas"] for each in roles))
         if self._random.random() < 0.6:
-            fields["timeLimitSeconds"] = self._random.randint(600, 1200)
+            fields.setdefault("timeLimitSeconds", self._random.randint(600, 1200))
+        fields["user"] = self._random.choice("ab")
         fields.setdefault("queue", self._random.choice(list(self._queues)))
         await self._command("submit", name, roles=roles, **fields)
         return name

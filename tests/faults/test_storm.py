@@ -84,11 +84,11 @@ def ignore_junk(evidence):
 
 
 def lose_a_job(evidence):
-    evidence.views["jobs"].remove(first(evidence.views["jobs"], source="kafka"))
+    evidence.views["jobs"].remove(first(evidence.views["jobs"], source="kafka", array_id=None))
 
 
 def double_a_job(evidence):
-    evidence.views["jobs"].append(first(evidence.views["jobs"], source="kafka"))
+    evidence.views["jobs"].append(first(evidence.views["jobs"], source="kafka", array_id=None))
 
 
 def strand_a_job(evidence):

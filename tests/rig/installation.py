@@ -115,6 +115,16 @@ class Installation:
         body = {"namespace": self.namespace, "name": name} | fields
         await self.send({verb: body, "requestId": request_id}, f"{body['namespace']}/{name}")
 
+    async def answer_to(self, command, key=None, topic="jobs"):
+        """The event that answers it."""
+        request_id = secrets.token_hex(8)
+        await self.send(command | {"requestId": request_id}, key, topic)
+        return (await self.rows("job_events", 1, request_id=request_id))[0]
+
+    async def ask(self, verb, name, **fields):
+        body = {"namespace": self.namespace, "name": name} | fields
+        return await self.answer_to({verb: body}, f"{body['namespace']}/{name}")
+
     async def submit(self, name, *roles, **fields):
         await self.command("submit", name, roles=list(roles or [role()]), **fields)
 

@@ -135,3 +135,19 @@ def test_bad_addresses_get_a_page_and_nothing_can_be_changed(page):
     assert page.request.post("/jobs").status == 405
     assert page.request.get("/", headers={"Host": "rebound.example"}).status == 421
     assert page.request.get("/", headers={"Host": "localhost:1"}).status == 200
+
+
+def test_an_array_is_one_line_that_leads_to_its_tasks_and_a_window_is_listed(page, desk):
+    desk.run(desk.installation.submit("sweep", array={"indexes": "0-9999"}, hold=True))
+    desk.run(desk.installation.answer_to({"addWindow": {"name": "repair", "start": 4e9, "end": 4.1e9}}))
+    desk.rows("arrays", 1)
+    try:
+        page.goto("/jobs")
+        expect(page.locator("tr", has_text="sweep")).to_contain_text("10,000 pending")
+        page.get_by_role("link", name="sweep").click()
+        expect(page.locator("#tasks tr").nth(3)).to_contain_text(re.compile(r"sweep\[2\].*Held", re.DOTALL))
+        page.goto("/nodes")
+        expect(page.locator("#windows")).to_contain_text("repair")
+    finally:
+        desk.run(desk.installation.answer_to({"removeWindow": {"name": "repair"}}))
+        desk.run(desk.installation.ask("cancel", "sweep"))

@@ -54,15 +54,24 @@ def _read(file: Path) -> tuple[str, str]:
     )
 
 
-def converted(file: Path, arguments: Sequence[str] = (), *, is_a_script: bool = False) -> Iterator[Body]:
-    """The job of an sbatch script, or those of Volcano's. What has no equal goes to standard error."""
+def converted(
+    file: Path, arguments: Sequence[str] = (), directives: Mapping[str, object] | None = None
+) -> Iterator[Body]:
+    """The job of an sbatch script, or those of Volcano's. What has no equal goes to standard error.
+
+    With `directives`, it is a script, and they replace its own.
+    """
     from phalanx.conversion.sbatch import from_sbatch
     from phalanx.conversion.volcano import from_volcano
-    from phalanx.formats.slurm.scripts import is_script, parse_script
+    from phalanx.formats.slurm.scripts import Directive, is_script, parse_script
 
     source, text = _read(file)
-    if is_a_script or is_script(text) or file.suffix in SCRIPT_SUFFIXES:
-        found = [from_sbatch(parse_script(text, source), file.stem, arguments, datetime.now().astimezone())]
+    if directives is not None or is_script(text) or file.suffix in SCRIPT_SUFFIXES:
+        script = parse_script(text, source)
+        script.directives.extend(
+            Directive(name, str(value), "a flag") for name, value in (directives or {}).items()
+        )
+        found = [from_sbatch(script, file.stem, arguments, datetime.now().astimezone())]
     else:
         documents = parse_documents(text, source)
         with inside(source, ": "):

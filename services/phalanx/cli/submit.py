@@ -112,7 +112,8 @@ def submit(
         load_settings(config_file(config)),
         PodFlags(image, gpus, cpu, memory, env, node_selector, volume, workdir),
     )
-    documents = _documents(name, command, files or [], pods.role() | given({"replicas": replicas}), settings)
+    role = pods.role() | given({"replicas": replicas})
+    documents = _documents(name, command, files or [], role, array, settings)
     if wait and dry_run:
         raise InvalidInput("--wait", "has nothing to wait for with --dry-run")
     flags = {
@@ -152,7 +153,12 @@ def submit(
 
 
 def _documents(
-    name: str | None, command: list[str] | None, files: list[Path], role: dict[str, Any], settings: "Settings"
+    name: str | None,
+    command: list[str] | None,
+    files: list[Path],
+    role: dict[str, Any],
+    array: str | None,
+    settings: "Settings",
 ) -> Iterable[tuple[str, Any]]:
     """A job's name has no point or slash, so one that has is a script's."""
     from phalanx.cli.job_files import SCRIPT_SUFFIXES, converted, documents_in
@@ -168,7 +174,7 @@ def _documents(
     if name and Path(name).suffix.lower() in (".yaml", ".yml", ".json"):
         raise InvalidInput(name, "is a job file; write -f before it")
     if name and re.search(r"[./]", name) and (Path(name).exists() or Path(name).suffix in SCRIPT_SUFFIXES):
-        (job,) = converted(Path(name), command or (), is_a_script=True)
+        (job,) = converted(Path(name), command or (), given({"nodes": role.get("replicas"), "array": array}))
         (own,) = job["roles"]
         own |= role | {key: own.get(key, {}) | role[key] for key in role.keys() & {"requests", "env"}}
         if not (own.get("image") or settings.defaults.image):

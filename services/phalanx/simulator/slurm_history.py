@@ -1,6 +1,7 @@
 """A lab's own history as a workload, on nodes that are as large as the history shows them to be."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import ceil
@@ -33,7 +34,7 @@ def sacct_workload(
             row.nodes,
         )
         terms = row.submit_seconds, gangs.setdefault(gang, gang), row.limit_seconds, row.user
-        queue = re.sub(r"[^\w.-]", "-", row.team) or DEFAULT_QUEUE
+        queue = re.sub(r"[^\w.-]", "-", unicodedata.normalize("NFKC", row.team)) or DEFAULT_QUEUE
         arrivals.append(Arrival(Job(job_id, "default", row.name, queue, 0, *terms), row.run_seconds))
     tree = team_queues({each.job.queue for each in arrivals}, queues, {}, 0)
     return Workload(policy, tree, _nodes(rows) if nodes is None else nodes, tuple(arrivals))

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiohttp import test_utils
 
-from phalanx.adapters.postgres.views import open_views
 from phalanx.adapters.postgres.views_connection import TooSlow, reading
+from phalanx.adapters.postgres.views_dashboard import DashboardViews
 from phalanx.config.loading import load_settings
 from phalanx.web.application import application
 from phalanx.web.caching import Recent
@@ -33,8 +33,10 @@ async def test_postgres_stops_a_slow_query_and_visitors_share_the_failure(desk):
 async def test_a_database_that_cannot_be_read_gives_a_page_that_keeps_the_cause_to_the_log(desk):
     settings = replace(load_settings(desk.config).postgres, view_schema="absent")
     async with (
-        open_views(settings) as views,
-        test_utils.TestClient(test_utils.TestServer(application(views, "127.0.0.1"))) as visitor,
+        reading(settings) as reader,
+        test_utils.TestClient(
+            test_utils.TestServer(application(DashboardViews(reader), "127.0.0.1"))
+        ) as visitor,
     ):
         response = await visitor.get("/")
         page = await response.text()

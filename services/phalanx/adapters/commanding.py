@@ -10,12 +10,13 @@ from typing import Any
 
 from phalanx.adapters.kafka.producing import Message, Producer
 from phalanx.adapters.kafka.topics import Topic
-from phalanx.adapters.postgres.views import Row, Views
+from phalanx.adapters.postgres.views import SqlViews as Views
 from phalanx.config.settings import Settings
 from phalanx.contract.decoding import decode_command
 from phalanx.contract.encoding import encode_command
 from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.model.jobs.commands import Rejection
+from phalanx.views.reads import Row
 
 Command = Mapping[str, Any]
 """A `phalanx.v1.Command` in its JSON form."""
@@ -96,7 +97,7 @@ class Commander:
 
 
 @asynccontextmanager
-async def commanding(settings: Settings, views: Views, topic: str | None = None) -> AsyncIterator[Commander]:
+async def commanding(settings: Settings, views: Any, topic: str | None = None) -> AsyncIterator[Commander]:
     """Connects to Kafka only when there is something to send."""
     producer = Producer(settings.kafka)
     try:

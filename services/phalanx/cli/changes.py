@@ -26,8 +26,8 @@ from phalanx.formats.people.moments import parse_duration
 from phalanx.model.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import Row, Views
     from phalanx.config.settings import Settings
+    from phalanx.views.reads import Row, Views
 
 NO_SUCH_JOB = 4
 
@@ -59,7 +59,7 @@ def cancel(
     selection = {"labels": selector_of(label), "user": user, "queue": queue, "state": state, "indexes": tasks}
 
     async def sweep(settings: "Settings", views: "Views") -> "list[Row]":
-        from phalanx.adapters.postgres.views import JobFilter
+        from phalanx.views.reads import JobFilter
 
         states = ["starting", "running"] * (state != "pending") + ["pending"] * (state != "running")
         found = (
@@ -195,7 +195,7 @@ class _Change:
     fields: Mapping[str, Any]
 
     def make(self, output: Output, topic: str | None, config: Path | None) -> None:
-        from phalanx.adapters.postgres.views_shapes import key_of
+        from phalanx.views.shapes import key_of
 
         async def asked(settings: "Settings", views: "Views") -> "list[Row]":
             bodies = [{**self.fields, **await self._identity(settings, views, job)} for job in self.jobs]

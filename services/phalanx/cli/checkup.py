@@ -8,8 +8,6 @@ from phalanx.adapters.commanding import jobs_topic
 from phalanx.adapters.kafka.probing import visible_topics
 from phalanx.adapters.kubernetes.client import Refused, connect
 from phalanx.adapters.kubernetes.logs import may_read_logs
-from phalanx.adapters.postgres.views import Row, Views
-from phalanx.adapters.postgres.views_shapes import key_of, whole_nodes
 from phalanx.cli.serving import SERVICES
 from phalanx.config.settings import KafkaSettings, KubernetesSettings, Settings
 from phalanx.formats.checking.names import dns_label
@@ -17,6 +15,8 @@ from phalanx.formats.checking.records import closest
 from phalanx.formats.people.display import amount
 from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.model.scheduling.plans import HOPELESS
+from phalanx.views.reads import Row, Views
+from phalanx.views.shapes import key_of, whole_nodes
 
 OK, WARNING, FAILED = "ok", "warning", "failed"
 _FRONT = 100

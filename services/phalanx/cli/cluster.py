@@ -9,13 +9,13 @@ from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, note, print_records, print_table, say
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import Row, Views
+    from phalanx.views.reads import Row, Views
 
 
 def queues(output: OutputOption = Output.TABLE, config: ConfigOption = None) -> None:
     """Show each queue's use and demand, its guarantees and caps, and what is left of its budget."""
-    from phalanx.adapters.postgres.views_shapes import limit_columns, queue_resources, queue_tree
     from phalanx.formats.people.display import amount, number
+    from phalanx.views.shapes import limit_columns, queue_resources, queue_tree
 
     rows = with_views(config, lambda _, views: views.queues())
     if output is not Output.TABLE:
@@ -61,7 +61,7 @@ def nodes(
 
     4+1/8 means that our jobs take 4, and other pods 1, of 8.
     """
-    from phalanx.adapters.postgres.views_shapes import gpu_summary
+    from phalanx.views.shapes import gpu_summary
 
     async def read(views: "Views") -> "tuple[list[Row], list[Row]]":
         return await views.nodes(), await views.gpus()
@@ -79,8 +79,8 @@ def nodes(
 
 
 def _print_gpus(gpus: "list[Row]") -> None:
-    from phalanx.adapters.postgres.views_shapes import users_of
     from phalanx.formats.people.display import number
+    from phalanx.views.shapes import users_of
 
     if not gpus:
         note("No GPUs.")
@@ -97,7 +97,7 @@ def _print_gpus(gpus: "list[Row]") -> None:
 
 
 def _print_nodes(rows: "list[Row]", gpus: "list[Row]") -> None:
-    from phalanx.adapters.postgres.views_shapes import node_resources, whole_nodes
+    from phalanx.views.shapes import node_resources, whole_nodes
 
     if rows:
         resources, whole = node_resources(rows), whole_nodes(rows, gpus)

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import Views
+    from phalanx.adapters.postgres.views_connection import Reader
     from phalanx.config.settings import Settings
+    from phalanx.views.reads import Views
 
 T = TypeVar("T")
 
@@ -24,9 +25,17 @@ def config_file(config: Path | None) -> Path | None:
 def with_views(
     config: Path | None, work: "Callable[[Settings, Views], Awaitable[T]]", timeout_seconds: float = 30
 ) -> T:
+    from phalanx.adapters.postgres.views import SqlViews
+
+    return with_database(config, lambda settings, reader: work(settings, SqlViews(reader)), timeout_seconds)
+
+
+def with_database(
+    config: Path | None, work: "Callable[[Settings, Reader], Awaitable[T]]", timeout_seconds: float = 30
+) -> T:
     import asyncio
 
-    from phalanx.adapters.postgres.views import open_views
+    from phalanx.adapters.postgres.views_connection import reading
     from phalanx.config.loading import load_settings, names_servers
     from phalanx.model.errors import Unavailable
 
@@ -36,7 +45,7 @@ def with_views(
     settings = load_settings(path)
 
     async def run() -> T:
-        async with open_views(settings.postgres, timeout_seconds) as views:
-            return await work(settings, views)
+        async with reading(settings.postgres, timeout_seconds) as reader:
+            return await work(settings, reader)
 
     return asyncio.run(run())

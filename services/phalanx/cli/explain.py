@@ -12,8 +12,8 @@ from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, note, print_fields, print_record, print_table, say
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import Row, Views
     from phalanx.config.settings import Settings
+    from phalanx.views.reads import Row, Views
 
 _VERDICT_SECONDS = 3
 _ROWS_FOR_PEOPLE = 50
@@ -28,8 +28,8 @@ def why(
     config: ConfigOption = None,
 ) -> None:
     """Say why a job waits, or why it is in its state."""
-    from phalanx.adapters.postgres.views_shapes import key_of
     from phalanx.formats.people.advice import advice
+    from phalanx.views.shapes import key_of
 
     found, now, has_scheduler = with_views(
         config, lambda settings, views: _verdict(settings, views, job, namespace)
@@ -131,8 +131,8 @@ async def _everything(
 
 
 def _status(job: "Row", now: datetime) -> dict[str, object]:
-    from phalanx.adapters.postgres.views_shapes import starts_of
     from phalanx.formats.people.display import moment
+    from phalanx.views.shapes import starts_of
 
     promised, estimated = starts_of(job)
     return {
@@ -145,7 +145,7 @@ def _status(job: "Row", now: datetime) -> dict[str, object]:
 
 
 def _counts(job: "Row") -> dict[str, str]:
-    from phalanx.adapters.postgres.views_shapes import task_counts
+    from phalanx.views.shapes import task_counts
 
     return {"Tasks": task_counts(job["array"])} if job["array"] else {"Pods": _pod_counts(job)}
 
@@ -157,8 +157,8 @@ def _pod_counts(job: "Row") -> str:
 
 
 def _print_job(job: "Row", now: datetime) -> None:
-    from phalanx.adapters.postgres.views_shapes import conditions_of, name_of
     from phalanx.formats.people.display import duration, moment, requests
+    from phalanx.views.shapes import conditions_of, name_of
 
     print_fields(
         {
@@ -185,8 +185,8 @@ def _print_job(job: "Row", now: datetime) -> None:
 
 
 def _print_history(job: "Row", now: datetime) -> None:
-    from phalanx.adapters.postgres.views_shapes import run_seconds
     from phalanx.formats.people.display import duration, timestamp
+    from phalanx.views.shapes import run_seconds
 
     pods = [
         [

@@ -14,8 +14,8 @@ from phalanx.model.errors import InvalidInput
 from phalanx.model.life.records import JobState
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import JobFilter, Row, Views
     from phalanx.config.settings import Settings
+    from phalanx.views.reads import JobFilter, Row, Views
 
 _FOR_PEOPLE = 100
 _PAGE = 5000
@@ -46,7 +46,7 @@ def jobs(
     config: ConfigOption = None,
 ) -> None:
     """List jobs, newest first."""
-    from phalanx.adapters.postgres.views import JobFilter
+    from phalanx.views.reads import JobFilter
 
     wanted = JobFilter([each.value for each in state or ()], namespace, queue, user, selector_of(label), text)
     if tasks:
@@ -119,7 +119,7 @@ async def _watch(views: "Views", wanted: "JobFilter", most: int, output: Output)
     import asyncio
     import time
 
-    from phalanx.adapters.following import through_outages
+    from phalanx.views.following import through_outages
 
     table, listing = Table(_HEADERS), Listing(output, endless=True)
     shown: dict[int, Row] = {}
@@ -155,8 +155,8 @@ def _status(job: "Row") -> list[object]:
 
 
 def _cells(job: "Row", now: datetime) -> list[object]:
-    from phalanx.adapters.postgres.views_shapes import name_of, progress_of, run_seconds, task_counts
     from phalanx.formats.people.display import duration
+    from phalanx.views.shapes import name_of, progress_of, run_seconds, task_counts
 
     ran = run_seconds(job, now)
     return [

@@ -17,8 +17,8 @@ from phalanx.formats.files.text import escaped
 from phalanx.model.errors import Unavailable
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import Row, Views
     from phalanx.config.settings import Settings
+    from phalanx.views.reads import Row, Views
 
 _MOST_PODS = 100_000
 _NO_ADDRESS = "no preferred addresses found"
@@ -79,9 +79,9 @@ def logs(
 async def _choose_pod(views: "Views", job: "Row", role: str | None, index: int | None, wait: bool) -> "Row":
     import asyncio
 
-    from phalanx.adapters.following import telling_task, with_its_id
     from phalanx.adapters.kubernetes.logs import NoLogs
-    from phalanx.adapters.postgres.views_shapes import key_of
+    from phalanx.views.following import telling_task, with_its_id
+    from phalanx.views.shapes import key_of
 
     job = await telling_task(views, job, ["failed", "running", "succeeded", "starting", "pending"])
     job = await with_its_id(views, job) if wait else job

@@ -11,8 +11,8 @@ from phalanx.formats.checking.names import check_labels
 from phalanx.model.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import Row, Views
     from phalanx.config.settings import Settings
+    from phalanx.views.reads import Row, Views
 
 
 def _job_names(incomplete: str) -> list[str]:
@@ -72,7 +72,7 @@ def home_of(settings: "Settings") -> str:
 
 
 async def job_named(settings: "Settings", views: "Views", job: str, namespace: str | None) -> "Row":
-    from phalanx.adapters.following import find_job, find_task
+    from phalanx.views.following import find_job, find_task
 
     name, namespace, run_id, task = split_name(job, namespace)
     if task and not re.fullmatch(r"[0-9]{1,9}", task):

@@ -22,8 +22,8 @@ from phalanx.formats.people.moments import parse_duration
 from phalanx.model.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import Row, Views
     from phalanx.config.settings import Settings
+    from phalanx.views.reads import Row, Views
 
 _Role = Annotated[str | None, Option(metavar="NAME", help="The pod's role. Default: that of its first pod.")]
 _Index = Annotated[int | None, Option(min=0, max=2**31 - 1, metavar="N", help="Its index, from 0.")]
@@ -129,7 +129,7 @@ def _interactive_job(flags: pod_flags.PodFlags, terms: "Row", config: Path | Non
 
 
 async def _started(settings: "Settings", views: "Views", topic: str | None, body: "Row") -> "Row":
-    from phalanx.adapters.following import follow_jobs
+    from phalanx.views.following import follow_jobs
 
     (answer,) = await ask(settings, views, topic, [{"submit": body}])
     if answer["type"] == "rejected":
@@ -146,8 +146,8 @@ def _running_pod(
     name: str, namespace: str | None, role: str | None, index: int | None, config: Path | None
 ) -> "Row":
     async def found(settings: "Settings", views: "Views") -> "Row":
-        from phalanx.adapters.following import telling_task
-        from phalanx.adapters.postgres.views_shapes import key_of
+        from phalanx.views.following import telling_task
+        from phalanx.views.shapes import key_of
 
         job = await telling_task(views, await job_named(settings, views, name, namespace), ["running"])
         for pod in await views.pods(job["job_id"], 100_000, role, index):

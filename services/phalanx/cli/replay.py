@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from phalanx.cli.connecting import with_views
+from phalanx.cli.connecting import with_database
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, print_fields, print_record, print_table
 from phalanx.model.errors import InvalidInput
@@ -32,7 +32,9 @@ def replay(
     if not 0.001 <= speed < math.inf:
         raise InvalidInput("--speed", "must be a number from 0.001 up")
     rows = read_philly(trace, limit)
-    summary = with_views(config, lambda settings, views: Replay(rows, speed, namespace, views).run(settings))
+    summary = with_database(
+        config, lambda settings, reader: Replay(rows, speed, namespace, reader).run(settings)
+    )
     if output is Output.TABLE:
         outcomes = ("succeeded", "failed", "cancelled", "rejected", "cannot_run")
         waits = {word: summary[f"{word}_wait_seconds"] for word in ("mean", "median", "p99", "longest")}

@@ -14,14 +14,16 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from phalanx.adapters.commanding import Command, Commander, commanding
-from phalanx.adapters.following import through_outages
-from phalanx.adapters.postgres.views import ENDED, Row, Views
+from phalanx.adapters.postgres.views_connection import Reader
+from phalanx.adapters.postgres.views_replay import ReplayViews
 from phalanx.cli.serving import SERVICES
 from phalanx.config.settings import Settings
 from phalanx.formats.traces.philly import GPU, PhillyRow
 from phalanx.model.errors import Unavailable
 from phalanx.model.scheduling.plans import HOPELESS
 from phalanx.model.scheduling.queues import DEFAULT_QUEUE
+from phalanx.views.following import through_outages
+from phalanx.views.reads import ENDED, Row
 
 _HOPELESS_SECONDS = 3
 _LOG_SECONDS = 10
@@ -31,11 +33,11 @@ _OUTCOMES = (*ENDED, "rejected")
 class Replay:
     """Its jobs share a run id, so that one trace can be replayed any number of times."""
 
-    def __init__(self, rows: Sequence[PhillyRow], speed: float, namespace: str, views: Views) -> None:
+    def __init__(self, rows: Sequence[PhillyRow], speed: float, namespace: str, reader: Reader) -> None:
         self._rows = rows
         self._speed = speed
         self._namespace = namespace
-        self._views = views
+        self._views = ReplayViews(reader)
         self._run_id = f"replay-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
         self._sent = 0
 

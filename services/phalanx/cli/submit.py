@@ -21,9 +21,9 @@ from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.conditions import When
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import Row, Views
     from phalanx.config.settings import Settings
     from phalanx.model.jobs.commands import JobKey
+    from phalanx.views.reads import Row, Views
 
 
 def submit(
@@ -232,7 +232,7 @@ async def _submit(
 
 
 def _outcome(answer: "Row") -> str:
-    from phalanx.adapters.postgres.views import ENDED
+    from phalanx.views.reads import ENDED
 
     if answer["type"] == "accepted":
         return "submitted"

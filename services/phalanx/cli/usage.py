@@ -12,7 +12,7 @@ from phalanx.cli.printing import Output, OutputOption, note, print_records, prin
 from phalanx.model.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import Row, Views
+    from phalanx.views.reads import Row, Views
 
 _USAGE_DAYS = 30
 _GIB = 2**30
@@ -67,9 +67,9 @@ def usage(
 
 
 def _print_usage(rows: "list[Row]", keys: list[Key]) -> None:
-    from phalanx.adapters.postgres.views_shapes import telling_resources
     from phalanx.formats.people.display import number
     from phalanx.model.pods.quantities import is_bytes
+    from phalanx.views.shapes import telling_resources
 
     if not (resources := telling_resources(rows, ["resource_hours"])):
         note("Nothing ran in these days.")

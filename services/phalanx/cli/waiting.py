@@ -11,8 +11,8 @@ from phalanx.cli.printing import Output, OutputOption, note, print_records
 from phalanx.formats.people.moments import parse_duration
 
 if TYPE_CHECKING:
-    from phalanx.adapters.postgres.views import Row, Views
     from phalanx.config.settings import Settings
+    from phalanx.views.reads import Row, Views
 
 TIMED_OUT = 124
 
@@ -47,9 +47,9 @@ async def report_until_ended(views: "Views", jobs: "list[Row]") -> "list[Row]":
     """Tells of each change on standard error."""
     import asyncio
 
-    from phalanx.adapters.following import follow_jobs, with_its_id
-    from phalanx.adapters.postgres.views_shapes import key_of
     from phalanx.model.life.records import Reason
+    from phalanx.views.following import follow_jobs, with_its_id
+    from phalanx.views.shapes import key_of
 
     last = {}
     try:

@@ -68,7 +68,7 @@ def remove(
 @app.command("list")
 def list_windows(output: OutputOption = Output.TABLE, config: ConfigOption = None) -> None:
     """Show the windows that have not ended."""
-    from phalanx.adapters.postgres.views_shapes import window_cells
+    from phalanx.views.shapes import window_cells
 
     rows = with_views(config, lambda _, views: views.windows())
     if output is not Output.TABLE:

@@ -13,14 +13,16 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from phalanx.adapters.commanding import Command, commanding
-from phalanx.adapters.following import find_job, find_task, follow_events, follow_jobs, with_its_id
-from phalanx.adapters.postgres.views import JobFilter, Row, open_views
+from phalanx.adapters.postgres.views import SqlViews
+from phalanx.adapters.postgres.views_connection import reading
 from phalanx.client._values import Event, Job, NotFound, PhalanxError, Rejected, State, Unreachable
 from phalanx.config.loading import load_settings
 from phalanx.contract.encoding import with_defaults
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.submits import DEFAULT_NAMESPACE, submit_json
 from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
+from phalanx.views.following import find_job, find_task, follow_events, follow_jobs, with_its_id
+from phalanx.views.reads import JobFilter, Row
 
 T = TypeVar("T")
 
@@ -182,7 +184,7 @@ class Client:
         self.close()
 
     async def _open(self, topic: str | None) -> None:
-        self._views = await self._stack.enter_async_context(open_views(self._settings.postgres))
+        self._views = SqlViews(await self._stack.enter_async_context(reading(self._settings.postgres)))
         try:
             self._commander = await self._stack.enter_async_context(
                 commanding(self._settings, self._views, topic)

@@ -7,8 +7,8 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from phalanx.adapters.postgres.views import Views
 from phalanx.adapters.postgres.views_connection import TooSlow
+from phalanx.adapters.postgres.views_dashboard import DashboardViews
 from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
 from phalanx.web.overview import Overview
 from phalanx.web.pages import Pages
@@ -25,7 +25,7 @@ _HEADERS = {
 }
 
 
-def application(views: Views, host: str) -> web.Application:
+def application(views: DashboardViews, host: str) -> web.Application:
     app = web.Application(middlewares=[*([_loopback_names_only] if _is_loopback(host) else []), _explaining])
     pages = Pages(views)
     app.add_routes(

@@ -5,7 +5,8 @@ import socket
 import structlog
 from aiohttp import web
 
-from phalanx.adapters.postgres.views import open_views
+from phalanx.adapters.postgres.views_connection import reading
+from phalanx.adapters.postgres.views_dashboard import DashboardViews
 from phalanx.model.errors import InvalidInput
 from phalanx.runtime.service import Service
 from phalanx.web.application import application
@@ -17,7 +18,8 @@ QUERY_SECONDS = 5
 
 async def serve(service: Service) -> None:
     listener = service.settings.web
-    async with open_views(service.settings.postgres, QUERY_SECONDS) as views:
+    async with reading(service.settings.postgres, QUERY_SECONDS) as reader:
+        views = DashboardViews(reader)
         runner = web.AppRunner(application(views, listener.host), access_log=None, shutdown_timeout=1)
         await runner.setup()
         try:

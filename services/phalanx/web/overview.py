@@ -8,10 +8,11 @@ from itertools import accumulate
 
 from aiohttp import web
 
-from phalanx.adapters.postgres.views import Row, Views
 from phalanx.adapters.postgres.views_connection import TooSlow
-from phalanx.adapters.postgres.views_shapes import queue_tree, telling_resources
+from phalanx.adapters.postgres.views_dashboard import DashboardViews
 from phalanx.model.pods.resources import CPU
+from phalanx.views.reads import Row
+from phalanx.views.shapes import queue_tree, telling_resources
 from phalanx.web.caching import Recent
 from phalanx.web.charts import COLOURS, Chart, stacked
 from phalanx.web.rendering import render
@@ -25,7 +26,7 @@ _SERVICES = ("intake", "scheduler", "binder", "observer")
 
 
 class Overview:
-    def __init__(self, views: Views) -> None:
+    def __init__(self, views: DashboardViews) -> None:
         self._views = views
         self._capacity = Recent(views.capacity)
         self._counts = Recent(views.job_counts)

@@ -6,9 +6,12 @@ from datetime import datetime
 
 from aiohttp import web
 
-from phalanx.adapters.following import find_job
-from phalanx.adapters.postgres.views import JobFilter, Views
-from phalanx.adapters.postgres.views_shapes import (
+from phalanx.adapters.postgres.views_dashboard import DashboardViews
+from phalanx.model.errors import InvalidInput, NoSuchJob
+from phalanx.model.life.records import JobState
+from phalanx.views.following import find_job
+from phalanx.views.reads import JobFilter
+from phalanx.views.shapes import (
     gpu_summary,
     node_resources,
     queue_resources,
@@ -16,8 +19,6 @@ from phalanx.adapters.postgres.views_shapes import (
     users_of,
     whole_nodes,
 )
-from phalanx.model.errors import InvalidInput, NoSuchJob
-from phalanx.model.life.records import JobState
 from phalanx.web.caching import Recent
 from phalanx.web.rendering import render
 
@@ -27,7 +28,7 @@ _NODES = 500
 
 
 class Pages:
-    def __init__(self, views: Views) -> None:
+    def __init__(self, views: DashboardViews) -> None:
         self._views = views
         self._nodes = Recent(views.nodes)
         self._gpus = Recent(views.gpus)

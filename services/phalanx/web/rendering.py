@@ -6,10 +6,11 @@ from urllib.parse import urlencode
 from aiohttp import web
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from phalanx.adapters.postgres import views_shapes
-from phalanx.adapters.postgres.views import MOST_COUNTED, Row
+from phalanx.adapters.postgres.views_dashboard import MOST_COUNTED
 from phalanx.formats.people import display
 from phalanx.formats.people.advice import advice
+from phalanx.views import shapes
+from phalanx.views.reads import Row
 
 
 def _link(path: str, **query: object) -> str:
@@ -50,22 +51,22 @@ _TEMPLATES.globals.update(
     amount=display.amount,
     count=_count,
     duration=display.duration,
-    limit_columns=views_shapes.limit_columns,
+    limit_columns=shapes.limit_columns,
     link=_link,
-    name_of=views_shapes.name_of,
+    name_of=shapes.name_of,
     number=display.number,
     percent=_percent,
-    progress_of=views_shapes.progress_of,
+    progress_of=shapes.progress_of,
     queue_scale=_queue_scale,
     relative=display.relative,
     requests=display.requests,
     rows_of=_rows_of,
-    run_seconds=views_shapes.run_seconds,
-    starts_of=views_shapes.starts_of,
-    conditions_of=views_shapes.conditions_of,
-    task_counts=views_shapes.task_counts,
+    run_seconds=shapes.run_seconds,
+    starts_of=shapes.starts_of,
+    conditions_of=shapes.conditions_of,
+    task_counts=shapes.task_counts,
     timestamp=display.timestamp,
-    window_cells=views_shapes.window_cells,
+    window_cells=shapes.window_cells,
 )
 
 

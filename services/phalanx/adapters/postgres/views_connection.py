@@ -6,15 +6,12 @@ This is asyncpg without SQLAlchemy, which would double the time that a command t
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
 
 import asyncpg
 
 from phalanx.config.settings import PostgresSettings
 from phalanx.model.errors import InvalidInput, Unavailable
-
-Row = dict[str, Any]
-"""A row of a view, under the view's own column names."""
+from phalanx.views.reads import Row
 
 _CONNECT_SECONDS = 5
 _CONNECTIONS = 4
@@ -60,7 +57,7 @@ class Reader:
 
 
 @asynccontextmanager
-async def reading(settings: PostgresSettings, timeout_seconds: float) -> AsyncIterator[Reader]:
+async def reading(settings: PostgresSettings, timeout_seconds: float = 30) -> AsyncIterator[Reader]:
     """Connects on first use, and again after an outage."""
     pool = await asyncpg.create_pool(
         settings.url.replace("postgresql+asyncpg:", "postgresql:", 1),

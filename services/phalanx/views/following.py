@@ -6,10 +6,10 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-from phalanx.adapters.postgres.views import ENDED, Row, Views
 from phalanx.contract.submits import DEFAULT_NAMESPACE
 from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
 from phalanx.model.jobs.commands import JobKey
+from phalanx.views.reads import ENDED, Row, Views
 
 T = TypeVar("T")
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
-from phalanx.adapters.postgres.views import Row
 from phalanx.formats.people.display import amount, in_order, number
 from phalanx.model.jobs.commands import JobKey
 from phalanx.model.pods.resources import CPU, PODS, untyped
+from phalanx.views.reads import Row
 
 
 def key_of(job: Row) -> str:

@@ -1,0 +1,1 @@
+"""What people read of the views, whether from Postgres or through the API."""

@@ -1,0 +1,92 @@
+"""Every read that the command line and the client make. Lists are paged by key."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any, Protocol
+
+from phalanx.model.jobs.commands import JobKey
+
+Row = dict[str, Any]
+"""A row of a view, under the view's own column names."""
+
+ENDED = ("succeeded", "failed", "cancelled")
+
+
+@dataclass(frozen=True, slots=True)
+class JobFilter:
+    """What is None or empty matches every job."""
+
+    states: Sequence[str] = ()
+    namespace: str | None = None
+    queue: str | None = None
+    owner: str | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
+    text: str | None = None
+    """A part of the name, or the whole namespace, queue, owner or run id."""
+
+
+class Views(Protocol):
+    """A job is its row of `jobs` or `arrays`, with `position` and the two starts from `pending_jobs`."""
+
+    async def now(self) -> datetime:
+        """The database's clock. It also shows that the views can be read."""
+
+    async def jobs(self, wanted: JobFilter, most: int, before: int | None = None) -> list[Row]:
+        """Newest first, with one row for each array. `before` is the last `job_id` of the page before."""
+
+    async def namespaces_with(self, wanted: JobFilter) -> list[str]: ...
+
+    async def jobs_by_id(self, job_ids: Sequence[int]) -> list[Row]:
+        """Arrays and tasks too."""
+
+    async def jobs_named(self, name: str, namespace: str | None, run_id: str | None) -> list[Row]:
+        """The newest few, unfinished ones before the others. None matches any."""
+
+    async def names_starting(self, start: str) -> list[str]:
+        """Among the newest jobs only."""
+
+    async def tasks(self, array_id: int, states: Sequence[str], first: int, most: int) -> list[Row]:
+        """By index, from `first`. Those that are far back in the array have no `job_id`."""
+
+    async def job_file(self, job: Row) -> Row | None:
+        """None if the reader may not see it."""
+
+    async def never_submitted(self, keys: Sequence[JobKey]) -> list[JobKey]: ...
+
+    async def next_in_line(self, each: int) -> list[Row]:
+        """The first pending jobs of every queue."""
+
+    async def pods(
+        self, job_id: int, most: int, role: str | None = None, index: int | None = None
+    ) -> list[Row]:
+        """The latest attempt first, and within a role and an index the latest pod first."""
+
+    async def last_events(self, job_id: int, most: int) -> list[Row]: ...
+
+    async def events_after(self, job_id: int, seq: int) -> list[Row]: ...
+
+    async def evictions_of(self, job_id: int, most: int) -> list[Row]: ...
+
+    async def last_rejection(self, name: str, namespace: str | None) -> Row | None: ...
+
+    async def recent_rejections(self) -> list[Row]:
+        """Those of the last hour, newest first."""
+
+    async def usage(
+        self, keys: Sequence[str], since: date, until: date | None = None, *, roll_up: bool = False
+    ) -> list[Row]:
+        """By these columns or `month`, and by resource. Both days count. A parent is one in today's tree."""
+
+    async def queues(self) -> list[Row]: ...
+
+    async def nodes(self) -> list[Row]: ...
+
+    async def gpus(self) -> list[Row]: ...
+
+    async def windows(self) -> list[Row]:
+        """Those that have not ended."""
+
+    async def pools(self) -> list[str]: ...
+
+    async def workers(self) -> list[Row]: ...

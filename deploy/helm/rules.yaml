@@ -99,3 +99,35 @@ jobNamespaces:
   - apiGroups: [scheduling.k8s.io]
     resources: [podgroups/status]
     verbs: [patch]
+
+# The API, and a dashboard with a login, have an account of their own.
+apiCluster:
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list]
+  # To lift a quarantine.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+apiJobNamespaces:
+  - apiGroups: [""]
+    resources: [pods, pods/log]
+    verbs: [get]
+
+# ClusterRoles for you to bind to people. No API server serves these resources: the API asks about them.
+people:
+  viewer:
+    - {apiGroups: [phalanx], resources: [jobs], verbs: [get, list]}
+  user:
+    - {apiGroups: [phalanx], resources: [jobs], verbs: [get, list, create]}
+  lead:
+    - {apiGroups: [phalanx], resources: [jobs], verbs: [get, list, create, update, delete]}
+  admin:
+    - {apiGroups: [phalanx], resources: [jobs], verbs: [get, list, create, update, delete]}
+    - {apiGroups: [phalanx], resources: [administration], verbs: [update]}

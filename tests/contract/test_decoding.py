@@ -10,6 +10,7 @@ from phalanx.config.settings import Limits, Settings
 from phalanx.contract.decoding import decode_command
 from phalanx.contract.guards import check_submit
 from phalanx.contract.rejections import rejection_of
+from phalanx.contract.senders import ANYONE
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import Cancel, Command, Hold, JobKey, Rejection, Reprioritize, Submit, Unhold
 from tests.contract.jobs import FULL_JOB, as_binary, as_json, decoded, job, role, templated
@@ -24,7 +25,7 @@ def test_each_sample_message_gives_its_result(line):
     result = decoded(line["text"].encode())
     if isinstance(result, Command) and isinstance(result.action, Submit):
         try:
-            check_submit(result.action, Settings(), Settings().queues, None)
+            check_submit(result.action, Settings(), Settings().queues, ANYONE)
         except InvalidInput as error:
             result = rejection_of(error, result)
     if "job" in line:

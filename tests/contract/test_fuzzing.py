@@ -11,6 +11,7 @@ from phalanx.config.settings import Settings
 from phalanx.contract.guards import check_submit
 from phalanx.contract.rejections import rejection_of
 from phalanx.contract.rendering import Launch, render_pod
+from phalanx.contract.senders import ANYONE
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import Rejection, Submit
 from tests.contract.jobs import FULL_JOB, as_binary, as_json, decoded, job, templated
@@ -67,7 +68,7 @@ def assert_storable(value):
     result = decoded(value)
     if not isinstance(result, Rejection) and isinstance(submit := result.action, Submit):
         try:
-            check_submit(submit, SETTINGS, SETTINGS.queues, None)
+            check_submit(submit, SETTINGS, SETTINGS.queues, ANYONE)
         except InvalidInput as error:
             result = rejection_of(error, result)
         else:

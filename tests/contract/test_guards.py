@@ -2,6 +2,7 @@ import pytest
 
 from phalanx.config.settings import Allowances, IntakeTopic, JobSettings, QueueRules, Settings
 from phalanx.contract.guards import check_priority, check_submit, check_topic
+from phalanx.contract.senders import Sender
 from phalanx.model.errors import InvalidInput
 from phalanx.model.scheduling.queues import Queue, QueueTree
 from tests.contract.jobs import role, submitted, templated
@@ -15,7 +16,7 @@ PRIVILEGED = {"securityContext": {"privileged": True}}
 def checked(*roles, rules=None, jobs=None, topic=None, **fields):
     """`rules` are those of the queue `vision`."""
     settings = Settings(queue_rules={"vision": rules or QueueRules()}, jobs=jobs or JobSettings())
-    return check_submit(submitted(*roles, **({"queue": "vision"} | fields)), settings, QUEUES, topic)
+    return check_submit(submitted(*roles, **({"queue": "vision"} | fields)), settings, QUEUES, Sender(topic))
 
 
 def refusal(*roles, **fields):
@@ -107,9 +108,9 @@ def test_a_topic_reaches_only_its_queues():
     topic = IntakeTopic("team", queues=("vision",))
     assert checked(topic=topic).queue == "vision"
     assert refusal(topic=topic, queue="default").field == "queue"
-    check_topic(topic, "ml", None)
+    check_topic(Sender(topic), "ml", None)
     with pytest.raises(InvalidInput, match='not allowed by the topic "team"'):
-        check_topic(topic, "ml", "default")
+        check_topic(Sender(topic), "ml", "default")
 
 
 def test_priority_is_capped_on_submit_and_afterwards():

@@ -9,14 +9,12 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from phalanx.adapters.kafka.producing import Message, Producer
-from phalanx.adapters.kafka.topics import Topic
-from phalanx.adapters.postgres.views import SqlViews as Views
+from phalanx.adapters.postgres.views import SqlViews
 from phalanx.config.settings import Settings
-from phalanx.contract.decoding import decode_command
-from phalanx.contract.encoding import encode_command
-from phalanx.model.errors import InvalidInput, Unavailable
-from phalanx.model.jobs.commands import Rejection
-from phalanx.views.reads import Row
+from phalanx.contract.senders import open_topic
+from phalanx.contract.sending import checked_command, message_key
+from phalanx.model.errors import Unavailable
+from phalanx.views.reads import Row, Views
 
 Command = Mapping[str, Any]
 """A `phalanx.v1.Command` in its JSON form."""
@@ -30,21 +28,28 @@ logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 
 
 def jobs_topic(settings: Settings, own: str | None) -> str:
-    return own or Topic.JOBS.named(settings.kafka)
+    return own or open_topic(settings)
 
 
 def _encode(command: Command, request_id: str, settings: Settings, topic: str | None) -> Message:
-    """Raises `InvalidInput` for all that intake could reject without knowing the queues and the jobs."""
-    value = encode_command(command, request_id)
-    decoded = decode_command(value, settings.limits)
-    if isinstance(decoded, Rejection):
-        raise InvalidInput("", decoded.message, decoded.reason)
-    key = decoded.action.key
-    return Message(jobs_topic(settings, topic), f"{key.namespace}/{key.name}".encode(), value)
+    key, value = checked_command(command, request_id, settings.limits)
+    return Message(jobs_topic(settings, topic), message_key(key), value)
+
+
+async def check_patience(silence_seconds: float, views: Views) -> None:
+    """Raises `Unavailable` once it is of no use to wait any longer for an answer."""
+    if silence_seconds > _ANSWER_SECONDS or (
+        silence_seconds > _NO_INTAKE_SECONDS
+        and all(each["service"] != "intake" for each in await views.workers())
+    ):
+        cause = (
+            f"no answer in {silence_seconds:.0f} s; Kafka has the command, and intake will handle it later"
+        )
+        raise Unavailable("intake", cause)
 
 
 class Commander:
-    def __init__(self, settings: Settings, views: Views, producer: Producer, topic: str | None) -> None:
+    def __init__(self, settings: Settings, views: SqlViews, producer: Producer, topic: str | None) -> None:
         self._settings = settings
         self._views = views
         self._producer = producer
@@ -85,19 +90,14 @@ class Commander:
             if len(answers) == len(request_ids):
                 return answers
             silence = time.monotonic() - heard_at
-            if silence > _ANSWER_SECONDS or (silence > _NO_INTAKE_SECONDS and not await self._intake_runs()):
-                cause = (
-                    f"no answer in {silence:.0f} s; Kafka has the command, and intake will handle it later"
-                )
-                raise Unavailable("intake", cause)
+            await check_patience(silence, self._views)
             await asyncio.sleep(min(0.02 + silence / 4, 0.5))
-
-    async def _intake_runs(self) -> bool:
-        return any(worker["service"] == "intake" for worker in await self._views.workers())
 
 
 @asynccontextmanager
-async def commanding(settings: Settings, views: Any, topic: str | None = None) -> AsyncIterator[Commander]:
+async def commanding(
+    settings: Settings, views: SqlViews, topic: str | None = None
+) -> AsyncIterator[Commander]:
     """Connects to Kafka only when there is something to send."""
     producer = Producer(settings.kafka)
     try:

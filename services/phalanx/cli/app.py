@@ -13,6 +13,7 @@ from phalanx.cli.demo import demo
 from phalanx.cli.doctor import doctor
 from phalanx.cli.explain import describe, why
 from phalanx.cli.jobs import jobs
+from phalanx.cli.login import login, logout
 from phalanx.cli.logs import logs
 from phalanx.cli.plan import plan
 from phalanx.cli.printing import note
@@ -26,7 +27,7 @@ from phalanx.cli.submit import submit
 from phalanx.cli.usage import usage
 from phalanx.cli.waiting import wait
 from phalanx.cli.windows import app as window
-from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
+from phalanx.model.errors import Declined, Denied, InvalidInput, NoSuchJob, Unavailable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -53,7 +54,7 @@ for command in (submit, jobs, why, describe, logs, wait, cancel, hold, release, 
 # So that a negative priority is not taken for a flag.
 app.command(context_settings={"ignore_unknown_options": True})(reprioritize)
 app.command("exec")(exec_)
-for helper in (port_forward, shell, convert):
+for helper in (port_forward, shell, convert, login, logout):
     app.command()(helper)
 app.add_typer(window, name="window")
 for overview in (queues, nodes, unquarantine, usage, doctor):
@@ -77,6 +78,12 @@ def main() -> None:
     except Unavailable as error:
         note(f"error: cannot reach {error}")
         sys.exit(3)
+    except Declined as error:
+        note(f"error: {error}")
+        sys.exit(1)
+    except Denied as error:
+        note(f"error: {error}")
+        sys.exit(5)
     except NoSuchJob as error:
         note(f"error: {error}")
         sys.exit(NO_SUCH_JOB)

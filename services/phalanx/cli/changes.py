@@ -1,6 +1,7 @@
 """`phalanx cancel`, `reprioritize`, `hold`, `release`, `update` and `retry`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -23,7 +24,7 @@ from phalanx.cli.naming import (
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, note, print_records, say
 from phalanx.formats.people.moments import parse_duration
-from phalanx.model.errors import InvalidInput
+from phalanx.model.errors import Denied, InvalidInput
 
 if TYPE_CHECKING:
     from phalanx.config.settings import Settings
@@ -167,9 +168,9 @@ def update(
 async def ask(
     settings: "Settings", views: "Views", topic: str | None, commands: Sequence[Mapping[str, Any]]
 ) -> "list[Row]":
-    from phalanx.adapters.commanding import commanding
+    from phalanx.adapters.reaching import asking
 
-    async with commanding(settings, views, topic) as commander:
+    async with asking(settings, views, topic) as commander:
         return await commander.ask(commands)
 
 
@@ -213,7 +214,9 @@ class _Change:
         name, namespace, run_id, tasks = split_name(job, self.namespace)
         namespace = namespace or home_of(settings)
         if run_id is None:
-            runs = await views.jobs_named(name, namespace, None)
+            runs = []
+            with suppress(Denied):
+                runs = await views.jobs_named(name, namespace, None)
             left = [run["run_id"] for run in runs if run["finished_at"] is None]
             if len(left) > 1 and "" not in left:
                 choices = " or ".join(f"{name}@{each}" for each in left)

@@ -1,54 +1,56 @@
-"""The checks of `phalanx doctor`. One that fails keeps jobs from running; a warning does not."""
+"""The checks of `phalanx doctor`."""
 
 import asyncio
 from collections import Counter
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from phalanx.adapters.commanding import jobs_topic
-from phalanx.adapters.kafka.probing import visible_topics
-from phalanx.adapters.kubernetes.client import Refused, connect
-from phalanx.adapters.kubernetes.logs import may_read_logs
+from phalanx.adapters.reaching import api_of
+from phalanx.cli.findings import FAILED, OK, WARNING, Finding
 from phalanx.cli.serving import SERVICES
-from phalanx.config.settings import KafkaSettings, KubernetesSettings, Settings
+from phalanx.config.settings import KubernetesSettings, Settings
 from phalanx.formats.checking.names import dns_label
 from phalanx.formats.checking.records import closest
 from phalanx.formats.people.display import amount
-from phalanx.model.errors import InvalidInput, Unavailable
+from phalanx.model.errors import Denied, Unavailable
 from phalanx.model.scheduling.plans import HOPELESS
 from phalanx.views.reads import Row, Views
 from phalanx.views.shapes import key_of, whole_nodes
 
-OK, WARNING, FAILED = "ok", "warning", "failed"
+if TYPE_CHECKING:
+    from phalanx.adapters.http.remote import Remote
+
 _FRONT = 100
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    check: str
-    result: str
-    detail: str
 
 
 async def check_up(
     settings: Settings, views: Views, topic: str | None, access: KubernetesSettings, namespace: str
 ) -> list[Finding]:
     dns_label(namespace, "--namespace")
+    if api := api_of(views):
+        door, rights = await _api(api, namespace)
+        return [door, *await _installation(settings, views), rights]
+    from phalanx.cli.checkup_direct import check_kafka, check_kubernetes
+
     kafka, installation, kubernetes = await asyncio.gather(
-        _kafka(settings.kafka, jobs_topic(settings, topic)),
-        _installation(settings, views),
-        _kubernetes(access, namespace),
+        check_kafka(settings, topic), _installation(settings, views), check_kubernetes(access, namespace)
     )
     return [kafka, *installation, kubernetes]
 
 
-async def _kafka(settings: KafkaSettings, topic: str) -> Finding:
-    servers = settings.bootstrap_servers
+async def _api(api: "Remote", namespace: str) -> tuple[Finding, Finding]:
     try:
-        if topic in await visible_topics(settings):
-            return Finding("kafka", OK, f"{servers} has the topic {topic}")
-    except Unavailable as error:
-        return Finding("kafka", FAILED, f"at {servers}, cannot reach {error}")
-    return Finding("kafka", FAILED, f"{servers} has no topic {topic} that this login may see")
+        me = await api.me(namespace)
+    except (Denied, Unavailable) as error:
+        return Finding("api", FAILED, str(error)), Finding("rights", WARNING, "cannot be checked")
+    may = (
+        f"in {namespace} you may {', '.join(me['may'])} jobs"
+        if me["may"]
+        else f"you have none in {namespace}"
+    )
+    is_enough = {"create", "get", "list"} <= set(me["may"])
+    return Finding("api", OK, f"{api.url} knows you as {me['user']}"), Finding(
+        "rights", OK if is_enough else FAILED, may
+    )
 
 
 async def _installation(settings: Settings, views: Views) -> list[Finding]:
@@ -59,8 +61,11 @@ async def _installation(settings: Settings, views: Views) -> list[Finding]:
         front, rejections = await views.next_in_line(_FRONT), await views.recent_rejections()
     except Unavailable as error:
         return [Finding("postgres", FAILED, f"cannot reach {error}")]
+    except Denied as error:
+        return [Finding("postgres", FAILED, str(error))]
+    where = "through the API" if views.url else f"in the schema {settings.postgres.view_schema}"
     return [
-        Finding("postgres", OK, f"the views in the schema {settings.postgres.view_schema} can be read"),
+        Finding("postgres", OK, f"the views {where} can be read"),
         *(_service(name, workers, pools) for name in SERVICES),
         _nodes(nodes),
         _queues(queues, nodes),
@@ -120,18 +125,3 @@ def _rejections(rows: list[Row]) -> Finding:
     if not rows:
         return Finding("rejections", OK, "none in the last hour")
     return Finding("rejections", WARNING, f"some in the last hour; the latest: {rows[0]['message']}")
-
-
-async def _kubernetes(access: KubernetesSettings, namespace: str) -> Finding:
-    try:
-        async with connect(access) as kubernetes:
-            if not await may_read_logs(kubernetes, namespace):
-                return Finding("kubernetes", WARNING, f"you may not read the logs of pods in {namespace}")
-            try:
-                await kubernetes.request("GET", f"/api/v1/namespaces/{namespace}")
-            except Refused as refusal:
-                if refusal.status == 404:
-                    return Finding("kubernetes", FAILED, f"there is no namespace {namespace}")
-    except (InvalidInput, Refused, Unavailable) as error:
-        return Finding("kubernetes", WARNING, f"`phalanx logs` will not work: {error}")
-    return Finding("kubernetes", OK, f"you may read the logs of pods in {namespace}")

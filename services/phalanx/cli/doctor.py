@@ -23,11 +23,12 @@ def doctor(
     config: ConfigOption = None,
 ) -> None:
     """Check that jobs can be submitted and run from here. Exits 1 if a check fails."""
-    from phalanx.cli.checkup import FAILED, OK, Finding, check_up
+    from phalanx.cli.checkup import check_up
+    from phalanx.cli.findings import FAILED, OK, Finding
 
     access = own_access(config, kubeconfig, context)
     findings = [
-        Finding("config", OK, str(config_file(config) or "from PHALANX_* variables")),
+        Finding("config", OK, str(config_file(config) or "none; the login or PHALANX_* variables stand in")),
         *with_views(
             config,
             lambda settings, views: check_up(

@@ -6,7 +6,7 @@ import sys
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 from phalanx.cli.connecting import with_views
 from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
@@ -14,7 +14,7 @@ from phalanx.cli.naming import JobArgument, NamespaceOption, job_named
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import note
 from phalanx.formats.files.text import escaped
-from phalanx.model.errors import Unavailable
+from phalanx.model.errors import NoLogs, Unavailable
 
 if TYPE_CHECKING:
     from phalanx.config.settings import Settings
@@ -47,20 +47,26 @@ def logs(
 ) -> None:
     """Print the output of one of a job's pods.
 
-    That is the pod which failed the job, or else its first. It is read with your own kubeconfig.
+    That is the pod which failed the job, or else its first. With no login, your kubeconfig reads it.
     A sandbox has logs only for pods on its real nodes.
     """
-    from phalanx.adapters.kubernetes.client import Refused, connect
-    from phalanx.adapters.kubernetes.logs import NoLogs, read_logs
+    from phalanx.adapters.reaching import api_of
 
-    access = own_access(config, kubeconfig, context)
+    async def directly(pod: "Row") -> None:
+        from phalanx.adapters.kubernetes.client import Refused, connect
+        from phalanx.adapters.kubernetes.logs import read_logs
+
+        try:
+            async with connect(own_access(config, kubeconfig, context)) as kubernetes:
+                await _copy(read_logs(kubernetes, pod["namespace"], pod["name"], container, tail, follow))
+        except Refused as refusal:
+            raise NoLogs(refusal.message) from None
 
     async def show(settings: "Settings", views: "Views") -> None:
         pod = await _choose_pod(views, await job_named(settings, views, job, namespace), role, index, follow)
         note(f"Pod {pod['name']} on {pod['node']}:")
         try:
-            async with connect(access) as kubernetes:
-                await _copy(read_logs(kubernetes, pod["namespace"], pod["name"], container, tail, follow))
+            await (_copy(api.logs(pod, container, tail, follow)) if (api := api_of(views)) else directly(pod))
         except Unavailable as error:
             if _NO_ADDRESS not in str(error):
                 raise
@@ -69,17 +75,12 @@ def logs(
                 f"there are no logs, because the node {pod['node']} has no kubelet; {cause}"
             ) from None
 
-    try:
-        with_views(config, show)
-    except (NoLogs, Refused) as error:
-        note(f"error: {error}")
-        raise Exit(1) from None
+    with_views(config, show)
 
 
 async def _choose_pod(views: "Views", job: "Row", role: str | None, index: int | None, wait: bool) -> "Row":
     import asyncio
 
-    from phalanx.adapters.kubernetes.logs import NoLogs
     from phalanx.views.following import telling_task, with_its_id
     from phalanx.views.shapes import key_of
 

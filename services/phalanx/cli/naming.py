@@ -8,7 +8,7 @@ import typer
 
 from phalanx.cli.connecting import with_views
 from phalanx.formats.checking.names import check_labels
-from phalanx.model.errors import InvalidInput, Unavailable
+from phalanx.model.errors import Denied, InvalidInput, Unavailable
 
 if TYPE_CHECKING:
     from phalanx.config.settings import Settings
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def _job_names(incomplete: str) -> list[str]:
     try:
         return with_views(None, lambda _, views: views.names_starting(incomplete), timeout_seconds=1)
-    except (InvalidInput, Unavailable):
+    except (Denied, InvalidInput, Unavailable):
         return []
 
 

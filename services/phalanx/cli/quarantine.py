@@ -1,14 +1,14 @@
 """`phalanx unquarantine`."""
 
-from datetime import UTC, datetime
 from typing import Annotated
-from urllib.parse import quote
 
-from typer import Argument, Exit
+from typer import Argument
 
+from phalanx.cli.connecting import way_in
 from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
 from phalanx.cli.options import ConfigOption
-from phalanx.cli.printing import note, say
+from phalanx.cli.printing import say
+from phalanx.model.errors import Declined
 
 
 def unquarantine(
@@ -19,23 +19,27 @@ def unquarantine(
 ) -> None:
     """Lift the quarantine of nodes that you have mended.
 
-    It annotates them with your own kubeconfig, so it takes the right to patch nodes.
+    After a login it is for administrators. Otherwise it takes your kubeconfig's right to patch nodes.
     """
     import asyncio
 
-    from phalanx.adapters.kubernetes.client import MERGE_PATCH, Refused, connect
-    from phalanx.model.life.quarantine import LIFT_ANNOTATION
+    from phalanx.adapters.reaching import api_of, open_views
 
-    async def annotate() -> None:
-        patch = {"metadata": {"annotations": {LIFT_ANNOTATION: datetime.now(UTC).isoformat()}}}
-        async with connect(own_access(config, kubeconfig, context)) as kubernetes:
+    async def lift_all() -> None:
+        settings, login = way_in(config)
+        async with open_views(settings, login) as views:
             for node in nodes:
-                path = f"/api/v1/nodes/{quote(node, safe='')}"
-                await kubernetes.request("PATCH", path, patch, content_type=MERGE_PATCH)
+                await (api.unquarantine(node) if (api := api_of(views)) else annotate(node))
                 say(f"{node} leaves quarantine, if it was in one")
 
-    try:
-        asyncio.run(annotate())
-    except Refused as refusal:
-        note(f"error: {refusal.message}")
-        raise Exit(1) from None
+    async def annotate(node: str) -> None:
+        from phalanx.adapters.kubernetes.client import Refused, connect
+        from phalanx.adapters.kubernetes.quarantine import lift_quarantine
+
+        try:
+            async with connect(own_access(config, kubeconfig, context)) as kubernetes:
+                await lift_quarantine(kubernetes, node)
+        except Refused as refusal:
+            raise Declined(refusal.message) from None
+
+    asyncio.run(lift_all())

@@ -2,14 +2,17 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from phalanx.cli.connecting import with_database
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, print_fields, print_record, print_table
 from phalanx.model.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from phalanx.config.settings import Settings
+    from phalanx.views.reads import Row, Views
 
 
 def replay(
@@ -26,15 +29,23 @@ def replay(
 
     Their pods ask for GPUs and run `sleep`. Exits 1 unless all succeed. Ctrl-C cancels them.
     """
+    from phalanx.adapters.postgres.views_connection import reading
     from phalanx.cli.replaying import Replay
     from phalanx.formats.traces.philly import read_philly
 
     if not 0.001 <= speed < math.inf:
         raise InvalidInput("--speed", "must be a number from 0.001 up")
     rows = read_philly(trace, limit)
-    summary = with_database(
-        config, lambda settings, reader: Replay(rows, speed, namespace, reader).run(settings)
-    )
+
+    async def run(settings: "Settings", views: "Views") -> "Row":
+        if views.url:
+            raise InvalidInput(
+                "--config", "must name Kafka and Postgres; a replay does not go through the API"
+            )
+        async with reading(settings.postgres) as reader:
+            return await Replay(rows, speed, namespace, reader).run(settings)
+
+    summary = with_views(config, run)
     if output is Output.TABLE:
         outcomes = ("succeeded", "failed", "cancelled", "rejected", "cannot_run")
         waits = {word: summary[f"{word}_wait_seconds"] for word in ("mean", "median", "p99", "longest")}

@@ -124,6 +124,7 @@ def env(
         "DATABASE_URL": found.postgres,
         "REDIS_URL": found.redis,
         "DASHBOARD_URL": found.web,
+        "API_URL": found.api,
     }
     for name, value in variables.items():
         if value:

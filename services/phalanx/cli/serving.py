@@ -19,6 +19,7 @@ class ServiceName(StrEnum):
     BINDER = "binder"
     OBSERVER = "observer"
     WEB = "web"
+    API = "api"
     ALL = "all"
 
 

@@ -214,9 +214,9 @@ async def _submit(
     wait: bool,
     output: Output,
 ) -> int:
-    from phalanx.adapters.commanding import commanding
+    from phalanx.adapters.reaching import asking
 
-    async with commanding(settings, views, topic) as commander:
+    async with asking(settings, views, topic) as commander:
         answers = await commander.ask([{"submit": body} for body in jobs.values()])
     for key, answer in zip(jobs, answers, strict=True):
         if answer["type"] == "rejected":

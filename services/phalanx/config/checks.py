@@ -54,6 +54,10 @@ _RANGES: Mapping[str, tuple[float, float]] = {
     "quarantine.maxFraction": (0, 1),
     "health.port": (0, 65_535),
     "web.port": (0, 65_535),
+    "api.port": (0, 65_535),
+    "logins.cacheSeconds": (0.001, 3600),
+    "logins.requestsPerSecond": (0.1, _MOST),
+    "logins.openRequests": (1, _MOST),
 }
 # These names reach SQL and Kafka as they are written.
 _SQL_NAME = _Form(
@@ -93,9 +97,16 @@ _FORMS: Mapping[str, Callable[[str, str], object]] = {
     "defaults.queue": queue_name,
     "health.host": _HOST,
     "web.host": _HOST,
+    "web.url": _Form(r"https?://[A-Za-z0-9.:\[\]-]+/?", "such as https://phalanx.example.org, with no path"),
+    "api.host": _HOST,
+    "logins.oidc.issuer": _Form(
+        r"(https://[^\s?#]+|http://(127\.0\.0\.1|localhost)(:[0-9]+)?(/[^\s?#]*)?)",
+        "a URL that starts with https://",
+    ),
     "logLevel": _one_of("debug", "info", "warning", "error"),
 }
 _BROKER = r"\s*(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?\s*"
+_LEAST_SECRET = 32
 _OWN_TOPICS = ("accepted", "placements", "events")
 
 
@@ -104,6 +115,7 @@ def check_settings(settings: Settings) -> None:
     check_policy(settings.scheduling, "scheduling")
     _check_kafka(settings.kafka, settings)
     _check_postgres(settings.postgres)
+    _check_logins(settings)
     _check_url(settings.redis.url, ("redis", "rediss", "unix"), "redis.url")
     if not settings.pools:
         raise InvalidInput("pools", "is empty; list a pool, or remove the key to have one of all nodes")
@@ -160,12 +172,33 @@ def _check_kafka(kafka: KafkaSettings, settings: Settings) -> None:
     _check_unique([topic.name for topic in kafka.intake_topics], "kafka.intakeTopics")
     for i, topic in enumerate(kafka.intake_topics):
         field = f"kafka.intakeTopics[{i}]"
-        if topic.name in (f"{kafka.topic_prefix}.{own}" for own in _OWN_TOPICS):
+        if topic.name in (
+            f"{kafka.topic_prefix}.{own}" for own in _OWN_TOPICS + ("api",) * settings.api.enabled
+        ):
             raise InvalidInput(f"{field}.name", f'"{topic.name}" is written by Phalanx; choose another topic')
         for queue in topic.queues:
             if queue not in settings.queues:
                 advice = suggestion(queue, settings.queues.queues)
                 raise InvalidInput(f"{field}.queues", f"{quoted(queue)} is not a queue; {advice}")
+
+
+def _check_logins(settings: Settings) -> None:
+    oidc, secret = settings.logins.oidc, settings.web.session_secret
+    for name, site in (("api", settings.api), ("web", settings.web)):
+        if site.key_file and not site.cert_file:
+            raise InvalidInput(f"{name}.certFile", f"is required with {name}.keyFile")
+    if bool(oidc.issuer) != bool(oidc.client_id):
+        raise InvalidInput("logins.oidc", "needs both an issuer and a clientId")
+    if oidc.client_secret and not oidc.web_client_id:
+        raise InvalidInput(
+            "logins.oidc.webClientId", "is required with a clientSecret, which no laptop keeps"
+        )
+    if secret is not None and len(secret) < _LEAST_SECRET:
+        raise InvalidInput(
+            "web.sessionSecret", f"is too short; use {_LEAST_SECRET} random characters or more"
+        )
+    if secret and not settings.api.enabled:
+        raise InvalidInput("api.enabled", "must be true for a dashboard with a login, which sends commands")
 
 
 def _check_postgres(postgres: PostgresSettings) -> None:

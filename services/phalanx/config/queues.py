@@ -40,6 +40,7 @@ class QueueEntry:
     per_user: _PerUserEntry = field(default_factory=_PerUserEntry)
     budget: _BudgetEntry = field(default_factory=_BudgetEntry)
     namespaces: tuple[str, ...] | None = None
+    groups: tuple[str, ...] | None = None
     max_priority: int | None = None
     max_time_limit_seconds: int | None = None
     limit_native_jobs: bool = False
@@ -56,6 +57,7 @@ def parse_queues(document: Any, pools: Collection[str]) -> tuple[QueueTree, dict
         _check_rules(entry, inherited, f"queues[{i}]")
         rules[entry.name] = QueueRules(
             namespaces=entry.namespaces or inherited.namespaces,
+            groups=inherited.groups + ((entry.groups,) if entry.groups else ()),
             max_priority=_tighter(entry.max_priority, inherited.max_priority),
             max_time_limit_seconds=_tighter(entry.max_time_limit_seconds, inherited.max_time_limit_seconds),
             max_pending_jobs=_tighter(entry.max_pending_jobs, inherited.max_pending_jobs),
@@ -114,8 +116,9 @@ def _budget(entry: _BudgetEntry, field: str) -> QueueBudget | None:
 
 
 def _check_rules(entry: QueueEntry, inherited: QueueRules, field: str) -> None:
-    if entry.namespaces == ():
-        raise InvalidInput(f"{field}.namespaces", "is empty; list namespaces, or remove the key to allow all")
+    for key, listed in (("namespaces", entry.namespaces), ("groups", entry.groups)):
+        if listed == ():
+            raise InvalidInput(f"{field}.{key}", f"is empty; list {key}, or remove the key to allow all")
     for i, namespace in enumerate(entry.namespaces or ()):
         dns_label(namespace, f"{field}.namespaces[{i}]")
         if inherited.namespaces is not None and namespace not in inherited.namespaces:

@@ -37,6 +37,8 @@ class KafkaSettings:
     cert_file: str | None = None
     key_file: str | None = None
     intake_topics: tuple[IntakeTopic, ...] = ()
+    open_topic: bool = True
+    """False: every command on the topic `jobs` is rejected."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,8 @@ class QueueRules:
     """The keys of a `queues` entry that limit what may be submitted, with those of its ancestors applied."""
 
     namespaces: tuple[str, ...] | None = None
+    groups: tuple[tuple[str, ...], ...] = ()
+    """A user must be in one group of each."""
     max_priority: int | None = None
     max_time_limit_seconds: int | None = None
     max_pending_jobs: int | None = None
@@ -139,6 +143,7 @@ class Retention:
     job_seconds: float = 30 * 86400
     event_seconds: float = 30 * 86400
     rejection_seconds: float = 7 * 86400
+    audit_seconds: float = 400 * 86400
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,8 +172,52 @@ class Listener:
 
 
 @dataclass(frozen=True, slots=True)
-class Dashboard(Listener):
+class Site(Listener):
+    cert_file: str | None = None
+    key_file: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Dashboard(Site):
     port: int = 8080
+    session_secret: str | None = field(default=None, repr=False)
+    """With one, visitors must log in."""
+    url: str | None = None
+    """Where browsers reach it, if that is not what they say in `Host`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Api(Site):
+    port: int = 8090
+    enabled: bool = False
+    """Whether intake reads, and trusts, the API's topic."""
+
+
+@dataclass(frozen=True, slots=True)
+class Oidc:
+    issuer: str | None = None
+    client_id: str | None = None
+    client_secret: str | None = field(default=None, repr=False)
+    """Only the dashboard sends it, and only with `web_client_id`."""
+    web_client_id: str | None = None
+    scopes: tuple[str, ...] = ("openid", "email", "offline_access")
+    username_claim: str = "email"
+    username_prefix: str = ""
+    groups_claim: str = "groups"
+    groups_prefix: str = ""
+    ca_file: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Logins:
+    oidc: Oidc = Oidc()
+    audiences: tuple[str, ...] = ()
+    """Of Kubernetes tokens. Empty: the API server's own."""
+    cache_seconds: float = 10
+    """For how long a good token and a granted right are remembered."""
+    requests_per_second: float = 100
+    open_requests: int = 256
+    """Both are for each user, at each replica."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,6 +250,8 @@ class Settings:
     health: Listener = Listener()
     """Serves /healthz, /readyz and /metrics. Port 0 picks a free one."""
     web: Dashboard = Dashboard()
+    api: Api = Api()
+    logins: Logins = Logins()
     prices: Mapping[str, float] = field(default_factory=dict)
     """For an hour of a core, a device or a GiB."""
     defaults: Defaults = Defaults()

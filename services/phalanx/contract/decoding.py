@@ -32,7 +32,8 @@ _READABLE_BYTES = 4 * 1024 * 1024
 """A message above the size limit is still read for its identity, up to this size."""
 
 
-def decode_command(value: bytes | None, limits: Limits) -> Command | Rejection:
+def decode_command(value: bytes | None, limits: Limits, user: str | None = None) -> Command | Rejection:
+    """A verified `user` replaces the one that a submit claims."""
     value = value or b""
     if too_large := size_error(value, limits):
         return _too_large(too_large, value, limits)
@@ -42,7 +43,7 @@ def decode_command(value: bytes | None, limits: Limits) -> Command | Rejection:
         document = reading.document
         if reading.flaw is not None:
             raise reading.flaw
-        return _command(document if reading.sound else plain(document, limits.nesting), limits)
+        return _command(document if reading.sound else plain(document, limits.nesting), limits, user)
     except InvalidInput as error:
         return rejection(error, *_identity(document, value))
     except RecursionError:
@@ -50,7 +51,7 @@ def decode_command(value: bytes | None, limits: Limits) -> Command | Rejection:
         return rejection(too_deep, *_identity(document, value))
 
 
-def _command(document: object, limits: Limits) -> Command:
+def _command(document: object, limits: Limits, user: str | None) -> Command:
     if not isinstance(document, dict):
         raise InvalidInput("", "the message's JSON must be one object, with one command", Refusal.MALFORMED)
     if "roles" in document and "submit" not in document:
@@ -63,6 +64,7 @@ def _command(document: object, limits: Limits) -> Command:
         raise InvalidInput("", f"{_ONE_ACTION}; this has {' and '.join(name for name, _ in given) or 'none'}")
     request_id, ((name, body),) = short_text(fields.request_id, "requestId"), given
     if fields.submit is not None:
+        fields.submit.user = user or fields.submit.user
         return Command(submit_of(fields.submit, limits, "submit"), request_id)
     with inside(name):
         return Command(_change(name, body, limits), request_id)

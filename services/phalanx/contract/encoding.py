@@ -8,6 +8,9 @@ from phalanx.config.settings import Limits, Settings
 from phalanx.contract.rejections import Refusal
 from phalanx.model.errors import InvalidInput
 
+BATCH_COMMANDS, BATCH_BYTES = 1000, 4 * 1024 * 1024
+"""The most that one request to the API holds."""
+
 
 def encode_command(command: Mapping[str, Any], request_id: str) -> bytes:
     return json.dumps({**command, "requestId": request_id}, separators=(",", ":")).encode()

@@ -4,25 +4,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from phalanx.config.settings import Allowances, IntakeTopic, QueueRules, Settings
+from phalanx.config.settings import Allowances, QueueRules, Settings
 from phalanx.contract.rejections import Refusal
+from phalanx.contract.senders import Sender
 from phalanx.contract.timing import check_warning
 from phalanx.formats.checking.records import closest
 from phalanx.formats.files.text import quoted
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import Submit
+from phalanx.model.life.records import JobRecord
 from phalanx.model.scheduling.queues import QueueTree
 
 _CONTAINER_KINDS = ("containers", "initContainers", "ephemeralContainers")
 _NONE: Mapping[str, Any] = {}
 
 
-def check_submit(submit: Submit, settings: Settings, queues: QueueTree, topic: IntakeTopic | None) -> Submit:
+def check_submit(submit: Submit, settings: Settings, queues: QueueTree, sender: Sender) -> Submit:
     """The job as it is to be stored: one with no time limit gets its queue's maximum."""
-    check_topic(topic, submit.key.namespace, submit.queue)
+    check_topic(sender, submit.key.namespace, submit.queue)
     check_queue(submit.queue, queues)
     rules = settings.rules(submit.queue)
     _check_namespace(submit.key.namespace, submit.queue, rules, settings)
+    _check_groups(sender, submit.queue, rules)
     check_priority(submit.priority, submit.queue, settings)
     if submit.framework and submit.gang.replicas > 1 and not settings.jobs.headless_service:
         raise _forbidden("framework", "needs host names for the pods, and jobs.headlessService is off")
@@ -46,8 +49,13 @@ def check_submit(submit: Submit, settings: Settings, queues: QueueTree, topic: I
     return submit
 
 
-def check_administrator(topic: IntakeTopic | None, settings: Settings, field: str) -> None:
-    """The main topic is an administrator's, until another is marked as that."""
+def check_administrator(sender: Sender, settings: Settings, field: str) -> None:
+    """The open topic is an administrator's, until another is marked as that."""
+    if sender.caller:
+        if not sender.caller.is_administrator:
+            raise _forbidden(field, f"is for administrators, and {quoted(sender.caller.user)} is not one")
+        return
+    topic = sender.topic
     marked = [each.name for each in settings.kafka.intake_topics if each.admin]
     if not (topic.admin if topic else not marked):
         where = f"the topic {_listed(marked)}" if marked else "the main topic"
@@ -60,9 +68,21 @@ def check_priority(priority: int, queue: str, settings: Settings) -> None:
         raise _forbidden("priority", f'is {priority}, but the maxPriority of the queue "{queue}" is {most}')
 
 
-def check_topic(topic: IntakeTopic | None, namespace: str, queue: str | None) -> None:
+def check_job(sender: Sender, job: JobRecord) -> None:
+    """Whether this sender's commands may reach the job."""
+    check_topic(sender, job.namespace, job.queue)
+    check_owner(sender, job.owner, "name")
+
+
+def check_owner(sender: Sender, owner: str, field: str) -> None:
+    if (caller := sender.caller) and owner != caller.user and not caller.reaches_others:
+        whose = f"of {quoted(owner)}" if owner else "that have no user"
+        raise _forbidden(field, f"{quoted(caller.user)} may not do this to jobs {whose}")
+
+
+def check_topic(sender: Sender, namespace: str, queue: str | None) -> None:
     """With no `queue`, checks only the namespace: call it so before looking the job up, and again after."""
-    if topic is None:
+    if (topic := sender.topic) is None:
         return
     if topic.namespaces and namespace not in topic.namespaces:
         raise _outside("namespace", namespace, f'the topic "{topic.name}"', topic.namespaces)
@@ -86,6 +106,19 @@ def check_queue(queue: str, queues: QueueTree) -> None:
         meant = closest(queue, [name for name in queues.queues if queues.is_leaf(name)], 0.75)
         cause = "is not a queue" + (f'; did you mean "{meant}"?' if meant else "")
     raise InvalidInput("queue", f"{quoted(queue)} {cause}", Refusal.UNKNOWN_QUEUE)
+
+
+def _check_groups(sender: Sender, queue: str, rules: QueueRules) -> None:
+    """A topic tells of no groups, so it must be one that an administrator opened the queue to."""
+    caller, topic = sender.caller, sender.topic
+    if topic and (topic.admin or queue in topic.queues):
+        return
+    for groups in rules.groups:
+        if not (caller and set(groups) & set(caller.groups)):
+            who = (
+                f"{quoted(caller.user)} is in none" if caller else "only a login through the API shows those"
+            )
+            raise _forbidden("queue", f'"{queue}" is for the groups {_listed(groups)}, and {who}')
 
 
 def _check_namespace(namespace: str, queue: str, rules: QueueRules, settings: Settings) -> None:

@@ -23,7 +23,9 @@ class Refusal(StrEnum):
     DEPENDENCY_CYCLE = "DependencyCycle"
 
 
-def rejection_of(error: InvalidInput, command: Command) -> Rejection:
+def rejection_of(error: InvalidInput, command: Command | Rejection) -> Rejection:
+    if isinstance(command, Rejection):
+        return rejection(error, command.request_id, command.namespace, command.name, command.run_id)
     key = command.action.key
     return rejection(error, command.request_id, key.namespace, key.name, key.run_id)
 

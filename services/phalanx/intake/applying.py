@@ -9,9 +9,10 @@ from phalanx.adapters.postgres.database import Transaction
 from phalanx.adapters.postgres.dependencies import awaited_from, lock_dependencies
 from phalanx.adapters.postgres.editing import Edit
 from phalanx.config.queue_sources import pool_of
-from phalanx.config.settings import IntakeTopic, Settings
-from phalanx.contract.guards import check_pending, check_submit, check_topic, pending_limit
+from phalanx.config.settings import Settings
+from phalanx.contract.guards import check_job, check_pending, check_submit, check_topic, pending_limit
 from phalanx.contract.rejections import Refusal
+from phalanx.contract.senders import Sender
 from phalanx.intake.changes import change, why_a_repeat
 from phalanx.intake.dependencies import cycle_through
 from phalanx.model.errors import InvalidInput
@@ -89,22 +90,23 @@ class Applier:
         job = self._named(action.key)
         return is_simple(action) and not (job and job.tasks)
 
-    def apply(self, command: Command, topic: IntakeTopic | None) -> str:
+    def apply(self, command: Command, sender: Sender) -> str:
         """Returns `accepted`, or `duplicate` when the command had nothing left to do."""
         action = command.action
-        check_topic(topic, action.key.namespace, None)
+        check_topic(sender, action.key.namespace, None)
         job = self._jobs.get(action.key) if isinstance(action, Submit) else self._named(action.key)
         if job is None and isinstance(action, Submit):
-            self._add(check_submit(action, self._settings, self._queues, topic), command.request_id)
+            self._add(check_submit(action, self._settings, self._queues, sender), command.request_id, sender)
             return "accepted"
         if job is None:
             raise InvalidInput("name", f"there is no job {action.key}", Refusal.NOT_FOUND)
-        check_topic(topic, job.namespace, job.queue)
         if isinstance(action, Submit):
+            check_topic(sender, job.namespace, job.queue)
             if action.fingerprint != job.fingerprint:
                 cause = f"a different job {job.key} exists; choose another name or runId"
                 raise InvalidInput("name", cause, Refusal.CONFLICT)
             return self._repeat(job, command, "the same job was submitted before")
+        check_job(sender, job)
         if repeat := why_a_repeat(job, action, self._settings):
             return self._repeat(job, command, repeat)
         if isinstance(action, Cancel):
@@ -123,7 +125,7 @@ class Applier:
         namesakes = filter(None, (self._jobs.get(key), self._native.get(key)))
         return min(namesakes, key=lambda job: job.finished, default=None)
 
-    def _add(self, submit: Submit, request_id: str) -> None:
+    def _add(self, submit: Submit, request_id: str, sender: Sender) -> None:
         key = submit.key
         check_pending(self._pending.by_queue[submit.queue], submit.queue, self._settings)
         if submit.depends_on:
@@ -146,6 +148,7 @@ class Applier:
             key.run_id,
             fingerprint=submit.fingerprint,
             owner=submit.owner,
+            owner_verified=sender.caller is not None,
             labels=submit.labels,
             time_limit_seconds=submit.time_limit_seconds,
             start_timeout_seconds=submit.start_timeout_seconds,

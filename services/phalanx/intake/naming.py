@@ -4,7 +4,7 @@ from msgspec import structs
 
 from phalanx.adapters.postgres import dependencies, submissions
 from phalanx.adapters.postgres.arrays import find_tasks
-from phalanx.contract.guards import check_topic
+from phalanx.contract.guards import check_job, check_topic
 from phalanx.contract.rejections import Refusal
 from phalanx.intake import changes, updating
 from phalanx.intake.steps import SLICE, Step
@@ -60,7 +60,7 @@ class NamedChange:
     async def _find(self, step: Step) -> JobRecord:
         """An update of one task that has a record is that of a job."""
         action, transaction = self._action, step.edit.transaction
-        check_topic(step.topic, action.key.namespace, None)
+        check_topic(step.sender, action.key.namespace, None)
         known = await submissions.find_jobs(transaction, [action.key])
         if not (
             found := await step.edit.lock(
@@ -69,7 +69,7 @@ class NamedChange:
         ):
             raise InvalidInput("name", f"there is no job {action.key}", Refusal.NOT_FOUND)
         (job,) = found
-        check_topic(step.topic, job.namespace, job.queue)
+        check_job(step.sender, job)
         if action.indexes is None:
             return job
         if job.tasks is None:

@@ -10,10 +10,11 @@ from functools import partial
 import structlog
 
 from phalanx.adapters.kafka.consuming import Membership, Partition, Record, joining
-from phalanx.adapters.kafka.topics import Topic
 from phalanx.adapters.postgres.bookmarks import Bookmark, add_bookmarks, lock_bookmarks, move_bookmarks
 from phalanx.adapters.postgres.store import Store
-from phalanx.intake.storing import Delivery, Storer, digest
+from phalanx.contract.senders import command_topics
+from phalanx.intake.deliveries import Delivery, digest
+from phalanx.intake.storing import Storer
 from phalanx.runtime import metrics
 from phalanx.runtime.service import Service
 
@@ -32,9 +33,8 @@ class Reader:
 
     async def run(self) -> None:
         service, kafka = self._service, self._service.settings.kafka
-        topics = {Topic.JOBS.named(kafka), *(topic.name for topic in kafka.intake_topics)}
         service.wait_on("group", "joining the consumer group")
-        async with joining(kafka, "intake", sorted(topics)) as membership:
+        async with joining(kafka, "intake", command_topics(service.settings)) as membership:
             generation, committed_at = 0, 0.0
             committed: dict[Partition, int] = {}
             while not service.stopping.is_set():

@@ -1,8 +1,11 @@
 """`cancel` by labels, user, queue or state."""
 
+from dataclasses import replace
+
 from phalanx.adapters.postgres import submissions
-from phalanx.contract.guards import check_topic
+from phalanx.contract.guards import check_owner, check_topic
 from phalanx.contract.rejections import Refusal
+from phalanx.contract.senders import Caller
 from phalanx.intake.steps import SLICE, Step
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import Cancel
@@ -11,7 +14,10 @@ from phalanx.model.life.records import JobState, Reason
 
 
 class Sweep:
-    def __init__(self, action: Cancel) -> None:
+    def __init__(self, action: Cancel, caller: Caller | None) -> None:
+        """For someone who may cancel only their own jobs, it selects among those."""
+        if caller and not (caller.reaches_others or action.user):
+            action = replace(action, user=caller.user)
         self._action = action
         self._after_id = self._cancelled = 0
         named = {"the user": action.user, "the queue": action.queue, "the state": action.state}
@@ -20,8 +26,9 @@ class Sweep:
 
     async def __call__(self, step: Step) -> str | None:
         action, edit, namespace = self._action, step.edit, self._action.key.namespace
-        check_topic(step.topic, namespace, action.queue or None)
-        queues = step.topic.queues if step.topic else ()
+        check_topic(step.sender, namespace, action.queue or None)
+        check_owner(step.sender, action.user, "user")
+        queues = step.sender.topic.queues if step.sender.topic else ()
         found = await submissions.find_selected(edit.transaction, action, queues, self._after_id, SLICE)
         if not (found or self._after_id or await submissions.has_selected(edit.transaction, action, queues)):
             raise InvalidInput(

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from phalanx.adapters.postgres.editing import Edit
-from phalanx.config.settings import IntakeTopic, Settings
+from phalanx.config.settings import Settings
+from phalanx.contract.senders import Sender
 from phalanx.model.jobs.commands import JobKey, Source
 from phalanx.model.life import lifecycle
 from phalanx.model.life.records import Event, JobRecord
@@ -19,7 +20,7 @@ class Step:
     edit: Edit
     settings: Settings
     queues: QueueTree
-    topic: IntakeTopic | None
+    sender: Sender
     source: Source
     request_id: str
 

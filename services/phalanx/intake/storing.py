@@ -1,22 +1,22 @@
 """Turns messages into jobs, changes or rejections, exactly once each, a batch per transaction."""
 
 import asyncio
-import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from itertools import takewhile
 
-from msgspec import Struct
-
-from phalanx.adapters.kafka.consuming import Partition, Record
+from phalanx.adapters.kafka.consuming import Partition
+from phalanx.adapters.postgres.audit import store_entries
 from phalanx.adapters.postgres.bookmarks import Bookmark, lock_bookmarks, move_bookmarks
 from phalanx.adapters.postgres.editing import Edit
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.queue_directory import QueueDirectory
-from phalanx.contract.decoding import decode_command
 from phalanx.contract.rejections import rejection_of
+from phalanx.contract.senders import Deed, Sender
 from phalanx.intake.applying import Applier, PendingCounts, is_simple
+from phalanx.intake.auditing import audited
+from phalanx.intake.deliveries import Decoded, Delivery, decode, digest
 from phalanx.intake.naming import NamedChange
 from phalanx.intake.selecting import Sweep
 from phalanx.intake.steps import Step, Stepper
@@ -29,7 +29,6 @@ from phalanx.model.jobs.commands import (
     Command,
     Rejection,
     RemoveWindow,
-    Source,
     Submit,
 )
 from phalanx.runtime import metrics
@@ -39,34 +38,12 @@ _PART = 1000
 _DECODED_AT_ONCE = 10
 
 
-class Delivery(Struct, frozen=True, gc=False):
-    partition: Partition
-    incarnation: int
-    record: Record
-
-    @property
-    def source(self) -> Source:
-        return Source(*self.partition, self.record.offset)
-
-    def is_new(self, marks: dict[Partition, Bookmark]) -> bool:
-        mark = marks[self.partition]
-        return mark.incarnation == self.incarnation and self.record.offset >= mark.next_offset
-
-
-Decoded = tuple[Delivery, Command | Rejection]
-
-
-def digest(record: Record) -> bytes:
-    return hashlib.blake2b(b"%d %b" % (record.timestamp_ms, record.value or b""), digest_size=8).digest()
-
-
 class Storer:
     def __init__(self, service: Service, store: Store) -> None:
         self._service = service
         self._store = store
         self._directory = QueueDirectory(store.database, lambda: service.settings)
         self._pending = PendingCounts()
-        self._topics = {topic.name: topic for topic in service.settings.kafka.intake_topics}
 
     async def store(self, deliveries: Sequence[Delivery]) -> dict[Partition, Bookmark]:
         """Safe to repeat after any failure. Returns the bookmarks as they then stand."""
@@ -81,10 +58,9 @@ class Storer:
 
     async def _decode(self, deliveries: Sequence[Delivery]) -> list[Decoded]:
         """In short steps, so that it fills the time in which the part before waits for Postgres."""
-        limits = self._service.settings.limits
         decoded: list[Decoded] = []
         for count, delivery in enumerate(deliveries, 1):
-            decoded.append((delivery, decode_command(delivery.record.value, limits)))
+            decoded.append(decode(delivery, self._service.settings))
             if count % _DECODED_AT_ONCE == 0:
                 await asyncio.sleep(0)
         return decoded
@@ -104,43 +80,33 @@ class Storer:
     async def _store_batch(self, batch: Sequence[Decoded], marks: dict[Partition, Bookmark]) -> int:
         """Returns how many of the first it has dealt with, and brings `marks` up to date."""
         settings, queues = await self._directory.current()
-        submits = [c.action for _, c in batch if isinstance(c, Command) and isinstance(c.action, Submit)]
-        if any(submit.queue not in queues for submit in submits):
+        commands = [(each.delivery, each.content) for each in batch if isinstance(each.content, Command)]
+        if any(isinstance(each.action, Submit) and each.action.queue not in queues for _, each in commands):
             settings, queues = await self._directory.current(max_age_seconds=0)
-        results: Counter[str] = Counter()
+        handled: list[tuple[Decoded, str]] = []
         async with self._store.editing() as edit:
-            locked = await lock_bookmarks(edit.transaction, {delivery.partition for delivery, _ in batch})
+            locked = await lock_bookmarks(edit.transaction, {each.delivery.partition for each in batch})
             applier = Applier(edit, settings, queues, self._pending)
-            await applier.prepare([c for one, c in batch if isinstance(c, Command) and one.is_new(locked)])
-            handled: list[Delivery] = []
+            await applier.prepare([command for delivery, command in commands if delivery.is_new(locked)])
             count = 0
-            for delivery, command in edit.while_quick(batch):
-                if delivery.is_new(locked):
-                    if isinstance(command, Command) and not applier.can_apply(command.action):
+            for message in edit.while_quick(batch):
+                if message.delivery.is_new(locked):
+                    if isinstance(message.content, Command) and not applier.can_apply(message.content.action):
                         break
-                    results[self._apply(applier, edit, delivery, command)] += 1
-                    handled.append(delivery)
+                    handled.append((message, _apply(applier, edit, message)))
                 count += 1
             await _conclude(edit, locked, handled)
         marks |= locked
-        for result, number in results.items():
+        for result, number in Counter(result for _, result in handled).items():
             metrics.COMMANDS.labels(result).inc(number)
         return count
 
-    def _apply(self, applier: Applier, edit: Edit, delivery: Delivery, command: Command | Rejection) -> str:
-        if isinstance(command, Rejection):
-            return _refuse(edit, delivery, command)
-        try:
-            return applier.apply(command, self._topics.get(delivery.partition[0]))
-        except InvalidInput as error:
-            return _refuse(edit, delivery, rejection_of(error, command))
-
     async def _store_in_steps(self, decoded: Decoded) -> dict[Partition, Bookmark]:
         """Such a command may cover any number of jobs, so it takes as many transactions as it needs."""
-        delivery, command = decoded
+        delivery, sender, command = decoded.delivery, decoded.sender, decoded.content
         assert isinstance(command, Command) and isinstance(command.action, Change)
         settings, queues = await self._directory.current()
-        stepper, topic, result = _stepper(command.action), self._topics.get(delivery.partition[0]), None
+        stepper, result = _stepper(command.action, sender), None
         while result is None:
             async with self._store.editing() as edit:
                 marks = await lock_bookmarks(edit.transaction, [delivery.partition])
@@ -148,13 +114,25 @@ class Storer:
                     return marks
                 try:
                     result = await stepper(
-                        Step(edit, settings, queues, topic, delivery.source, command.request_id)
+                        Step(edit, settings, queues, sender, delivery.source, command.request_id)
                     )
                 except InvalidInput as error:
                     result = _refuse(edit, delivery, rejection_of(error, command))
-                await _conclude(edit, marks, [delivery] if result else [])
+                await _conclude(edit, marks, [(decoded, result)] if result else [])
         metrics.COMMANDS.labels(result).inc()
         return marks
+
+
+def _apply(applier: Applier, edit: Edit, message: Decoded) -> str:
+    content = message.content
+    if isinstance(content, Deed):
+        return "accepted"
+    if isinstance(content, Rejection):
+        return _refuse(edit, message.delivery, content)
+    try:
+        return applier.apply(content, message.sender)
+    except InvalidInput as error:
+        return _refuse(edit, message.delivery, rejection_of(error, content))
 
 
 def _refuse(edit: Edit, delivery: Delivery, why: Rejection) -> str:
@@ -162,8 +140,14 @@ def _refuse(edit: Edit, delivery: Delivery, why: Rejection) -> str:
     return "rejected"
 
 
-async def _conclude(edit: Edit, marks: dict[Partition, Bookmark], handled: Sequence[Delivery]) -> None:
-    last = {delivery.partition: delivery for delivery in handled}
+async def _conclude(
+    edit: Edit, marks: dict[Partition, Bookmark], handled: Sequence[tuple[Decoded, str]]
+) -> None:
+    """`handled` has each message with its result."""
+    await store_entries(
+        edit.transaction, [entry for each in handled for entry in audited(*each, edit.at.now)]
+    )
+    last = {message.delivery.partition: message.delivery for message, _ in handled}
     moved = {
         key: Bookmark(one.incarnation, one.record.offset + 1, digest(one.record)) for key, one in last.items()
     }
@@ -172,10 +156,12 @@ async def _conclude(edit: Edit, marks: dict[Partition, Bookmark], handled: Seque
 
 
 def _may_join_a_batch(decoded: Decoded) -> bool:
-    return not isinstance(decoded[1], Command) or is_simple(decoded[1].action)
+    return not isinstance(decoded.content, Command) or is_simple(decoded.content.action)
 
 
-def _stepper(action: Change) -> Stepper:
+def _stepper(action: Change, sender: Sender) -> Stepper:
     if isinstance(action, AddWindow | RemoveWindow):
         return partial(change_window, action)
-    return Sweep(action) if isinstance(action, Cancel) and not action.key.name else NamedChange(action)
+    if isinstance(action, Cancel) and not action.key.name:
+        return Sweep(action, sender.caller)
+    return NamedChange(action)

@@ -24,7 +24,7 @@ async def check_anew(job: JobRecord, queue: str, limit_seconds: int | None, step
     (stored,) = (await read_templates(step.edit.transaction, [job.array_id or job.id])).values()
     terms = job.key, queue, job.priority, job.gang, stored.by_role, job.labels, b"", limit_seconds
     submit = guards.check_submit(
-        Submit(*terms, framework=stored.framework), step.settings, step.queues, step.topic
+        Submit(*terms, framework=stored.framework), step.settings, step.queues, step.sender
     )
     guards.check_pending(await submissions.count_pending(step.edit.transaction, queue), queue, step.settings)
     return submit.time_limit_seconds
@@ -43,7 +43,7 @@ async def checked(job: JobRecord, update: Update, step: Step) -> Update:
     if update.max_running is not None and job.tasks is None:
         raise InvalidInput("maxRunning", f"is for an array, and {job.key} is not one")
     if update.force:
-        guards.check_administrator(step.topic, step.settings, "force")
+        guards.check_administrator(step.sender, step.settings, "force")
     gang, most = changing.resized(job, update.replicas), step.settings.limits.replicas
     if gang.replicas > max(most, job.gang.replicas):
         raise InvalidInput(

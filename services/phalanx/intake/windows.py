@@ -17,7 +17,7 @@ _MOST_NAMED = 20
 async def change_window(action: AddWindow | RemoveWindow, step: Step) -> str:
     transaction, name = step.edit.transaction, action.key.name
     check_administrator(
-        step.topic, step.settings, "addWindow" if isinstance(action, AddWindow) else "removeWindow"
+        step.sender, step.settings, "addWindow" if isinstance(action, AddWindow) else "removeWindow"
     )
     if isinstance(action, AddWindow):
         message = await _add(

@@ -25,3 +25,19 @@ class Fenced(Exception):
 
 class NoSuchJob(Exception):
     """The views have no job of that name."""
+
+
+class Denied(Exception):
+    """The user lacks a right."""
+
+
+class NotLoggedIn(Denied):
+    """There is no token, or none that is good. The text never holds one."""
+
+
+class Declined(Exception):
+    """Kubernetes will not do it, or there is nothing to do it to."""
+
+
+class NoLogs(Declined):
+    """Says why a pod has none to give."""

@@ -7,6 +7,7 @@ from phalanx.config.native_terms import Rules, rules_of
 from phalanx.config.settings import Settings
 from phalanx.contract.guards import check_submit
 from phalanx.contract.rejections import Refusal
+from phalanx.contract.senders import ANYONE
 from phalanx.contract.submits import parse_submit
 from phalanx.formats.kubernetes.native import group_key
 from phalanx.model.errors import InvalidInput
@@ -116,7 +117,7 @@ class _Planning:
         try:
             if known and known.fingerprint != submit.fingerprint:
                 raise InvalidInput("name", f"a different job {known.key} exists", Refusal.CONFLICT)
-            job = known or self.jobs.add_submit(check_submit(submit, settings, self._rules.tree, None))
+            job = known or self.jobs.add_submit(check_submit(submit, settings, self._rules.tree, ANYONE))
         except InvalidInput as error:
             self._leave(manifest, Outcome.REFUSED, error.reason, str(error))
             return

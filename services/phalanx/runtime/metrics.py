@@ -10,6 +10,7 @@ CONSUMER_LAG = Gauge(
 )
 RELAYED = Counter("phalanx_outbox_sent_total", "Messages sent from the outbox to Kafka")
 COMMANDS = Counter("phalanx_commands_total", "Commands handled by intake", ["result"])
+API_REQUESTS = Counter("phalanx_api_requests_total", "Requests that the API answered", ["route", "status"])
 CYCLE_SECONDS = Histogram(
     "phalanx_cycle_seconds",
     "Time of one run of the engine",

@@ -15,7 +15,16 @@ from phalanx.runtime.service import Service
 log = structlog.get_logger(__name__)
 
 POLL_SECONDS = 0.5
-NEED_A_RESTART = ("kafka", "postgres", "redis", "kubernetes", "adoption", "health", "web", "log_level")
+NEED_A_RESTART: tuple[str, ...] = (
+    "kafka",
+    "postgres",
+    "redis",
+    "kubernetes",
+    "adoption",
+    "health",
+    "log_level",
+)
+NEED_A_RESTART += ("web", "api", "logins")
 
 
 async def follow_config(path: Path, services: Sequence[Service]) -> None:

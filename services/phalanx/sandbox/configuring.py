@@ -31,6 +31,7 @@ def configure(folder: Folder, memory: Memory, scenario: Document | None) -> Addr
         config=str(folder.config),
         bin=str(folder.bin),
         web=f"http://{HOST}:{ports['dashboard']}",
+        api=f"http://{HOST}:{ports['api-requests']}",
     )
     _write_config(
         folder,
@@ -41,6 +42,7 @@ def configure(folder: Folder, memory: Memory, scenario: Document | None) -> Addr
             "redis": {"url": addresses.redis},
             "kubernetes": {"kubeconfig": str(services_kubeconfig(folder))},
             "web": {"port": ports["dashboard"]},
+            "api": {"enabled": True, "port": ports["api-requests"]},
         },
     )
     for tool in TOOLS:

@@ -41,6 +41,7 @@ class Addresses:
     config: str
     bin: str
     web: str | None = None
+    api: str | None = None
 
 
 class Folder:

@@ -28,6 +28,8 @@ _USES = (
     "web",
     "dashboard",
     "kafka-for-pods",
+    "api",
+    "api-requests",
 )
 _BLOCKS = range(20000, 30000, 20)
 

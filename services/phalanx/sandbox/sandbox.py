@@ -35,6 +35,7 @@ class Sandbox:
         self.config = Path(addresses.config)
         self.bin = Path(addresses.bin)
         self.web = addresses.web
+        self.api = addresses.api
 
     def stop_server(self, name: str) -> None:
         """`name` is postgres, redis, kafka, etcd, apiserver, kubelets, or one of Phalanx's services."""

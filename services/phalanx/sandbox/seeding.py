@@ -19,6 +19,7 @@ from phalanx.sandbox.kubelets.statuses import timestamp
 _RBAC = "rbac.authorization.k8s.io"
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _IN_FLIGHT = 32
+_OF_THE_SERVICES = ("cluster", "jobNamespaces", "apiCluster", "apiJobNamespaces")
 
 
 async def grant_rights(client: Kubernetes) -> None:
@@ -26,7 +27,7 @@ async def grant_rights(client: Kubernetes) -> None:
     rules = yaml.safe_load((bundled("deploy") / "helm" / "rules.yaml").read_text(encoding="utf-8"))
     name = "phalanx-sandbox"
     head = {"apiVersion": f"{_RBAC}/v1", "metadata": {"name": name}}
-    role = {"kind": "ClusterRole", "rules": rules["cluster"] + rules["jobNamespaces"]}
+    role = {"kind": "ClusterRole", "rules": [rule for name in _OF_THE_SERVICES for rule in rules[name]]}
     binding = {
         "kind": "ClusterRoleBinding",
         "roleRef": {"apiGroup": _RBAC, "kind": "ClusterRole", "name": name},
@@ -34,6 +35,9 @@ async def grant_rights(client: Kubernetes) -> None:
     }
     await _apply(client, f"/apis/{_RBAC}/v1/clusterroles", head | role)
     await _apply(client, f"/apis/{_RBAC}/v1/clusterrolebindings", head | binding)
+    for kind, granted in rules["people"].items():
+        named = {"kind": "ClusterRole", "metadata": {"name": f"phalanx-{kind}"}, "rules": granted}
+        await _apply(client, f"/apis/{_RBAC}/v1/clusterroles", head | named)
 
 
 async def install_crds(client: Kubernetes) -> None:

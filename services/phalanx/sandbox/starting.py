@@ -18,7 +18,7 @@ from phalanx.sandbox.ports import block
 from phalanx.sandbox.processes import Launch, serve, serve_until_sign
 from phalanx.sandbox.real import machines
 
-SERVICES = ("intake", "scheduler", "binder", "observer", "web")
+SERVICES = ("intake", "scheduler", "binder", "observer", "web", "api")
 
 _PYTHON = (sys.executable, "-P", "-m")
 

@@ -3,24 +3,27 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 from phalanx.contract.submits import DEFAULT_NAMESPACE
-from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
+from phalanx.model.errors import Denied, InvalidInput, NoSuchJob, Unavailable
 from phalanx.model.jobs.commands import JobKey
 from phalanx.views.reads import ENDED, Row, Views
 
 T = TypeVar("T")
 
-_OUTAGE_SECONDS = 300
+OUTAGE_SECONDS = 300
 
 
 async def find_job(
     views: Views, name: str, namespace: str | None, run_id: str | None, home: str = DEFAULT_NAMESPACE
 ) -> Row:
     """With no run id, the newest run. With no namespace, the user's own, else the only one with it."""
-    found = await views.jobs_named(name, namespace or home, run_id)
+    found, where = [], namespace or home
+    with suppress(*() if namespace else (Denied,)):
+        found = await views.jobs_named(name, where, run_id)
     if not found:
         elsewhere = await views.jobs_named(name, None, run_id)
         namespaces = sorted({job["namespace"] for job in elsewhere})
@@ -28,7 +31,7 @@ async def find_job(
             raise InvalidInput(name, f"is a job in each of {', '.join(namespaces)}; name the namespace")
         if namespace is None and elsewhere:
             return elsewhere[0]
-        message = f"there is no job {JobKey(namespace or home, name, run_id or '')}"
+        message = f"there is no job {JobKey(where, name, run_id or '')}"
         if rejection := await views.last_rejection(name, namespace):
             message += f"; it was rejected: {rejection['message']}"
         elif namespaces:
@@ -56,7 +59,7 @@ async def with_its_id(views: Views, job: Row) -> Row:
     """Waits until a task that is far back in its array has one, or has ended without."""
     began = time.monotonic()
     while job["job_id"] is None and job["state"] not in ENDED:
-        await _pause(began)
+        await pause(began)
         job = await through_outages(partial(find_task, views, job["array_id"], job["array_index"]))
     return job
 
@@ -76,26 +79,12 @@ async def follow_jobs(views: Views, job_ids: Sequence[int]) -> AsyncGenerator[Ro
             if job["state"] in ENDED:
                 del unfinished[job["job_id"]]
         if unfinished:
-            await _pause(began)
-
-
-async def follow_events(views: Views, job_id: int) -> AsyncGenerator[Row]:
-    """The job's events that are still kept, each once and in order, until it has ended."""
-    seq, began = 0, time.monotonic()
-    while True:
-        # The state is read first, so the events read after it include the one that ended the job.
-        jobs = await through_outages(lambda: views.jobs_by_id([job_id]))
-        for event in await through_outages(lambda: views.events_after(job_id, seq)):  # noqa: B023
-            seq = event["seq"]
-            yield event
-        if not jobs or jobs[0]["state"] in ENDED:
-            return
-        await _pause(began)
+            await pause(began)
 
 
 async def through_outages(query: Callable[[], Awaitable[T]]) -> T:
     """A wait of days should outlast a restart of the database."""
-    deadline = time.monotonic() + _OUTAGE_SECONDS
+    deadline = time.monotonic() + OUTAGE_SECONDS
     while True:
         try:
             return await query()
@@ -105,5 +94,5 @@ async def through_outages(query: Callable[[], Awaitable[T]]) -> T:
             await asyncio.sleep(1)
 
 
-async def _pause(began: float) -> None:
+async def pause(began: float) -> None:
     await asyncio.sleep(min(0.1 + (time.monotonic() - began) / 20, 2))

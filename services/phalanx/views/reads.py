@@ -1,14 +1,16 @@
 """Every read that the command line and the client make. Lists are paged by key."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from phalanx.model.jobs.commands import JobKey
 
 Row = dict[str, Any]
 """A row of a view, under the view's own column names."""
+
+UsageKey = Literal["day", "month", "pool", "queue", "namespace", "owner", "node_type"]
 
 ENDED = ("succeeded", "failed", "cancelled")
 
@@ -28,6 +30,9 @@ class JobFilter:
 
 class Views(Protocol):
     """A job is its row of `jobs` or `arrays`, with `position` and the two starts from `pending_jobs`."""
+
+    url: str
+    """The API's, or empty for views that are read from Postgres."""
 
     async def now(self) -> datetime:
         """The database's clock. It also shows that the views can be read."""
@@ -64,7 +69,8 @@ class Views(Protocol):
 
     async def last_events(self, job_id: int, most: int) -> list[Row]: ...
 
-    async def events_after(self, job_id: int, seq: int) -> list[Row]: ...
+    def follow_events(self, job_id: int) -> AsyncGenerator[Row]:
+        """The job's events that are still kept, each once and in order, until it has ended."""
 
     async def evictions_of(self, job_id: int, most: int) -> list[Row]: ...
 

@@ -15,6 +15,8 @@ from phalanx.model.errors import InvalidInput, Unavailable
 TIMEOUT_SECONDS = 8
 _CLOSE_SECONDS = 3
 
+CALLER_HEADER = "phalanx-caller"
+
 
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
     context = None

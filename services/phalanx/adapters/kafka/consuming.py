@@ -11,7 +11,7 @@ from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitio
 from google.protobuf.message import DecodeError, Message
 from msgspec import Struct
 
-from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
+from phalanx.adapters.kafka.connection import CALLER_HEADER, calling_kafka, client_options, close_quietly
 from phalanx.config.settings import KafkaSettings
 from phalanx.model.errors import Unavailable
 
@@ -26,6 +26,7 @@ class Record(Struct, frozen=True, gc=False):
     offset: int
     timestamp_ms: int
     value: bytes | None
+    caller: bytes | None = None
 
 
 def wake_ups(kind: type[M], records: Iterable[Record]) -> Iterator[M]:
@@ -58,7 +59,10 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         async with calling_kafka(timeout_seconds + 60):
             batches = await self._consumer.getmany(timeout_ms=int(timeout_seconds * 1000), max_records=most)
         return {
-            (topic, number): [Record(record.offset, record.timestamp, record.value) for record in records]
+            (topic, number): [
+                Record(each.offset, each.timestamp, each.value, dict(each.headers).get(CALLER_HEADER))
+                for each in records
+            ]
             for (topic, number), records in batches.items()
         }
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from aiokafka import AIOKafkaProducer
 from msgspec import Struct
 
-from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
+from phalanx.adapters.kafka.connection import CALLER_HEADER, calling_kafka, client_options, close_quietly
 from phalanx.config.settings import KafkaSettings
 from phalanx.model.errors import Unavailable
 
@@ -16,6 +16,7 @@ class Message(Struct, frozen=True, gc=False):
     key: bytes | None
     value: bytes
     partition: int | None = None
+    caller: bytes | None = None
 
 
 class Producer:
@@ -34,8 +35,11 @@ class Producer:
             async with calling_kafka():
                 for message in messages:
                     await _require_partition(producer, message)
+                    headers = message.caller and [(CALLER_HEADER, message.caller)]
                     acknowledgements.append(
-                        await producer.send(message.topic, message.value, message.key, message.partition)
+                        await producer.send(
+                            message.topic, message.value, message.key, message.partition, None, headers
+                        )
                     )
                 await asyncio.gather(*acknowledgements)
         except Unavailable:

@@ -7,12 +7,14 @@ from aiokafka.errors import InvalidPartitionsError, TopicAlreadyExistsError, for
 
 from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
 from phalanx.config.settings import KafkaSettings, Settings
+from phalanx.contract.senders import command_topics
 
 _WAKE_UP_RETENTION = {"retention.ms": str(6 * 3600 * 1000)}
 
 
 class Topic(StrEnum):
-    JOBS = "jobs"
+    """Those that the services write. The topics of commands are in `contract.senders`."""
+
     EVENTS = "events"
     ACCEPTED = "accepted"
     """One partition per pool, which the schedulers' group deals out."""
@@ -29,12 +31,11 @@ async def ensure_topics(settings: Settings, pool_partitions: int = 0) -> None:
     kafka = settings.kafka
     accepted = Topic.ACCEPTED.named(kafka)
     wanted: dict[str, tuple[int, dict[str, str]]] = {
-        Topic.JOBS.named(kafka): (kafka.partitions, {}),
         Topic.EVENTS.named(kafka): (kafka.partitions, {}),
         Topic.PLACEMENTS.named(kafka): (kafka.partitions, _WAKE_UP_RETENTION),
         accepted: (max(pool_partitions, len(settings.pools)), _WAKE_UP_RETENTION),
         Topic.OBSERVER.named(kafka): (1, {}),
-    } | {topic.name: (kafka.partitions, {}) for topic in kafka.intake_topics}
+    } | {name: (kafka.partitions, {}) for name in command_topics(settings)}
     admin = AIOKafkaAdminClient(**client_options(kafka))
     try:
         async with calling_kafka(30):

@@ -1,24 +1,21 @@
 """A pod's output, read with a user's own rights."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 
 import aiohttp
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Refused
 from phalanx.adapters.kubernetes.pods import pods_path
 from phalanx.formats.kubernetes.sightings import failed_container
+from phalanx.model.errors import NoLogs
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _CONNECT_SECONDS = 10
 
 
-class NoLogs(Exception):
-    """Says why the pod has none to give."""
-
-
 async def read_logs(
     kubernetes: Kubernetes, namespace: str, pod: str, container: str | None, tail: int | None, follow: bool
-) -> AsyncIterator[bytes]:
+) -> AsyncGenerator[bytes]:
     """Without `container`, the one that failed, or else the one that kubectl would choose."""
     path = pods_path(namespace, pod)
     try:

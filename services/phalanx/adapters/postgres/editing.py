@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from phalanx.adapters.postgres import outbox
+from phalanx.adapters.postgres.audit import note_late_refusal
 from phalanx.adapters.postgres.database import Row, Transaction
 from phalanx.adapters.postgres.dependencies import store_conditions
 from phalanx.adapters.postgres.gangs import Gangs
@@ -113,7 +114,9 @@ class Edit:
         await store_conditions(self.transaction, new, self.at.now)
         await self._write_pods()
         await self._write_waits()
-        self.refused += [(source, None, why) for job in self.jobs.values() for source, why in job.refusals]
+        for source, why in (each for job in self.jobs.values() for each in job.refusals):
+            self.refused.append((source, None, why))
+            await note_late_refusal(self.transaction, source)
         await store_rejections(self.transaction, self.refused, self.at.now)
         events = [event for job in self.jobs.values() for event in job.events] + self.events
         events += [_rejected(why, self.at.now) for _, _, why in self.refused]

@@ -76,7 +76,7 @@ jobs = Table(
     *_added(JSONB, "'null'", "tasks", "wish"),
     *_optional(BigInteger, "array_id"),
     *_added(Integer, "-1", "array_index"),
-    *_added(Boolean, "false", "parked", "is_warned"),
+    *_added(Boolean, "false", "parked", "is_warned", "owner_verified"),
     *_optional(Integer, "warn_seconds", "max_requeues"),
     *_added(Integer, "0", "requeues"),
     *_optional(Time, "queued_at"),
@@ -234,6 +234,19 @@ rejections = Table(
     *_required(BigInteger, "offset"),
     *_optional(LargeBinary, "payload"),
     Index("rejections_by_time", "at"),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    _serial(),
+    *_required(Time, "at"),
+    *_required(Text, "topic", "action", "namespace", "name", "run_id", "request_id", "result"),
+    *_required(Integer, "partition"),
+    *_required(BigInteger, "offset"),
+    *_optional(Text, "caller"),
+    *_required(JSONB, "terms"),
+    Index("audit_by_time", "at"),
 )
 
 usage_deltas = Table(

@@ -1,19 +1,23 @@
 """The reads of the command line and the client, as queries. None grows slower with each page or each job."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import AsyncGenerator, Sequence
 from datetime import date, datetime
+from functools import partial
+from typing import get_args
 
 from phalanx.adapters.postgres.views_connection import Reader
+from phalanx.adapters.postgres.views_scoping import ScopedReader
 from phalanx.model.jobs.commands import JobKey
-from phalanx.views.reads import ENDED, JobFilter, Row
-
-USAGE_KEYS = ("day", "month", "pool", "queue", "namespace", "owner", "node_type")
+from phalanx.views.following import pause, through_outages
+from phalanx.views.reads import ENDED, JobFilter, Row, UsageKey
 
 _WITH_PLACE = """
     SELECT j.*, p.position, p.promised_start, p.estimated_start
     FROM ({}) AS j LEFT JOIN LATERAL (SELECT * FROM pending_jobs WHERE job_id = j.job_id LIMIT 1) AS p ON true
     ORDER BY j.job_id DESC"""
-_AFTER_THE_PLACE = ("topology", "held", "waiting_for", "array_index", "array_id", "requeues")
+_AFTER_THE_PLACE: tuple[str, ...] = ("topology", "held", "waiting_for", "array_index", "array_id", "requeues")
+_AFTER_THE_PLACE += ("owner_verified",)
 """A script may count the columns of a CSV listing, so none of those may move."""
 _PLAIN_JOBS = "SELECT * FROM jobs WHERE job_id IS NOT NULL AND array_id IS NULL"
 _TASK_STATES = ("pending", "running", *ENDED)
@@ -52,7 +56,10 @@ def _as_listed(job: Row) -> Row:
 class SqlViews:
     """`Views`, where each read is documented."""
 
-    def __init__(self, reader: Reader) -> None:
+    url = ""
+
+    def __init__(self, reader: Reader | ScopedReader) -> None:
+        self._namespaces = reader.namespaces
         self._rows = reader.rows
 
     async def now(self) -> datetime:
@@ -133,22 +140,39 @@ class SqlViews:
         return await self._rows(statement, each)
 
     async def pods(
-        self, job_id: int, most: int, role: str | None = None, index: int | None = None
+        self, job_id: int, most: int, role: str | None = None, index: int | None = None, *, skip: int = 0
     ) -> list[Row]:
         statement = """
             SELECT * FROM pods
             WHERE job_id = $1 AND ($3::text IS NULL OR role = $3) AND ($4::int IS NULL OR index = $4)
-            ORDER BY attempt DESC, role, index, finished_at DESC NULLS FIRST LIMIT $2"""
-        return await self._rows(statement, job_id, most, role, index)
+            ORDER BY attempt DESC, role, index, finished_at DESC NULLS FIRST LIMIT $2 OFFSET $5"""
+        return await self._rows(statement, job_id, most, role, index, skip)
 
-    async def last_events(self, job_id: int, most: int) -> list[Row]:
-        statement = "SELECT * FROM job_events WHERE job_id = $1 ORDER BY seq DESC LIMIT $2"
-        return (await self._rows(statement, job_id, most))[::-1]
+    async def last_events(self, job_id: int, most: int, *, skip: int = 0) -> list[Row]:
+        statement = "SELECT * FROM job_events WHERE job_id = $1 ORDER BY seq DESC LIMIT $2 OFFSET $3"
+        return (await self._rows(statement, job_id, most, skip))[::-1]
 
     async def events_after(self, job_id: int, seq: int) -> list[Row]:
         return await self._rows(
             "SELECT * FROM job_events WHERE job_id = $1 AND seq > $2 ORDER BY seq", job_id, seq
         )
+
+    async def has_ended(self, job_id: int) -> bool:
+        """Or is no longer kept."""
+        unfinished = "SELECT FROM {} WHERE job_id = $1 AND job_id IS NOT NULL AND finished_at IS NULL"
+        return not await self._rows(" UNION ALL ".join(map(unfinished.format, ("jobs", "arrays"))), job_id)
+
+    async def follow_events(self, job_id: int) -> AsyncGenerator[Row]:
+        seq, began = 0, time.monotonic()
+        while True:
+            # The state is read first, so the events read after it include the one that ended the job.
+            has_ended = await through_outages(partial(self.has_ended, job_id))
+            for event in await through_outages(partial(self.events_after, job_id, seq)):
+                seq = event["seq"]
+                yield event
+            if has_ended:
+                return
+            await pause(began)
 
     async def answers(self, request_ids: Sequence[str]) -> list[Row]:
         statement = "SELECT * FROM job_events WHERE request_id = ANY($1) AND request_id <> '' ORDER BY id"
@@ -164,9 +188,12 @@ class SqlViews:
             "SELECT * FROM rejections WHERE at > now() - interval '1 hour' ORDER BY at DESC LIMIT 1000"
         )
 
-    async def evictions_of(self, job_id: int, most: int) -> list[Row]:
+    async def evictions_of(self, job_id: int, most: int, *, skip: int = 0) -> list[Row]:
         return await self._rows(
-            "SELECT * FROM preemptions WHERE job_id = $1 ORDER BY at DESC, pod LIMIT $2", job_id, most
+            "SELECT * FROM preemptions WHERE job_id = $1 ORDER BY at DESC, pod LIMIT $2 OFFSET $3",
+            job_id,
+            most,
+            skip,
         )
 
     async def queues(self) -> list[Row]:
@@ -176,7 +203,13 @@ class SqlViews:
         return await self._rows("SELECT * FROM nodes ORDER BY pool, name, resource")
 
     async def gpus(self) -> list[Row]:
-        return await self._rows("SELECT * FROM gpus ORDER BY pool, node, gpu")
+        gpus = await self._rows("SELECT * FROM gpus ORDER BY pool, node, gpu")
+        if (seen := self._namespaces) is not None:
+            for gpu in gpus:
+                gpu["jobs"] = [
+                    job if job.partition("/")[0] in seen else "another team's job" for job in gpu["jobs"]
+                ]
+        return gpus
 
     async def workers(self) -> list[Row]:
         return await self._rows("SELECT * FROM workers ORDER BY service, id")
@@ -184,7 +217,7 @@ class SqlViews:
     async def usage(
         self, keys: Sequence[str], since: date, until: date | None = None, *, roll_up: bool = False
     ) -> list[Row]:
-        if unknown := set(keys) - set(USAGE_KEYS):
+        if unknown := set(keys) - set(get_args(UsageKey)):
             raise ValueError(f"usage has no key {unknown}")
         columns = ", ".join([*dict.fromkeys(keys), "resource"])
         statement = f"""

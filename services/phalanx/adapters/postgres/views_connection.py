@@ -14,7 +14,6 @@ from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.views.reads import Row
 
 _CONNECT_SECONDS = 5
-_CONNECTIONS = 4
 _CLIENT_TROUBLE = (OSError, TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
@@ -23,6 +22,9 @@ class TooSlow(Unavailable):
 
 
 class Reader:
+    namespaces = None
+    """It sees all."""
+
     def __init__(self, pool: asyncpg.Pool, settings: PostgresSettings, timeout_seconds: float) -> None:
         self._pool = pool
         self._settings = settings
@@ -57,12 +59,14 @@ class Reader:
 
 
 @asynccontextmanager
-async def reading(settings: PostgresSettings, timeout_seconds: float = 30) -> AsyncIterator[Reader]:
+async def reading(
+    settings: PostgresSettings, timeout_seconds: float = 30, connections: int = 4
+) -> AsyncIterator[Reader]:
     """Connects on first use, and again after an outage."""
     pool = await asyncpg.create_pool(
         settings.url.replace("postgresql+asyncpg:", "postgresql:", 1),
         min_size=0,
-        max_size=_CONNECTIONS,
+        max_size=connections,
         timeout=_CONNECT_SECONDS,
         command_timeout=timeout_seconds + _CONNECT_SECONDS,
         init=_decode_json,

@@ -109,3 +109,10 @@ def _packed(ranges: Iterable[range], field: str = "indexes") -> Indexes:
     if len(packed) > MOST_RANGES:
         raise InvalidInput(field, _SCATTERED, "LimitExceeded")
     return tuple(packed)
+
+
+def text_of(indexes: Indexes) -> str:
+    return ",".join(
+        f"{each[0]}" + f"-{each[-1]}" * (len(each) > 1) + f":{each.step}" * (len(each) > 1 and each.step > 1)
+        for each in _ranges(indexes)
+    )

@@ -295,6 +295,7 @@ class JobRecord:
     queued_at: float | None = None
     """When it last joined the back of its priority, if that was after its submit."""
     wish: Wish | None = None
+    owner_verified: bool = False
     stored_gang: int = 0
     """The id under which its gang was read."""
     pods: list[PodRecord] = field(default_factory=list)

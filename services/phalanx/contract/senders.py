@@ -1,0 +1,67 @@
+"""Who sent a command, as far as that can be known: its topic, and on the API's topic, the person."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from phalanx.config.settings import IntakeTopic, Settings
+from phalanx.contract.rejections import Refusal
+from phalanx.model.errors import InvalidInput
+
+
+class Deed(msgspec.Struct, frozen=True):
+    """What the API did itself, without a command."""
+
+    action: str
+    name: str
+    namespace: str = ""
+
+
+class Caller(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """The API's word on a message, which travels in a header. Its rights are those for this one command."""
+
+    user: str
+    groups: tuple[str, ...] = ()
+    is_administrator: bool = False
+    reaches_others: bool = False
+    """Whether the command may be for other people's jobs."""
+    request_id: str = ""
+    """For a message that has none."""
+    deed: Deed | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    topic: IntakeTopic | None = None
+    """None for the open topic and the API's."""
+    caller: Caller | None = None
+
+
+ANYONE = Sender()
+
+
+def open_topic(settings: Settings) -> str:
+    return f"{settings.kafka.topic_prefix}.jobs"
+
+
+def api_topic(settings: Settings) -> str:
+    return f"{settings.kafka.topic_prefix}.api"
+
+
+def command_topics(settings: Settings) -> list[str]:
+    own = [open_topic(settings), *[api_topic(settings)] * settings.api.enabled]
+    return sorted({*own, *(topic.name for topic in settings.kafka.intake_topics)})
+
+
+def sender_of(topic: str, header: bytes | None, settings: Settings) -> Sender:
+    """Anyone can write a header, so it counts only on the topic that the API alone may write to."""
+    if topic == api_topic(settings) and settings.api.enabled:
+        try:
+            return Sender(caller=msgspec.json.decode(header or b"", type=Caller))
+        except msgspec.DecodeError:
+            raise InvalidInput("", f"only the API writes to the topic {topic}", Refusal.FORBIDDEN) from None
+    if topic == open_topic(settings) and not settings.kafka.open_topic:
+        cause = f"the topic {topic} is closed; send commands through the API, after `phalanx login`"
+        raise InvalidInput("", cause, Refusal.FORBIDDEN)
+    listed = next((each for each in settings.kafka.intake_topics if each.name == topic), None)
+    return Sender(listed) if listed else ANYONE

@@ -69,12 +69,14 @@ def from_sbatch(script: Script, file_name: str, arguments: Sequence[str], now: d
     nodes, tasks_per_node = _layout(options)
     requests, device_type = _requests(options, nodes, tasks_per_node)
     signal, array = options.take("signal", _signal), options.take("array", _array)
+    is_mpi = re.search(r"^[^#\n]*\bmpi(run|exec)\b", script.body, re.MULTILINE)
     job = {
         "name": as_a_name(name),
         "queue": options.take("partition", _one_queue) or options.take("account", str),
         "priority": options.take("nice", lambda text: -_integer(text or "100")),
         "timeLimitSeconds": options.take("time", seconds_of),
         "warnSeconds": signal and signal.seconds,
+        "framework": is_mpi and "mpi",
         "array": array,
         "after": options.take("dependency", _conditions),
         "notBefore": options.take("begin", lambda text: parse_moment(text, "", now).isoformat()),
@@ -97,7 +99,9 @@ def from_sbatch(script: Script, file_name: str, arguments: Sequence[str], now: d
     notes = [*script.notes, *options.notes, *map(_left_out, options.left.values())]
     if nodes == 1 and tasks_per_node > 1:
         notes.append(f"its {tasks_per_node} tasks run on one node; --nodes spreads them")
-    if nodes > 1:
+    if nodes > 1 and is_mpi:
+        notes.append("mpirun reaches the other nodes by ssh; its -N says how many ranks run on each")
+    elif nodes > 1:
         notes.append(f"the script runs on each of its {nodes} nodes, where srun starts that node's tasks")
     if re.search(r"^\s*(module|ml)\s", script.body, re.MULTILINE):
         notes.append("the script calls `module`, which most images lack; put that software into the image")

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
@@ -29,8 +30,10 @@ _Role = Annotated[str | None, Option(metavar="NAME", help="The pod's role. Defau
 _Index = Annotated[int | None, Option(min=0, max=2**31 - 1, metavar="N", help="Its index, from 0.")]
 _Command = Annotated[list[str] | None, Argument(metavar="[-- COMMAND...]", help="Default: a shell.")]
 _A_SHELL = ["sh", "-c", 'exec "$(command -v bash || echo sh)"']
-_LIFELINE = "trap exit TERM; exec 3<&0; timeout 300 head -n 1 >/dev/null && { cat <&3 >/dev/null & wait; }"
+_LIFELINE = "trap exit TERM; exec 3<&0; { timeout 300 head -n 1 && cat; } <&3 >/dev/null & wait $!"
 """The job's own process. It ends when the stream from the terminal's machine does, or if none comes."""
+_ENDINGS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+_LAST_SECONDS = 10
 
 
 def exec_(
@@ -91,21 +94,52 @@ def shell(
     limit = {"timeLimitSeconds": time_limit and parse_duration(time_limit, "--time-limit")}
     body = _interactive_job(flags, pod_flags.given(terms | limit), config)
     identity = {key: body.get(key) for key in ("name", "namespace")}
-    for ending in (signal.SIGHUP, signal.SIGTERM):
-        signal.signal(ending, signal.default_int_handler)
-    has_run = False
+    for ending in _ENDINGS:
+        signal.signal(ending, _interrupt_once)
+    has_ended = False
     try:
         pod = with_views(config, lambda settings, views: _started(settings, views, topic, body))
-        attach = [*kubectl, "attach", "--stdin", "--quiet", "--namespace", pod["namespace"], pod["name"]]
-        with subprocess.Popen(attach, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as lifeline:
-            assert lifeline.stdin is not None
-            lifeline.stdin.write(b"\n")
-            code = subprocess.run([*kubectl, *_executing(pod, command, None)], check=False).returncode
-        has_run = not lifeline.returncode
+        code = _converse(kubectl, pod, command)
+        has_ended = with_views(config, lambda _, views: _ends_by_itself(views, pod))
     finally:
-        if not has_run:
+        if not has_ended:
             with_views(config, lambda settings, views: ask(settings, views, topic, [{"cancel": identity}]))
     raise Exit(code)
+
+
+def _interrupt_once(*_: object) -> NoReturn:
+    """A hang-up comes from both the kernel and the login shell, and the second must not stop the cancel."""
+    for ending in _ENDINGS:
+        signal.signal(ending, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def _converse(kubectl: list[str], pod: "Row", command: list[str] | None) -> int:
+    attach = [*kubectl, "attach", "--stdin", "--quiet", "--namespace", pod["namespace"], pod["name"]]
+    with subprocess.Popen(attach, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as lifeline:
+        assert lifeline.stdin is not None
+        lifeline.stdin.write(b"\n")
+        with subprocess.Popen([*kubectl, *_executing(pod, command, None)]) as session:
+            try:
+                return session.wait()
+            finally:
+                # If it were killed, it would leave the terminal raw.
+                session.terminate()
+
+
+async def _ends_by_itself(views: "Views", pod: "Row") -> bool:
+    """A job that lost its pod would run again, with nobody there."""
+    import asyncio
+
+    from phalanx.adapters.following import follow_jobs
+
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LAST_SECONDS):
+            async for job in follow_jobs(views, [pod["job_id"]]):
+                if job["attempt"] != pod["attempt"]:
+                    return False
+            return True
+    return False
 
 
 def _interactive_job(flags: pod_flags.PodFlags, terms: "Row", config: Path | None) -> "Row":

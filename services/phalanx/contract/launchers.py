@@ -10,10 +10,11 @@ from phalanx.model.pods.resources import CPU, GPU
 
 _MPI = "/etc/phalanx/mpi"
 _SSH = f"-F {_MPI}/ssh_config"
+_KEY = "/tmp/phalanx-mpi-key"
 _RAY_PORT = 6379
 _SSH_CONFIG = f"""\
 Port 2222
-IdentityFile {_MPI}/key
+IdentityFile {_KEY}
 HostKeyAlias peer
 GlobalKnownHostsFile {_MPI}/known_hosts
 UserKnownHostsFile /dev/null
@@ -23,7 +24,7 @@ ConnectTimeout 10
 # A session of sshd's starts with none of the container's variables, so the daemon's command saves them.
 _SSHD_CONFIG = f"""\
 Port 2222
-HostKey {_MPI}/key
+HostKey {_KEY}
 AuthorizedKeysFile {_MPI}/authorized_keys
 AuthenticationMethods publickey
 StrictModes no
@@ -31,11 +32,37 @@ PidFile none
 MaxStartups 1000
 ForceCommand . /tmp/phalanx-mpi-env; eval "$SSH_ORIGINAL_COMMAND"
 """
-_SSHD = f"export -p >/tmp/phalanx-mpi-env; mkdir -p /run/sshd; exec /usr/sbin/sshd -De -f {_MPI}/sshd_config"
-_AWAIT_HOSTS = f"""\
-command -v ssh >/dev/null || {{ echo "the framework mpi needs ssh and sshd in the image" >&2; exit 127; }}
+# ssh refuses a key that others can read, and only the image knows which user must read the mounted one.
+_PREPARE_SSH = f"""\
+set -e; trap 'exit 143' TERM
+if ! command -v ssh >/dev/null || ! [ -x /usr/sbin/sshd ]; then
+  echo "the framework mpi needs ssh and sshd in the image" | tee /dev/termination-log >&2; exit 127
+fi
+(umask 077; cat {_MPI}/key >{_KEY})
+"""
+# All pods get SIGTERM at once. A daemon stays while the lead uses it, so that the program can still save.
+_SSHD = f"""{_PREPARE_SSH}\
+(umask 077; export -p >/tmp/phalanx-mpi-env); mkdir -p /run/sshd 2>/dev/null || true
+/usr/sbin/sshd -De -f {_MPI}/sshd_config &
+trap 'while grep -qsx "PPid:.$!" /proc/[0-9]*/status; do sleep 1; done; exit 143' TERM
+wait $!
+"""
+_RAY_WORKER = """\
+set -e; trap 'exit 143' TERM; ray --version
+listens() {{
+  python3 -c "import socket; socket.create_connection(('{host}', {port}), 5)" 2>/dev/null
+}}
+until listens; do sleep 1; done
+ray start --address={host}:{port} {sizes} --block &
+trap 'while listens; do sleep 1; done; exit 143' TERM
+wait $!
+"""
+_AWAIT_HOSTS = f"""{_PREPARE_SSH}\
 while read -r host _; do
-  until [ "$host" = localhost ] || ssh -nq {_SSH} "$host" true; do sleep 1; done
+  until [ "$host" = localhost ] || cause=$(ssh -n {_SSH} "$host" true 2>&1); do
+    [ $((tries += 1)) != 30 ] || echo "still waiting for $host: $cause" >&2
+    sleep 1
+  done
 done <{_MPI}/hostfile
 exec "$@"
 """
@@ -56,10 +83,7 @@ def launched(launch: Launch, role: Role, spec: Object) -> Object:
     if secret := mpi_secret_name(launch):
         mount = {"name": "phalanx-mpi", "mountPath": _MPI, "readOnly": True}
         main = main | {"volumeMounts": [*main.get("volumeMounts", ()), mount]}
-        # ssh refuses a key that its user owns and others can read. Root owns the file.
-        user = (spec.get("securityContext") or {}) | (main.get("securityContext") or {})
-        mode = 0o444 if user.get("runAsUser") or user.get("runAsNonRoot") else 0o400
-        volume = {"name": "phalanx-mpi", "secret": {"secretName": secret, "defaultMode": mode}}
+        volume = {"name": "phalanx-mpi", "secret": {"secretName": secret, "defaultMode": 0o444}}
         spec = spec | {"volumes": [*spec.get("volumes", ()), volume]}
     return spec | {"containers": [main, *others]}
 
@@ -71,6 +95,9 @@ def launcher_variables(launch: Launch) -> dict[str, str]:
             "RAY_USAGE_STATS_ENABLED": "0",
         }
     variables = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    # Pods share their node's cores, and each job would bind its ranks to the first of them.
+    variables["OMPI_MCA_hwloc_base_binding_policy"] = "none"
+    variables["PRTE_MCA_hwloc_default_binding_policy"] = "none"
     if launch.service:
         hostfile = f"{_MPI}/hostfile"
         # Open MPI 4 reads the first three, and 5 the next three.
@@ -128,8 +155,7 @@ def _mpi_script(launch: Launch, role: Role) -> str:
 def _ray_script(launch: Launch, role: Role) -> str:
     sizes = f"--num-cpus={_cores(role)} --num-gpus={_gpus(role)}"
     if role is not _lead(launch):
-        ready = 'until ray health-check --address="$RAY_ADDRESS"; do sleep 1; done'
-        return f'set -e; ray --version; {ready}; exec ray start --address="$RAY_ADDRESS" {sizes} --block'
+        return _RAY_WORKER.format(host=launch.address(_lead(launch).name, 0), port=_RAY_PORT, sizes=sizes)
     awaiting = _AWAIT_RAY_NODES.format(launch.gang.min_available)
     return f'set -e; ray start --head --port={_RAY_PORT} {sizes}; python3 -c "{awaiting}"; exec "$@"'
 

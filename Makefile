@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lint test faults soak torchrun chart demo bench proto
+.PHONY: install lint test faults soak torchrun frameworks chart demo bench proto
 
 install: $(INSTALLED)
 
@@ -30,7 +30,7 @@ faults: $(INSTALLED)
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.faults.soak
 
-torchrun chart: $(INSTALLED)
+torchrun frameworks chart: $(INSTALLED)
 	CI=1 $(BIN)/pytest -rP tests/real/check_$@.py
 
 demo: $(INSTALLED)

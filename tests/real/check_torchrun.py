@@ -6,7 +6,7 @@ import pytest
 
 from phalanx.sandbox.downloads import program
 from tests.rig.images import BASE, Builder
-from tests.rig.real import boot, cut_power, logs, script
+from tests.rig.real import boot, cut_power, logs, script, submit_script, with_a_node_each
 
 TRAIN = """
 import datetime, os, time, torch, torch.distributed as dist
@@ -35,6 +35,19 @@ for step in range(first, 400):
 whole = torch.linspace(-1, 1, 64)[:, None]
 print("loss", (net(whole) - whole**2).square().mean().item(), flush=True)
 dist.destroy_process_group()
+"""
+# It finds its first node as PyTorch's example for Slurm does.
+BATCH_SCRIPT = """#!/bin/bash
+#SBATCH --job-name=sum --nodes=2 --ntasks=2
+nodes=( $( scontrol show hostnames $SLURM_JOB_NODELIST ) )
+head_node_ip=$(srun --nodes=1 --ntasks=1 -w "${nodes[0]}" hostname --ip-address)
+srun $1/bin/torchrun --nnodes 2 --rdzv_id 1 --rdzv_backend c10d --rdzv_endpoint $head_node_ip:29500 \\
+  --no-python $1/bin/python -c '
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+dist.all_reduce(total := torch.tensor(dist.get_rank() + 1))
+print("sum", total.item(), flush=True)
+dist.destroy_process_group()'
 """
 
 
@@ -66,3 +79,18 @@ async def test_training_finishes_from_its_checkpoint_after_a_power_cut(phalanx, 
     print(output := await logs(phalanx, "train"))
     assert 0 < int(re.search(r"begins at step (\d+)", output)[1]) < 400
     assert float(re.search(r"loss (\S+)", output)[1]) < 0.002
+
+
+@pytest.mark.timeout(1800)
+async def test_a_batch_script_starts_torchrun_on_each_node(phalanx, tmp_path):
+    Builder(phalanx.sandbox, tmp_path).publish(BASE)
+    torch = program("torchrun").parents[1]
+    phalanx.configure(queues=[{"name": "default", "allow": {"hostPath": True}}])
+    await phalanx.start()
+    flags = (f"--image={BASE}", f"--volume={torch}:{torch}:ro", with_a_node_each())
+
+    await submit_script(phalanx, BATCH_SCRIPT, *flags, "--", torch)
+
+    await phalanx.until(lambda: phalanx.sql("SELECT FROM jobs WHERE finished_at IS NOT NULL"), 300)
+    assert "sum 3" in await logs(phalanx, "sum", "--index", 1)
+    assert len({pod["node"] for pod in await phalanx.rows("pods", 2, state="succeeded")}) == 2

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.rig.device_plugin import DEVICE, device_plugin
-from tests.rig.real import boot, cut_power, logs, script, small
+from tests.rig.real import boot, cut_power, logs, says, script, small
 
 # Each rank fetches a page from the other, by name. As with NCCL, each exits when the other is lost.
 PEERS = """
@@ -21,13 +21,6 @@ def peers(ends_in_attempt):
     return script(PEERS.replace("ENDS_IN", str(ends_in_attempt)), 2)
 
 
-async def says(lab, job, index, words):
-    async def has_said():
-        return words in await logs(lab, job, "--index", index)
-
-    await lab.until(has_said)
-
-
 async def test_a_gang_across_two_nodes_meets_by_dns_name(lab):
     await lab.submit("meet", peers(1), framework="pytorch")
 
@@ -39,7 +32,7 @@ async def test_a_gang_across_two_nodes_meets_by_dns_name(lab):
 
 async def test_a_power_cut_ends_in_success_although_the_peer_exits_first(lab):
     await lab.submit("train", peers(2), framework="pytorch")
-    await says(lab, "train", 0, "rank 1")
+    await says(lab, "train", "rank 1", "--index", 0)
     (doomed,) = await lab.rows("pods", 1, index=1)
 
     await cut_power(lab.sandbox, doomed["node"])
@@ -81,7 +74,7 @@ async def test_a_refusing_device_plugin_costs_no_retry_and_puts_its_node_in_quar
 
 async def test_the_logs_of_a_job_that_timed_out_are_read(lab):
     await lab.submit("slow", script("echo step 1; sleep 1000"))
-    await says(lab, "slow", 0, "step 1")
+    await says(lab, "slow", "step 1")
 
     await lab.sql("UPDATE {store}.jobs SET time_limit_seconds = 1, due_at = now()")
 

@@ -31,6 +31,13 @@ class Builder:
             "build", "--isolation=chroot", "--pull-never", "--volume", trust, "--tag", image, context
         )
 
+    def extend(self, image, *steps):
+        """Builds and publishes the base with these further lines of a Dockerfile."""
+        (context := self._folder / image).mkdir()
+        (context / "Dockerfile").write_text("\n".join([f"FROM {BASE}", *steps]))
+        self.build(image, context)
+        self.publish(image)
+
     def publish(self, image):
         layout = self._folder / "layout"
         self._buildah("push", image, f"oci:{layout}")

@@ -1,8 +1,10 @@
 """What tests on real nodes share."""
 
 import asyncio
+import os
 import sys
 
+from tests.rig.desk import Result
 from tests.rig.installation import role
 
 APART = {
@@ -21,16 +23,52 @@ def script(text, replicas=1, container=None, **spec):
     return {"name": "w", "replicas": replicas, "template": {"spec": spec}}
 
 
+def with_a_node_each():
+    """The flag that asks for more than half of a real node, which has all of this machine's cores."""
+    return f"--cpu={600 * os.cpu_count()}m"
+
+
 def small(text, **fields):
     return role(command=text, cpu="10m", **fields)
 
 
+def command_line(installation, verb, *arguments):
+    access = () if verb == "submit" else ("--kubeconfig", installation.sandbox.kubeconfig)
+    flags = ("-n", installation.namespace, "--config", installation.config, *access)
+    return list(map(str, (sys.executable, "-m", "phalanx", verb, *flags, *arguments)))
+
+
+def with_kubectl(installation):
+    return os.environ | {"PATH": f"{installation.sandbox.bin}:{os.environ['PATH']}"}
+
+
+async def run(installation, verb, *arguments, stdin=""):
+    """Runs `phalanx` as a process of its own."""
+    process = await asyncio.create_subprocess_exec(
+        *command_line(installation, verb, *arguments),
+        env=with_kubectl(installation),
+        **dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE),
+    )
+    out, err = await process.communicate(stdin.encode())
+    return Result(process.returncode, out.decode(), err.decode())
+
+
 async def logs(installation, job, *flags):
     """What `phalanx logs` prints."""
-    access = ("--config", installation.config, "--kubeconfig", installation.sandbox.kubeconfig)
-    command = [sys.executable, "-m", "phalanx", "logs", job, "-n", installation.namespace, *access, *flags]
-    process = await asyncio.create_subprocess_exec(*map(str, command), stdout=-1, stderr=-1)
-    return (await process.communicate())[0].decode()
+    return (await run(installation, "logs", job, *flags)).out
+
+
+async def says(installation, job, words, *flags):
+    async def has_said():
+        return words in await logs(installation, job, *flags)
+
+    await installation.until(has_said)
+
+
+async def submit_script(installation, text, *flags):
+    (path := installation.folder / "job.sbatch").write_text(text)
+    result = await run(installation, "submit", path, *flags)
+    assert result.code == 0, result.err
 
 
 async def cut_power(sandbox, node):

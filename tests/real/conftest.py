@@ -4,8 +4,10 @@ import os
 import shutil
 
 import pytest
+import pytest_asyncio
 
 from phalanx.sandbox.sandbox import Sandbox, running
+from tests.rig.installation import installed
 
 
 @pytest.fixture(scope="module")
@@ -25,3 +27,11 @@ def sandbox(tmp_path_factory):
 async def lab(phalanx):
     await phalanx.start()
     return phalanx
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def site(sandbox, tmp_path_factory):
+    """One installation for all tests of a file, which must run on the file's event loop."""
+    async with installed(sandbox, tmp_path_factory.mktemp("site")) as installation:
+        await installation.start()
+        yield installation

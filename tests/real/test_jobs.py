@@ -15,6 +15,13 @@ if [ "$PHALANX_ATTEMPT" -lt ENDS_IN ]; then while fetch >/dev/null; do sleep 0.3
 touch /tmp/done; sleep 1
 until wget -q -T 3 -O - "http://$peer:8000/done" || [ $((tries += 1)) -gt 10 ]; do sleep 0.3; done
 """
+# Saving outlasts the pod's own grace period. The program exits with another code each time.
+SAVING = """
+saves=$(cat /saved/log 2>/dev/null | wc -l)
+[ "$saves" = 3 ] && exit
+trap 'left=$((PHALANX_DEADLINE - $(date +%s))); sleep 2.2; echo $left >>/saved/log; exit $saves' TERM
+sleep 1000 & wait
+"""
 
 
 def peers(ends_in_attempt):
@@ -80,6 +87,26 @@ async def test_the_logs_of_a_job_that_timed_out_are_read(lab):
 
     await lab.job("slow", state="failed", reason="TimeLimit", running=0)
     assert await logs(lab, "slow") == "step 1\n"
+
+
+async def test_a_program_that_saves_is_carried_through_three_time_limits(phalanx, tmp_path):
+    phalanx.configure(queues=[{"name": "default", "allow": {"hostPath": True}}])
+    await phalanx.start()
+    role = script(
+        SAVING,
+        container={"volumeMounts": [{"name": "saved", "mountPath": "/saved"}]},
+        volumes=[{"name": "saved", "hostPath": {"path": str(tmp_path)}}],
+    )
+
+    await phalanx.submit("long", role, timeLimitSeconds=35, warnSeconds=30, onTimeLimit="requeue", retries=0)
+
+    await phalanx.job("long", state="succeeded", attempt=4)
+    seconds_left = list(map(int, (tmp_path / "log").read_text().split()))
+    assert len(seconds_left) == 3
+    assert all(20 < left <= 30 for left in seconds_left)
+    history = await phalanx.history("long")
+    assert (history.count("warned"), history.count("requeued")) == (3, 3)
+    assert await phalanx.sql("SELECT retries_used FROM {store}.jobs") == [{"retries_used": 0}]
 
 
 async def test_a_crashed_gang_keeps_the_logs_of_every_rank_and_tells_the_last_words(lab):

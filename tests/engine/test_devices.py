@@ -8,19 +8,16 @@ from itertools import combinations, product
 import pytest
 from msgspec.structs import replace
 
-from phalanx.engine.cycle.loop import run_cycle
-from phalanx.engine.cycle.shortcuts import NoShortcuts
 from phalanx.model.jobs.gangs import Role
 from phalanx.model.nodes.cluster import Node
 from phalanx.model.pods.resources import GPU, amounts
 from phalanx.model.scheduling.plans import Evict, Start, WaitReason
 from phalanx.model.scheduling.policy import Consolidation
 from phalanx.model.scheduling.queues import Queue
-from tests.engine import world
 from tests.engine.builders import answers, job, pool_of, running_on
 from tests.engine.device_world import CLAIMS, CrampedWorld, DeviceWorld, gpu_node, gpu_shape
 from tests.engine.test_laws import calm
-from tests.engine.test_shortcuts import Twins
+from tests.engine.test_shortcuts import assert_full_turns_find_nothing, assert_twins_agree
 
 
 def gpu_job(job_id, gpus=0, replicas=1, claim=None, **terms):
@@ -48,22 +45,12 @@ def test_the_laws_hold_and_evictions_stop(kind, counted):
 
 @pytest.mark.parametrize("seed", range(100, 112))
 def test_shortcuts_change_nothing(monkeypatch, seed):
-    monkeypatch.setattr(world, "Pool", Twins)
-    lived = DeviceWorld(seed)
-    for _ in range(35):
-        lived.happen()
-        lived.pool.report(lived.now, 100)
+    assert_twins_agree(monkeypatch, DeviceWorld, seed, 35)
 
 
 @pytest.mark.parametrize("seed", range(200, 210))
 def test_when_a_cycle_ends_full_turns_find_nothing_to_do(seed):
-    lived = DeviceWorld(seed)
-    for _ in range(35):
-        lived.happen()
-        state = lived.pool._state
-        state.shortcuts = False
-        assert run_cycle(state, NoShortcuts(state), lived.now, 1).decisions == ()
-        state.shortcuts = True
+    assert_full_turns_find_nothing(DeviceWorld(seed), 35)
 
 
 def test_a_gang_of_fractions_starts_exactly_when_the_gpus_hold_it():

@@ -6,17 +6,14 @@ from dataclasses import replace as changed
 import pytest
 from msgspec.structs import replace
 
-from phalanx.engine.cycle.loop import run_cycle
-from phalanx.engine.cycle.shortcuts import NoShortcuts
 from phalanx.model.scheduling.budgets import Period, QueueBudget
 from phalanx.model.scheduling.plans import Start, Vacate
 from phalanx.model.scheduling.policy import Order, OrderBy, WindowPolicy
 from phalanx.model.scheduling.queues import PerUser, Queue
 from phalanx.model.scheduling.windows import Window
-from tests.engine import world
 from tests.engine.builders import answers, job, node, pool_of
 from tests.engine.test_laws import calm
-from tests.engine.test_shortcuts import Twins
+from tests.engine.test_shortcuts import assert_full_turns_find_nothing, assert_twins_agree
 from tests.engine.world import ACTIVE, LEAVING, World
 
 BUDGET_SECONDS = 2500
@@ -108,22 +105,12 @@ def test_the_laws_hold_and_every_wait_has_a_reason():
 
 @pytest.mark.parametrize("seed", range(100, 130))
 def test_shortcuts_change_nothing(monkeypatch, seed):
-    monkeypatch.setattr(world, "Pool", Twins)
-    lived = Lab(seed)
-    for _ in range(50):
-        lived.happen()
-        lived.pool.report(lived.now, 100)
+    assert_twins_agree(monkeypatch, Lab, seed, 50)
 
 
 @pytest.mark.parametrize("seed", range(200, 230))
 def test_when_a_cycle_ends_full_turns_find_nothing_to_do(seed):
-    lived = Lab(seed)
-    for _ in range(40):
-        lived.happen()
-        state = lived.pool._state
-        state.shortcuts = False
-        assert run_cycle(state, NoShortcuts(state), lived.now, 1).decisions == ()
-        state.shortcuts = True
+    assert_full_turns_find_nothing(Lab(seed), 40)
 
 
 def running(*others, queues=()):

@@ -58,24 +58,31 @@ class Twins:
         return quick
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_in_a_random_life_of_a_cluster(monkeypatch, seed):
+def assert_twins_agree(monkeypatch, kind, seed, steps):
     monkeypatch.setattr(world, "Pool", Twins)
-    lived = world.World(seed)
-    for _ in range(60):
+    lived = kind(seed)
+    for _ in range(steps):
         lived.happen()
         lived.pool.report(lived.now, 100)
 
 
-@pytest.mark.parametrize("seed", range(100, 130))
-def test_when_a_cycle_ends_full_turns_find_nothing_to_do(seed):
-    lived = world.World(seed)
-    for _ in range(40):
+def assert_full_turns_find_nothing(lived, steps):
+    for _ in range(steps):
         lived.happen()
         state = lived.pool._state
         state.shortcuts = False
         assert run_cycle(state, NoShortcuts(state), lived.now, 1).decisions == ()
         state.shortcuts = True
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_in_a_random_life_of_a_cluster(monkeypatch, seed):
+    assert_twins_agree(monkeypatch, world.World, seed, 60)
+
+
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_when_a_cycle_ends_full_turns_find_nothing_to_do(seed):
+    assert_full_turns_find_nothing(world.World(seed), 40)
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])

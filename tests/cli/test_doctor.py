@@ -40,6 +40,18 @@ async def test_without_services_doctor_fails_and_no_command_waits_for_ever(phala
     assert (replayed.code, "nothing was sent" in replayed.err) == (3, True)
 
 
+async def test_doctor_warns_of_a_job_that_no_renewal_of_its_budget_would_start(phalanx):
+    phalanx.configure(queues=[{"name": "default", "budget": {"resourceHours": {"cpu": 1}, "period": "day"}}])
+    await phalanx.cluster.add_node("n", cpu=4, memory="16Gi")
+    await phalanx.start()
+    await phalanx.submit("endless")
+    await phalanx.rows("pending_jobs", 1, reason="OverBudget", position=1)
+
+    checked = await asyncio.to_thread(command, "doctor", "-o", "json", "--config", phalanx.config)
+
+    assert results(checked)["pending jobs"] == "warning"
+
+
 def test_servers_that_are_away_exit_3_and_show_no_password(monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -16,7 +16,7 @@ from phalanx.formats.checking.names import dns_label
 from phalanx.formats.checking.records import closest
 from phalanx.formats.people.display import amount
 from phalanx.model.errors import InvalidInput, Unavailable
-from phalanx.model.scheduling.plans import HOPELESS
+from phalanx.model.scheduling.plans import is_hopeless
 
 OK, WARNING, FAILED = "ok", "warning", "failed"
 _FRONT = 100
@@ -64,7 +64,7 @@ async def _installation(settings: Settings, views: Views) -> list[Finding]:
         *(_service(name, workers, pools) for name in SERVICES),
         _nodes(nodes),
         _queues(queues, nodes),
-        _stuck([job for job in front if job["reason"] in HOPELESS]),
+        _stuck([job for job in front if is_hopeless(job["reason"], job["message"])]),
         _rejections(rejections),
     ]
 

@@ -20,7 +20,7 @@ from phalanx.cli.serving import SERVICES
 from phalanx.config.settings import Settings
 from phalanx.formats.traces.philly import GPU, PhillyRow
 from phalanx.model.errors import Unavailable
-from phalanx.model.scheduling.plans import HOPELESS
+from phalanx.model.scheduling.plans import is_hopeless
 from phalanx.model.scheduling.queues import DEFAULT_QUEUE
 
 _HOPELESS_SECONDS = 3
@@ -117,7 +117,7 @@ class Replay:
                 hopeless = sum(
                     each["jobs"]
                     for each in groups
-                    if each["state"] == "pending" and each["reason"] in HOPELESS
+                    if each["state"] == "pending" and is_hopeless(each["reason"], each["message"])
                 )
                 running = counts["starting"] + counts["running"]
                 show(ended, f"{self._sent:,} sent, {counts['pending']:,} pending, {running:,} running")

@@ -11,7 +11,8 @@ from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.state import State
 from phalanx.model.pods.quantities import is_bytes
 from phalanx.model.pods.resources import CPU, has_fractions
-from phalanx.model.scheduling.plans import Wait, WaitReason
+from phalanx.model.scheduling.budgets import Period
+from phalanx.model.scheduling.plans import NEVER, Wait, WaitReason
 
 _HOUR = 3600
 
@@ -48,9 +49,8 @@ def over_budget(state: State, costs: Iterable[Cost], now: float) -> Wait | None:
     for (queue, resource), cost in wanted.items():
         left, whole = state.spending.left(queue, resource, now), queue.budget[resource]
         if cost > left + ROUNDING * whole:
-            has = (
-                f"{_hours(resource, max(0, left))} of its {_hours(resource, whole)} left this {queue.period}"
-            )
+            when = "today" if queue.period is Period.DAY else f"this {queue.period}"
+            has = f"{_hours(resource, max(0, left))} of its {_hours(resource, whole)} left {when}"
             return Wait(WaitReason.OVER_BUDGET, f"{_may_spend(resource, cost)}; {queue.title} has {has}")
     return None
 
@@ -64,7 +64,7 @@ def beyond_any_budget(unit: Unit, ask: Ask) -> Wait | None:
                 cause = (
                     f"{_may_spend(resource, amount * unit.seconds)}; the budget of {queue.title} is {whole}"
                 )
-                return Wait(WaitReason.OVER_BUDGET, f"can never start: it {cause}")
+                return Wait(WaitReason.OVER_BUDGET, f"{NEVER}: it {cause}")
     return None
 
 

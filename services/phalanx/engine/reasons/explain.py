@@ -131,8 +131,9 @@ class Explainer:
         taken = {window: int((state.windows.nodes_of([window]) & wanted).sum()) for window in closed}
         window = max(taken, key=taken.__getitem__)
         cause = "has no time limit" if unit.seconds == inf else f"may run for {unit.seconds:.0f} s"
-        when = "has taken" if window.start <= unit.now else f"will take, while it {cause},"
+        when = "has taken" if window.start <= unit.now else "will take"
         nodes = f'the window "{window.name}" {when} {taken[window]} of the nodes that it may use'
+        nodes += f", and the job {cause}" * (window.start > unit.now)
         return Wait(WaitReason.WINDOW, f"needs room for {pods_text(ask.size)}; {nodes}")
 
     def _kept_from_evicting(self, unit: Unit) -> Wait | None:

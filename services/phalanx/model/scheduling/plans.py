@@ -136,6 +136,12 @@ HOPELESS = (
     WaitReason.NO_SHARED_DEVICES,
 )
 """No job's end would let a job with one of these start."""
+NEVER = "can never start"
+"""How the message of an `OverBudget` begins when no renewal will help."""
+
+
+def is_hopeless(reason: str, message: str) -> bool:
+    return reason in HOPELESS or (reason == WaitReason.OVER_BUDGET and message.startswith(NEVER))
 
 
 @dataclass(frozen=True, slots=True)

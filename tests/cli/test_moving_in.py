@@ -79,6 +79,14 @@ def test_what_convert_prints_is_what_submit_sends(saved):
     assert command("submit", "-f", "-", "--dry-run", "-o", "json", stdin=yaml.safe_dump(job)).json == direct
 
 
+def test_a_script_with_no_suffix_is_not_taken_for_the_name_of_an_empty_job(saved, monkeypatch):
+    monkeypatch.chdir(saved(TRAIN, "train").parent)
+
+    bare, path = (command("submit", name, "--image", "i", "--dry-run") for name in ("train", "./train"))
+
+    assert (bare.code, "write ./train" in bare.err, "train-bert is valid" in path.out) == (2, True, True)
+
+
 def test_flags_that_replace_directives_reach_slurms_variables(saved):
     flags = ("--image", "i", "--replicas", 3, "--array", "0-9", "--dry-run", "-o", "json")
 

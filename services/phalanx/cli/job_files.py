@@ -54,6 +54,14 @@ def _read(file: Path) -> tuple[str, str]:
     )
 
 
+def has_directives(file: Path) -> bool:
+    try:
+        with file.open("rb") as opened:
+            return b"\n#SBATCH" in b"\n" + opened.read(65536)
+    except OSError:
+        return False
+
+
 def converted(
     file: Path, arguments: Sequence[str] = (), directives: Mapping[str, object] | None = None
 ) -> Iterator[Body]:

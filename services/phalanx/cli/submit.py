@@ -161,7 +161,7 @@ def _documents(
     settings: "Settings",
 ) -> Iterable[tuple[str, Any]]:
     """A job's name has no point or slash, so one that has is a script's."""
-    from phalanx.cli.job_files import SCRIPT_SUFFIXES, converted, documents_in
+    from phalanx.cli.job_files import SCRIPT_SUFFIXES, converted, documents_in, has_directives
 
     if len(files) == 1 and not name and files[0].suffix in SCRIPT_SUFFIXES:
         name, files = str(files[0]), []
@@ -182,6 +182,10 @@ def _documents(
                 name, "needs an image to run in; give --image, or set defaults.image in your config"
             )
         return [(name, job)]
+    if name and not command and has_directives(Path(name)):
+        raise InvalidInput(
+            name, f"is both a job's name and an sbatch script here; for the script, write ./{name}"
+        )
     # The parser drops the `--`, and takes the command's first word for the name.
     if command and sys.argv[-len(command) - 2 :] == ["--", name, *command]:
         note(f'The job is named "{name}". If that is part of its command, write a NAME before the --.')

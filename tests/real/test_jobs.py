@@ -3,7 +3,7 @@
 import pytest
 
 from tests.rig.device_plugin import DEVICE, device_plugin
-from tests.rig.real import boot, cut_power, logs, script, small
+from tests.rig.real import boot, cut_power, logs, says, script, small
 
 # Each rank fetches a page from the other, by name. As with NCCL, each exits when the other is lost.
 PEERS = """
@@ -15,17 +15,17 @@ if [ "$PHALANX_ATTEMPT" -lt ENDS_IN ]; then while fetch >/dev/null; do sleep 0.3
 touch /tmp/done; sleep 1
 until wget -q -T 3 -O - "http://$peer:8000/done" || [ $((tries += 1)) -gt 10 ]; do sleep 0.3; done
 """
+# Saving outlasts the pod's own grace period. The program exits with another code each time.
+SAVING = """
+saves=$(cat /saved/log 2>/dev/null | wc -l)
+[ "$saves" = 3 ] && exit
+trap 'left=$((PHALANX_DEADLINE - $(date +%s))); sleep 2.2; echo $left >>/saved/log; exit $saves' TERM
+sleep 1000 & wait
+"""
 
 
 def peers(ends_in_attempt):
     return script(PEERS.replace("ENDS_IN", str(ends_in_attempt)), 2)
-
-
-async def says(lab, job, index, words):
-    async def has_said():
-        return words in await logs(lab, job, "--index", index)
-
-    await lab.until(has_said)
 
 
 async def test_a_gang_across_two_nodes_meets_by_dns_name(lab):
@@ -39,7 +39,7 @@ async def test_a_gang_across_two_nodes_meets_by_dns_name(lab):
 
 async def test_a_power_cut_ends_in_success_although_the_peer_exits_first(lab):
     await lab.submit("train", peers(2), framework="pytorch")
-    await says(lab, "train", 0, "rank 1")
+    await says(lab, "train", "rank 1", "--index", 0)
     (doomed,) = await lab.rows("pods", 1, index=1)
 
     await cut_power(lab.sandbox, doomed["node"])
@@ -81,12 +81,32 @@ async def test_a_refusing_device_plugin_costs_no_retry_and_puts_its_node_in_quar
 
 async def test_the_logs_of_a_job_that_timed_out_are_read(lab):
     await lab.submit("slow", script("echo step 1; sleep 1000"))
-    await says(lab, "slow", 0, "step 1")
+    await says(lab, "slow", "step 1")
 
     await lab.sql("UPDATE {store}.jobs SET time_limit_seconds = 1, due_at = now()")
 
     await lab.job("slow", state="failed", reason="TimeLimit", running=0)
     assert await logs(lab, "slow") == "step 1\n"
+
+
+async def test_a_program_that_saves_is_carried_through_three_time_limits(phalanx, tmp_path):
+    phalanx.configure(queues=[{"name": "default", "allow": {"hostPath": True}}])
+    await phalanx.start()
+    role = script(
+        SAVING,
+        container={"volumeMounts": [{"name": "saved", "mountPath": "/saved"}]},
+        volumes=[{"name": "saved", "hostPath": {"path": str(tmp_path)}}],
+    )
+
+    await phalanx.submit("long", role, timeLimitSeconds=35, warnSeconds=30, onTimeLimit="requeue", retries=0)
+
+    await phalanx.job("long", state="succeeded", attempt=4)
+    seconds_left = list(map(int, (tmp_path / "log").read_text().split()))
+    assert len(seconds_left) == 3
+    assert all(20 < left <= 30 for left in seconds_left)
+    history = await phalanx.history("long")
+    assert (history.count("warned"), history.count("requeued")) == (3, 3)
+    assert await phalanx.sql("SELECT retries_used FROM {store}.jobs") == [{"retries_used": 0}]
 
 
 async def test_a_crashed_gang_keeps_the_logs_of_every_rank_and_tells_the_last_words(lab):

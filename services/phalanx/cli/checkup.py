@@ -12,7 +12,7 @@ from phalanx.formats.checking.names import dns_label
 from phalanx.formats.checking.records import closest
 from phalanx.formats.people.display import amount
 from phalanx.model.errors import Denied, Unavailable
-from phalanx.model.scheduling.plans import HOPELESS
+from phalanx.model.scheduling.plans import is_hopeless
 from phalanx.views.reads import Row, Views
 from phalanx.views.shapes import key_of, whole_nodes
 
@@ -69,7 +69,7 @@ async def _installation(settings: Settings, views: Views) -> list[Finding]:
         *(_service(name, workers, pools) for name in SERVICES),
         _nodes(nodes),
         _queues(queues, nodes),
-        _stuck([job for job in front if job["reason"] in HOPELESS]),
+        _stuck([job for job in front if is_hopeless(job["reason"], job["message"])]),
         _rejections(rejections),
     ]
 

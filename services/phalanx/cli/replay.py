@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from phalanx.cli.connecting import with_views
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, print_fields, print_record, print_table
 from phalanx.model.errors import InvalidInput

@@ -31,6 +31,7 @@ def _apart_from_the_shell(tmp_path_factory):
             if name.startswith("PHALANX_") and not name.startswith("PHALANX_TEST_"):
                 patch.delenv(name)
         patch.setenv("XDG_STATE_HOME", str(folder))
+        patch.setenv("XDG_CONFIG_HOME", str(folder))
         patch.setenv("KUBECONFIG", str(folder / "no-kubeconfig"))
         yield
 

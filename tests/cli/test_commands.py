@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from phalanx.cli import jobs as jobs_command
-from tests.rig.desk import command
+from tests.rig.desk import command, only_direct
 from tests.rig.installation import role
 
 
@@ -48,6 +48,7 @@ def test_a_rejection_is_reported_and_the_other_jobs_go_in(desk):
     assert (asked.code, 'it was rejected: queue: "visoin"' in asked.err) == (4, True)
 
 
+@only_direct
 def test_a_teams_topic_reaches_only_its_queue(desk):
     topic = ("--topic", f"{desk.installation.prefix}.speech")
 
@@ -119,6 +120,7 @@ def test_a_pipeline_says_what_it_waits_for_and_runs_once_released(desk):
         "array_index",
         "array_id",
         "requeues",
+        "owner_verified",
         "array",
     ]
     assert stage(*last, "--wait").code == 0
@@ -209,6 +211,7 @@ def test_the_shell_completes_job_names(desk):
     assert ran.stdout.split() == [b"completed-by-tab"]
 
 
+@only_direct
 def test_replay_runs_a_trace_in_its_teams_queues(desk, tmp_path):
     trace = tmp_path / "trace.csv"
     trace.write_text(
@@ -222,6 +225,7 @@ def test_replay_runs_a_trace_in_its_teams_queues(desk, tmp_path):
     assert (first["queue"], second["queue"], second["replicas"]) == ("default", "vision", 2)
 
 
+@only_direct
 def test_replay_fails_and_cleans_up_when_a_job_can_never_run(desk, tmp_path, monkeypatch):
     monkeypatch.setattr("phalanx.cli.replaying._HOPELESS_SECONDS", 0)
     trace = tmp_path / "trace.csv"

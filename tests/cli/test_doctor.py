@@ -3,13 +3,14 @@
 import asyncio
 import socket
 
-from tests.rig.desk import command
+from tests.rig.desk import command, only_direct
 
 
 def results(result):
     return {finding["check"]: finding["result"] for finding in result.json}
 
 
+@only_direct
 def test_doctor_passes_a_whole_installation_and_needs_no_kubeconfig(desk, sandbox):
     with_access = command("doctor", "-o", "json", "--kubeconfig", sandbox.kubeconfig)
     without = command("doctor", "-o", "json")
@@ -20,6 +21,10 @@ def test_doctor_passes_a_whole_installation_and_needs_no_kubeconfig(desk, sandbo
     assert (with_access.code, results(with_access)["kubernetes"]) == (0, "ok")
     assert (without.code, results(without)["kubernetes"]) == (0, "warning")
     assert (wrong.code, results(wrong)["kubernetes"], results(wrong)["kafka"]) == (1, "failed", "failed")
+
+
+def test_doctor_passes_either_way(desk):
+    assert command("doctor", "-n", desk.namespace).code == 0
 
 
 async def test_without_services_doctor_fails_and_no_command_waits_for_ever(phalanx, monkeypatch, tmp_path):
@@ -66,6 +71,7 @@ def test_servers_that_are_away_exit_3_and_show_no_password(monkeypatch):
     assert "secret" not in listed.err + checked.out
 
 
+@only_direct
 def test_missing_views_name_the_role_and_the_migration(desk, monkeypatch):
     monkeypatch.setenv("PHALANX_POSTGRES__VIEW_SCHEMA", "absent")
 

@@ -14,7 +14,7 @@ def test_a_throttled_sweep_is_one_line_and_its_failures_run_again(desk):
     here(desk, "submit", "sweep", "--image", "busybox", "--array", "0-2%2")
     (first,) = desk.rows("pods", 1, job="sweep", array_index=0, state="running")
     desk.rows("arrays", name="sweep", running_tasks=2)
-    listed, waits = command("jobs", "sweep").out.splitlines(), command("why", "sweep[2]").out
+    listed, waits = command("jobs", "sweep", "-s", "running").out.splitlines(), command("why", "sweep[2]").out
     desk.run(desk.installation.cluster.end_pod(first, {"phase": "Failed"}))
     here(desk, "cancel", "sweep[1-2]")
     waited = command("wait", "sweep")
@@ -43,7 +43,7 @@ def test_what_describe_prints_can_be_submitted_again_by_who_may_read_it(desk):
     assert ("was submitted before" in same.out, copy.code) == (True, 0)
     assert spec == yaml.safe_load(printed)["spec"] | {"runId": "2"}
     assert (spec["timeLimitSeconds"], spec["warnSeconds"], spec["onTimeLimit"]) == (14400, 300, "requeue")
-    assert command("describe", "original@2", "--spec").code == 1
+    assert command("describe", "original@2", "--spec").code == (0 if desk.api else 1)
 
 
 def test_update_says_what_it_changed_or_why_not(desk):

@@ -8,19 +8,24 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from phalanx.client import Client, NotFound, PhalanxError, Rejected, Unreachable
-from tests.rig.desk import at_a_desk
+from tests.rig.desk import WAYS, at_a_desk, only_direct
 from tests.rig.installation import role
 
 
-@pytest.fixture(scope="module")
-def desk(sandbox, tmp_path_factory):
-    with at_a_desk(sandbox, tmp_path_factory.mktemp("client")) as desk:
+@pytest.fixture(scope="module", params=WAYS)
+def shared_desk(request, sandbox, tmp_path_factory):
+    with at_a_desk(sandbox, tmp_path_factory.mktemp("client"), request.param) as desk:
         yield desk
 
 
 @pytest.fixture
+def desk(shared_desk):
+    return shared_desk
+
+
+@pytest.fixture
 def client(desk):
-    with Client(desk.config) as client:
+    with Client() as client:
         yield client
 
 
@@ -55,11 +60,11 @@ def test_a_job_outlasts_a_timeout_and_another_thread_can_cancel_it(client, job):
 
 def test_a_wait_outlasts_lost_connections(client, job, desk):
     submitted = client.submit(job("patient"))
-    cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = $1"
+    cut = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1"
 
     with ThreadPoolExecutor() as threads:
         waiting = threads.submit(client.wait, submitted)
-        assert desk.run(desk.installation.sql(cut, desk.installation.prefix))
+        assert desk.run(desk.installation.sql(cut, "phalanx-reader"))
         desk.run(desk.installation.command("cancel", "patient"))
         assert waiting.result().state == "cancelled"
 
@@ -106,6 +111,7 @@ def test_a_forked_process_gets_an_error_and_leaves_the_client_open(client, job, 
     assert client.submit(job("forked")).name == "forked"
 
 
+@only_direct
 def test_a_bad_config_and_missing_views_are_its_own_errors(desk, tmp_path, monkeypatch):
     with pytest.raises(PhalanxError, match="cannot be read"):
         Client(tmp_path / "absent.yaml")
@@ -115,7 +121,9 @@ def test_a_bad_config_and_missing_views_are_its_own_errors(desk, tmp_path, monke
 
 
 def test_every_change_reaches_an_array_or_one_of_its_tasks(client, job, desk):
-    sweep = client.submit(job("sweep") | {"array": {"indexes": "0-999"}, "hold": True, "user": "sweeper"})
+    sweep = client.submit(
+        job("sweep") | {"array": {"indexes": "0-999"}, "hold": True, "labels": {"of": "a-sweep"}}
+    )
     last = client.tasks(sweep)[-1]
 
     cancelled = client.cancel(last)
@@ -125,8 +133,8 @@ def test_every_change_reaches_an_array_or_one_of_its_tasks(client, job, desk):
 
     assert (last.job_id, cancelled.state, raised.state) == (None, "cancelled", "pending")
     desk.job("sweep", array_index=999, priority=5)
-    assert [each.array["max_running"] for each in client.jobs(user="sweeper")] == [1]
-    assert client.cancel_all(namespace=sweep.namespace, user="sweeper").startswith("cancelled 1000 jobs")
+    assert [each.array["max_running"] for each in client.jobs(labels=sweep.labels)] == [1]
+    assert client.cancel_all(namespace=sweep.namespace, labels=sweep.labels).startswith("cancelled 1000 jobs")
     assert client.wait(sweep).array["cancelled"] == 1000
 
 

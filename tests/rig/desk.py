@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import io
 import json
+import os
 import sys
 import threading
 from dataclasses import dataclass
@@ -14,6 +15,12 @@ import yaml
 
 from phalanx.cli.app import main
 from tests.rig.installation import installed
+from tests.rig.people import person, served_port
+from tests.rig.provider import free_port
+
+WAYS = ("direct", "api")
+only_direct = pytest.mark.parametrize("shared_desk", WAYS[:1], indirect=True)
+"""For what has no meaning after a login."""
 
 
 @dataclass
@@ -47,6 +54,7 @@ class Desk:
         self.installation = installation
         self.namespace = installation.namespace
         self.config = installation.folder / "user.yaml"
+        self.api, self._api_port = None, free_port()
         self._loop = loop
 
     def run(self, coroutine):
@@ -79,9 +87,29 @@ class Desk:
 
         self.until(is_idle)
 
-    async def open(self):
+    async def open_api(self):
+        """Again, it replaces the process that served it."""
+        if self.api:
+            self._api.kill()
+            self._api.wait()
+        self._api = self.installation.spawn(
+            "api", env=os.environ | {"PHALANX_API__PORT": str(self._api_port)}
+        )
+        self.api = f"http://127.0.0.1:{await served_port(self.installation, self._api.log, 'the API')}"
+
+    def log_in(self, environment):
+        """As an administrator, who from then on has no config."""
+        self.run(self.open_api())
+        self.person = self.run(person(self.installation.cluster, self.namespace, "admin", everywhere=True))
+        environment.delenv("PHALANX_CONFIG")
+        environment.setenv("XDG_CONFIG_HOME", str(self.installation.folder))
+        environment.setenv("KUBECONFIG", str(self.person.kubeconfig(self.installation.folder / "kubeconfig")))
+        assert command("login", self.api).code == 0
+
+    async def open(self, **sections):
         phalanx, prefix = self.installation, self.installation.prefix
         phalanx.configure(
+            **sections,
             kafka={"intakeTopics": [{"name": f"{prefix}.speech", "queues": ["speech"]}]},
             queues=[
                 {"name": "research"},
@@ -107,7 +135,7 @@ class Desk:
 
 
 @contextlib.contextmanager
-def at_a_desk(sandbox, folder):
+def at_a_desk(sandbox, folder, way="direct", **sections):
     """The installation's own connections live on another thread, which leaves this one to the commands."""
     loop, stack = asyncio.new_event_loop(), contextlib.AsyncExitStack()
     thread = threading.Thread(target=loop.run_forever)
@@ -115,9 +143,11 @@ def at_a_desk(sandbox, folder):
     try:
         opening = stack.enter_async_context(installed(sandbox, folder))
         desk = Desk(asyncio.run_coroutine_threadsafe(opening, loop).result(), loop)
-        desk.run(desk.open())
+        desk.run(desk.open(**sections))
         with pytest.MonkeyPatch.context() as environment:
             environment.setenv("PHALANX_CONFIG", str(desk.config))
+            if way == "api":
+                desk.log_in(environment)
             yield desk
     finally:
         try:

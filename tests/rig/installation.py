@@ -54,6 +54,7 @@ class Installation:
                 "postgres": {"viewSchema": self.prefix, "tableSchema": f"{self.prefix}_store"},
                 "jobs": {"backoffSeconds": 0.5},
                 "queues": [],
+                "api": {"port": 0},
             },
         )
         self._running = {}

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Annotated, Any, TypeVar, get_origin, get_type_hints
 
 import msgspec
@@ -29,7 +30,7 @@ class Gives(Enum):
     BYTES = "The bytes as they come"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Route:
     method: str
     path: str
@@ -37,15 +38,18 @@ class Route:
     handler: Callable[..., Awaitable[Any]]
     parameters: type[msgspec.Struct]
 
+    @cached_property
+    def _are_lists(self) -> dict[str, bool]:
+        """By parameter. One that is may be given several times."""
+        hints = get_type_hints(self.parameters)
+        return {name: get_origin(kind) is tuple for name, kind in hints.items()}
+
     def arguments(self, request: web.Request) -> dict[str, Any]:
-        kinds = {field.name: field.type for field in msgspec.structs.fields(self.parameters)}
         given: dict[str, object] = {}
         for name in request.query:
-            if name not in kinds:
-                raise InvalidInput(name, f"is not a parameter here; {suggestion(name, kinds)}")
-            given[name] = (
-                request.query.getall(name) if get_origin(kinds[name]) is tuple else request.query[name]
-            )
+            if name not in self._are_lists:
+                raise InvalidInput(name, f"is not a parameter here; {suggestion(name, self._are_lists)}")
+            given[name] = request.query.getall(name) if self._are_lists[name] else request.query[name]
         try:
             found = msgspec.convert(given | dict(request.match_info), self.parameters, strict=False)
         except msgspec.ValidationError as error:

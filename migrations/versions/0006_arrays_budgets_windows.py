@@ -43,6 +43,8 @@ CREATE INDEX dependencies_by_state ON dependencies (state);
 CREATE TABLE windows (
     name text PRIMARY KEY, node_selector jsonb NOT NULL, starts_at timestamptz NOT NULL,
     ends_at timestamptz NOT NULL, queues jsonb NOT NULL);
+CREATE TABLE disruption_budgets (
+    namespace text, name text, selector jsonb NOT NULL, PRIMARY KEY (namespace, name));
 CREATE TABLE prices (resource text PRIMARY KEY, of_a_second double precision NOT NULL);
 ANALYZE jobs (tasks, array_id, array_index, parked)"""
 
@@ -73,7 +75,8 @@ def unmade(parts: str) -> str:
     own = ", ".join(f"{expression} AS {name}" for name, expression in OF_A_TASK.items())
     return f"""SELECT {", ".join(f"a.{name}" for name in OF_AN_ARRAY.split())}, {own}
                FROM jobs a, (VALUES {parts}) part(key), jsonb_array_elements(a.tasks->part.key) span,
-                    generate_series((span->>0)::int, (span->>1)::int, (span->>2)::int) number
+                    LATERAL (SELECT generate_series((span->>0)::int, (span->>1)::int, (span->>2)::int))
+                        AS streamed(number)
                WHERE a.tasks <> 'null'"""
 
 

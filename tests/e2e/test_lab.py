@@ -83,10 +83,35 @@ async def test_a_window_clears_its_nodes_for_its_queue_and_gives_them_back(phala
 
     demo, back = await phalanx.job("demo", state="succeeded"), await phalanx.job("endless", state="running")
     (evicted,) = await phalanx.rows("preemptions", 1)
-    assert "1 jobs will be evicted" in answer["message"]
+    assert "1 job will be evicted" in answer["message"]
     assert (evicted["ground"], evicted["for_job"]) == ("window", "demo")
     assert demo["finished_at"] < (await phalanx.rows("pods", job="endless", state="running"))[0]["started_at"]
     assert back["attempt"] == 2
+
+
+async def test_a_window_names_the_jobs_that_may_stay_and_counts_the_others(phalanx):
+    await phalanx.cluster.add_node("n", cpu=8, memory="16Gi", labels={"rack": "r1"})
+    await phalanx.start()
+    await phalanx.submit("guarded")
+    await phalanx.submit("pinned", preemptible=False)
+    await phalanx.submit("sweep", array={"indexes": "0-2"})
+    await phalanx.rows("jobs", 5, state="running")
+
+    await phalanx.cluster.create(
+        f"/apis/policy/v1/namespaces/{phalanx.namespace}/poddisruptionbudgets",
+        {"metadata": {"name": "keep"}, "spec": {"selector": {"matchLabels": {"phalanx/job": "guarded"}}}},
+    )
+    await phalanx.until(
+        lambda: phalanx.sql("SELECT name FROM {store}.disruption_budgets WHERE name = 'keep'")
+    )
+    answer = await window(phalanx, "repair", 600, 1200)
+
+    assert answer["message"].split("; ") == [
+        "takes 1 node",
+        "3 jobs will be evicted if still running at its start",
+        f"warning: these jobs are never evicted, and may stay: {phalanx.namespace}/pinned",
+        f"warning: these jobs have a PodDisruptionBudget, and may stay: {phalanx.namespace}/guarded",
+    ]
 
 
 async def test_a_teams_topic_cannot_add_a_window_or_force(phalanx):

@@ -5,8 +5,10 @@ from phalanx.contract.guards import check_administrator
 from phalanx.contract.rejections import Refusal
 from phalanx.engine import stays_through_windows
 from phalanx.formats.checking.records import suggestion
+from phalanx.formats.people.display import count_of
 from phalanx.intake.steps import Step
 from phalanx.model.errors import InvalidInput
+from phalanx.model.jobs.arrays import NO_INDEX
 from phalanx.model.jobs.commands import AddWindow, RemoveWindow
 from phalanx.model.scheduling.windows import Window
 
@@ -44,23 +46,34 @@ async def _add(window: Window, step: Step) -> str:
             "", f"{_MOST_WINDOWS} windows have not ended yet, which is the most", Refusal.LIMIT_EXCEEDED
         )
     await windows.write_window(transaction, window)
-    nodes, in_the_way = (
-        await windows.count_nodes(transaction, window),
-        await windows.jobs_in_the_way(transaction, window),
-    )
-    gangs = await step.edit.gangs.read(transaction, {gang_id for _, _, gang_id in in_the_way})
-    others = [
-        (name, gangs[of])
-        for name, queue, of in in_the_way
-        if not (queue in tree and window.is_for(tree.path(queue)))
+    nodes = await windows.count_nodes(transaction, window)
+    taken = f"takes {count_of(nodes, 'node')}" if nodes else "warning: no node has these labels now"
+    return "; ".join([taken, *await _fates(window, step)])
+
+
+async def _fates(window: Window, step: Step) -> list[str]:
+    """Of the jobs that may still run on its nodes at its start."""
+    transaction, tree = step.edit.transaction, step.queues
+    jobs = [
+        job
+        for job in await windows.jobs_in_the_way(transaction, window)
+        if not (job.queue in tree and window.is_for(tree.path(job.queue)))
     ]
-    staying = [name for name, gang in others if stays_through_windows(gang, step.settings.scheduling)]
-    parts = [f"takes {nodes} nodes" if nodes else "warning: no node has these labels now"]
-    if len(others) > len(staying):
-        parts.append(f"{len(others) - len(staying)} jobs will be evicted if they still run at its start")
-    if staying:
-        more = f" and {len(staying) - _MOST_NAMED} more" * (len(staying) > _MOST_NAMED)
-        parts.append(
-            f"warning: these jobs are never evicted, and may stay: {', '.join(staying[:_MOST_NAMED])}{more}"
-        )
-    return "; ".join(parts)
+    gangs = await step.edit.gangs.read(transaction, {job.gang_id for job in jobs})
+    budgets = await windows.read_disruption_budgets(transaction)
+    staying, covered = list[str](), list[str]()
+    for job in jobs:
+        gang = gangs[job.gang_id]
+        name = f"{job.namespace}/{job.name}" + f"[{job.array_index}]" * (job.array_index != NO_INDEX)
+        labels = [gang.pod_labels(role, job.name, job.id) for role in gang.roles]
+        if stays_through_windows(gang, step.settings.scheduling):
+            staying.append(name)
+        elif any(selector.matches(each) for selector in budgets.get(job.namespace, ()) for each in labels):
+            covered.append(name)
+    evicted = len(jobs) - len(staying) - len(covered)
+    parts = [f"{count_of(evicted, 'job')} will be evicted if still running at its start"] * bool(evicted)
+    for cause, names in (("are never evicted", staying), ("have a PodDisruptionBudget", covered)):
+        if names:
+            more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+            parts.append(f"warning: these jobs {cause}, and may stay: {', '.join(names[:_MOST_NAMED])}{more}")
+    return parts

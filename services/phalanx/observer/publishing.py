@@ -8,9 +8,11 @@ from dataclasses import replace
 from phalanx.adapters.postgres.epochs import Epoch, require_epoch
 from phalanx.adapters.postgres.observing import NodeRow, node_row, write_nodes
 from phalanx.adapters.postgres.store import Store
+from phalanx.adapters.postgres.windows import write_disruption_budgets
 from phalanx.adapters.redis.inventory import Changes, Cursor, Inventory, NodeEntry
 from phalanx.config.settings import PoolSettings
 from phalanx.model.life.quarantine import Quarantine
+from phalanx.model.nodes.cluster import Budget
 from phalanx.observer.cluster import Cluster
 from phalanx.observer.surroundings import SurroundingsWatch
 from phalanx.runtime import metrics
@@ -41,6 +43,7 @@ class Publisher:
         self._cluster = cluster
         self._surroundings = surroundings
         self._rows: dict[str, NodeRow] = {}
+        self._budgets: tuple[Budget, ...] = ()
         self._removals = 0
 
     async def run(self) -> None:
@@ -94,6 +97,9 @@ class Publisher:
             await require_epoch(transaction, self._epoch)
             if whole or changed or removed:
                 await write_nodes(transaction, changed, removed, whole=whole)
+            if surroundings and (whole or surroundings.budgets != self._budgets):
+                await write_disruption_budgets(transaction, surroundings.budgets)
+                self._budgets = surroundings.budgets
         self._remember(changed, removed, pools)
         if whole or removed:
             cluster.needs_reconciling.set()

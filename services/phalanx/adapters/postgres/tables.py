@@ -192,6 +192,10 @@ windows = Table(
     *_required(Time, "starts_at", "ends_at"),
 )
 
+disruption_budgets = Table(
+    "disruption_budgets", metadata, *_key(Text, "namespace", "name"), *_required(JSONB, "selector")
+)
+
 cluster_queues = Table("cluster_queues", metadata, *_key(Text, "name"), *_required(JSON, "spec"))
 
 nodes = Table(

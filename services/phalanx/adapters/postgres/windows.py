@@ -1,14 +1,28 @@
 """The stored windows, and what they meet on their nodes."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 import msgspec
 
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Transaction
 from phalanx.adapters.postgres.mapping import Columns, to_json
-from phalanx.model.pods.selectors import labels
+from phalanx.model.nodes.cluster import Budget
+from phalanx.model.pods.selectors import Selector, labels
 from phalanx.model.scheduling.windows import Window
 
 _WINDOWS = Columns(tables.windows, ["name", "node_selector", "starts_at", "ends_at", "queues"])
+_BUDGETS = Columns(tables.disruption_budgets, ["namespace", "name", "selector"])
+
+
+class InTheWay(NamedTuple):
+    id: int
+    namespace: str
+    name: str
+    array_index: int
+    queue: str
+    gang_id: int
 
 
 async def read_windows(transaction: Transaction) -> list[Window]:
@@ -36,14 +50,31 @@ async def count_nodes(transaction: Transaction, window: Window) -> int:
     return int(await transaction.value(statement, to_json(dict(window.node_selector))))
 
 
-async def jobs_in_the_way(transaction: Transaction, window: Window) -> list[tuple[str, str, int]]:
-    """The name, the queue and the gang's id of each job that may still run on its nodes at its start."""
+async def jobs_in_the_way(transaction: Transaction, window: Window) -> list[InTheWay]:
+    """The jobs that may still run on its nodes at its start."""
     rows = await transaction.rows(
-        """SELECT DISTINCT j.namespace || '/' || j.name, j.queue, j.gang_id
+        """SELECT DISTINCT j.id, j.namespace, j.name, j.array_index, j.queue, j.gang_id
            FROM nodes n JOIN pods p ON p.node = n.name AND p.finished_at IS NULL
                 JOIN jobs j ON j.id = p.job_id
            WHERE n.labels @> $1::text::jsonb AND j.finished_at IS NULL
-             AND (date_part('epoch', j.started_at) + j.time_limit_seconds <= $2) IS NOT TRUE ORDER BY 1""",
+             AND (date_part('epoch', j.started_at) + j.time_limit_seconds <= $2) IS NOT TRUE
+           ORDER BY 2, 3, 4""",
         *(to_json(dict(window.node_selector)), window.start),
     )
-    return [(name, queue, gang_id) for name, queue, gang_id in rows]
+    return [InTheWay(*row) for row in rows]
+
+
+async def write_disruption_budgets(transaction: Transaction, budgets: Iterable[Budget]) -> None:
+    """Only what they select: how much they allow today says nothing of a window's start."""
+    await transaction.run("DELETE FROM disruption_budgets")
+    await _BUDGETS.insert(transaction, [(each.namespace, each.name, each.selector) for each in budgets])
+
+
+async def read_disruption_budgets(transaction: Transaction) -> dict[str, list[Selector]]:
+    """By namespace."""
+    found: dict[str, list[Selector]] = {}
+    for namespace, _, selector in await transaction.rows(
+        f"SELECT {_BUDGETS.selected} FROM disruption_budgets"
+    ):
+        found.setdefault(namespace, []).append(msgspec.json.decode(selector, type=Selector))
+    return found

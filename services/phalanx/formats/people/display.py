@@ -19,6 +19,10 @@ def number(value: Number) -> str:
     return text.rstrip("0").rstrip(".") if decimals else text
 
 
+def count_of(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def amount(resource: str, value: Number) -> str:
     """Bytes get a binary suffix, unless a decimal one is exact and the binary one is not."""
     if not is_bytes(resource) or value < 1000:

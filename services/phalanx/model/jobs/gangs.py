@@ -103,6 +103,12 @@ class Gang:
     def role(self, name: str) -> Role:
         return next(role for role in self.roles if role.name == name)
 
+    def pod_labels(self, role: Role, job_name: str, job_id: int) -> dict[str, str]:
+        """The labels that all pods of this role carry."""
+        if self.native:
+            return dict(role.labels)
+        return dict(role.labels) | {JOB_LABEL: job_name, JOB_ID_LABEL: str(job_id), ROLE_LABEL: role.name}
+
 
 class Job(Struct, frozen=True, gc=False):
     id: int
@@ -119,10 +125,7 @@ class Job(Struct, frozen=True, gc=False):
     """How long it will probably run. It only orders backfill candidates; promises rest on the limit."""
 
     def pod_labels(self, role: Role) -> dict[str, str]:
-        """The labels that all pods of this role carry."""
-        if self.gang.native:
-            return dict(role.labels)
-        return dict(role.labels) | {JOB_LABEL: self.name, JOB_ID_LABEL: str(self.id), ROLE_LABEL: role.name}
+        return self.gang.pod_labels(role, self.name, self.id)
 
 
 class Presence(StrEnum):

@@ -79,8 +79,22 @@ async def test_a_retry_runs_only_the_failed_tasks_and_then_what_came_after(four_
     await four_cores.job("report", state="succeeded")
     (answer,) = await four_cores.rows("job_events", 1, request_id="first")
     tasks = await four_cores.sql("SELECT attempt FROM jobs WHERE name = 'sweep' ORDER BY array_index")
-    assert answer["message"] == "1 tasks will run again, with 1 that failed for want of it"
+    assert answer["message"] == "1 task will run again, with 1 that failed for want of it"
     assert [task["attempt"] for task in tasks] == [1, 2, 2]
+
+
+async def test_a_task_that_runs_again_has_its_arrays_present_terms(four_cores):
+    await four_cores.submit("sweep", array={"indexes": "0-1"}, timeLimitSeconds=60)
+    await end_task(four_cores, 0, FAILS)
+    await array(four_cores, failed_tasks=1, running_tasks=1)
+    await four_cores.ask("update", "sweep", timeLimitSeconds=600, replicas={"w": 2})
+
+    await four_cores.ask("retry", "sweep")
+    again = await four_cores.ask("retry", "sweep")
+
+    task = await four_cores.job("sweep", array_index=0, state="running")
+    assert (task["time_limit_seconds"], task["replicas"]) == (600, 2)
+    assert again["message"] == "nothing to run again: no task has failed or been cancelled"
 
 
 async def test_commands_reach_tasks_that_are_far_back(four_cores):

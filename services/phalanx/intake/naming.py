@@ -6,6 +6,7 @@ from phalanx.adapters.postgres import dependencies, submissions
 from phalanx.adapters.postgres.arrays import find_tasks
 from phalanx.contract.guards import check_topic
 from phalanx.contract.rejections import Refusal
+from phalanx.formats.people.display import count_of
 from phalanx.intake import changes, updating
 from phalanx.intake.steps import SLICE, Step
 from phalanx.model.errors import InvalidInput
@@ -102,7 +103,9 @@ class NamedChange:
         action, wanted = self._action, self._wanted(array)
         is_repeat = isinstance(action, Retry) or changes.why_a_repeat(array, action, step.settings)
         if isinstance(action, Retry):
-            await updating.check_anew(array, array.queue, array.time_limit_seconds, step)
+            array.time_limit_seconds = await updating.check_anew(
+                array, array.queue, array.time_limit_seconds, step
+            )
             self._changed = 0 if action.failed_only else arrays.restore_unmade(array, wanted)
             self._changed += indexes.size_of(arrays.tasks_of(array).unmade) * (array.state is JobState.FAILED)
             await self._revive([array] if array.finished and self._changed else [], step, _AGAIN)
@@ -165,6 +168,8 @@ class NamedChange:
 
     async def _revive(self, jobs: list[JobRecord], step: Step, message: str) -> None:
         for job in jobs:
+            if job.array_id and (array := step.edit.jobs.get(job.array_id)):
+                arrays.take_terms(job, array)
             changing.revive(job, step.edit.at, message)
         await dependencies.note_revived(step.edit.transaction, jobs)
 
@@ -179,13 +184,12 @@ class NamedChange:
 
     def _text(self, is_array: bool) -> str:
         action = self._action
+        if not self._changed and isinstance(action, Retry):
+            ending = "failed" if action.failed_only else "failed or been cancelled"
+            return f"nothing to run again: {'no task has' if is_array else 'it has not'} {ending}"
         if not self._changed:
-            return (
-                f"nothing of it has {' or '.join(self._states())} as its state"
-                if isinstance(action, Retry)
-                else "there was nothing left to do"
-            )
+            return "there was nothing left to do"
         if isinstance(action, Update):
             return f"for the tasks that wait, {updating.update_text(action)}"
         others = f", with {self._revived} that failed for want of it" if self._revived else ""
-        return (f"{self._changed} tasks " if is_array else "") + _DONE[type(action)] + others
+        return (f"{count_of(self._changed, 'task')} " if is_array else "") + _DONE[type(action)] + others

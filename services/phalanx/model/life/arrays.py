@@ -34,6 +34,12 @@ def make_tasks(array: JobRecord, wanted: Sequence[int], ids: Sequence[int]) -> l
     ]
 
 
+def take_terms(task: JobRecord, array: JobRecord) -> None:
+    """For a task that runs again: it has missed the changes to its array since it ended."""
+    task.queue, task.pool, task.priority = array.queue, array.pool, array.priority
+    task.gang, task.time_limit_seconds = array.gang, array.time_limit_seconds
+
+
 def cancel_unmade(array: JobRecord, wanted: Indexes) -> int:
     """Returns how many."""
     tasks = tasks_of(array)

@@ -1,7 +1,11 @@
 """Sweeps, changes, windows and accounts, from the command line."""
 
+from datetime import datetime
+
 import yaml
 
+from phalanx.adapters.postgres.views import open_views
+from phalanx.config.loading import load_settings
 from tests.rig.desk import command
 from tests.rig.installation import role
 
@@ -24,9 +28,36 @@ def test_a_throttled_sweep_is_one_line_and_its_failures_run_again(desk):
 
     assert (len(listed), "2 running, 1 pending" in listed[1], "ArrayAtMax" in waits) == (2, True, True)
     assert (waited.code, [task["array_index"] for task in failed]) == (1, [0])
-    assert retried.out == f"{desk.namespace}/sweep: 1 tasks will run again\n"
+    assert retried.out == f"{desk.namespace}/sweep: 1 task will run again\n"
     desk.rows("arrays", name="sweep", running_tasks=1, cancelled_tasks=2)
     assert command("wait", "sweep", "--timeout", "1s").code == 124
+
+
+def test_any_page_of_a_million_tasks_comes_within_the_dashboards_patience(desk):
+    here(desk, "submit", "first", "--image", "busybox", "--hold")
+    here(desk, "submit", "wide", "--image", "busybox", "--array", "0-999999", "--after", "first")
+    here(desk, "cancel", "wide[0-499999,500001]")
+    (array,) = desk.rows("arrays", 1, name="wide")
+
+    async def pages():
+        async with open_views(load_settings(desk.installation.config).postgres, timeout_seconds=5) as views:
+            wanted = ((), 0), (["pending"], 0), ((), 999_998), (["failed"], 0)
+            return [await views.tasks(array["job_id"], states, first, 3) for states, first in wanted]
+
+    found = [[task["array_index"] for task in page] for page in desk.run(pages())]
+    here(desk, "cancel", "wide", "first")
+
+    assert found == [[0, 1, 2], [500_000, 500_002, 500_003], [999_998, 999_999], []]
+
+
+def test_why_names_an_array_as_such_when_its_tasks_wait_each_for_their_own(desk):
+    here(desk, "submit", "scores", "--image", "busybox", "--array", "0-3", "--after", "absent:sameIndex")
+    desk.job("scores", array_index=0, reason="Dependency")
+
+    said = command("why", "scores").out
+    here(desk, "cancel", "scores")
+
+    assert (said.splitlines()[0], "never submitted" in said) == (f"{desk.namespace}/scores: pending", True)
 
 
 def test_what_describe_prints_can_be_submitted_again_by_who_may_read_it(desk):
@@ -62,7 +93,7 @@ def test_cancel_by_user_names_the_namespaces_that_it_did_not_reach(desk):
     at_home, everywhere = command("cancel", "-u", "leaver"), command("cancel", "-u", "leaver", "-A")
 
     assert (at_home.code, f"Jobs in {desk.namespace} match too" in at_home.err) == (4, True)
-    assert everywhere.out == f"{desk.namespace}: cancelled 1 jobs that have the user leaver\n"
+    assert everywhere.out == f"{desk.namespace}: cancelled 1 job that has the user leaver\n"
 
 
 def test_a_window_is_added_listed_and_removed(desk):
@@ -72,8 +103,16 @@ def test_a_window_is_added_listed_and_removed(desk):
     (listed,) = command("window", "list", "-o", "json").json
     table = command("window", "list").out
 
-    assert (added.out, listed["name"], "maintenance" in table) == ("repair: takes 1 nodes\n", "repair", True)
+    assert (added.out, listed["name"], "maintenance" in table) == ("repair: takes 1 node\n", "repair", True)
     assert [command("window", "remove", "repair").code for _ in range(2)] == [0, 4]
+
+
+def test_a_windows_end_as_a_time_of_day_is_the_first_after_its_start(desk):
+    command("window", "add", "night", "--all-nodes", "--start", "2099-01-31T22:00", "--end", "06:00")
+    (listed,) = command("window", "list", "-o", "json").json
+    command("window", "remove", "night")
+
+    assert datetime.fromisoformat(listed["end"]) == datetime(2099, 2, 1, 6).astimezone()
 
 
 def test_usage_is_summed_by_month_and_rolled_up(desk):

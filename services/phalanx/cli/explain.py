@@ -79,17 +79,18 @@ async def _verdict(
     from phalanx.model.life.records import Reason
 
     job = await job_named(settings, views, name, namespace)
+    of_array = {key: job[key] for key in ("array", "array_index")}
     if job["array"] and job["reason"] == Reason.QUEUED and not job["finished_at"]:
         # Its tasks wait for what the first of them does.
         for first in await views.tasks(job["job_id"], ["pending"], 0, 1):
-            job = first | {"array": job["array"]}
+            job = first | of_array
     workers = await views.workers()
     has_scheduler = any(each["service"] == "scheduler" and job["pool"] in each["pools"] for each in workers)
     for _ in range(_VERDICT_SECONDS * 10):
         if job["reason"] != Reason.QUEUED or not job["job_id"] or not has_scheduler:
             break
         await asyncio.sleep(0.1)
-        job = next(iter(await views.jobs_by_id([job["job_id"]])), job) | {"array": job["array"]}
+        job = next(iter(await views.jobs_by_id([job["job_id"]])), job) | of_array
     return job | {"message": await _in_full(views, job)}, await views.now(), has_scheduler
 
 

@@ -57,7 +57,10 @@ async def report_until_ended(views: "Views", jobs: "list[Row]") -> "list[Row]":
         async for job in follow_jobs(views, [job["job_id"] for job in known if job["job_id"]]):
             last[job["job_id"]] = job
             if job["reason"] != Reason.QUEUED:
-                note(f"{key_of(job)} {job['state']}" + (f": {job['message']}" if job["message"] else ""))
+                again = f" (attempt {job['attempt']})" * (job["attempt"] > 1)
+                note(
+                    f"{key_of(job)} {job['state']}{again}" + (f": {job['message']}" if job["message"] else "")
+                )
     except asyncio.CancelledError:
         note("The jobs go on; `phalanx cancel` stops them.")
         raise

@@ -47,7 +47,7 @@ def add(
     now = datetime.now().astimezone()
     begins = parse_moment(start, "--start", now)
     ends = (
-        parse_moment(end, "--end", now)
+        parse_moment(end, "--end", now, after=begins)
         if end
         else begins + timedelta(0, parse_duration(duration or "", "--duration"))
     )

@@ -3,6 +3,7 @@
 from phalanx.adapters.postgres import submissions
 from phalanx.contract.guards import check_topic
 from phalanx.contract.rejections import Refusal
+from phalanx.formats.people.display import count_of
 from phalanx.intake.steps import SLICE, Step
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import Cancel
@@ -47,6 +48,5 @@ class Sweep:
         if len(found) == SLICE:
             self._after_id = found[-1]
             return None
-        return step.answer(
-            action.key, "accepted", f"cancelled {self._cancelled} jobs that have {self._terms}"
-        )
+        jobs = f"{count_of(self._cancelled, 'job')} that {'has' if self._cancelled == 1 else 'have'}"
+        return step.answer(action.key, "accepted", f"cancelled {jobs} {self._terms}")

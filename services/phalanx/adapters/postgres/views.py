@@ -106,9 +106,16 @@ class Views:
 
     async def tasks(self, array_id: int, states: Sequence[str], first: int, most: int) -> list[Row]:
         """By index, from `first`. Those that are far back in the array have no `job_id`."""
-        statement = f"""SELECT * FROM jobs WHERE {_IN_STATE} AND array_id = $2 AND array_index >= $3
-                        ORDER BY array_index LIMIT $4"""
-        found = await self._jobs(statement, list(states) or None, array_id, first, most)
+        wanted = f"FROM jobs WHERE {_IN_STATE} AND array_id = $2 AND array_index >= $3::int"
+        page = "ORDER BY array_index LIMIT $4::bigint"
+        # With no last index, Postgres would make every far-back task's whole row, and then sort them.
+        for last in (
+            "$3 + $4::bigint - 1",
+            f"SELECT max(array_index) FROM (SELECT array_index {wanted} {page}) AS t",
+        ):
+            statement = f"SELECT * {wanted} AND array_index <= ({last}) {page}"
+            if len(found := await self._jobs(statement, list(states) or None, array_id, first, most)) == most:
+                break
         return sorted(found, key=lambda task: task["array_index"])
 
     async def job_file(self, job: Row) -> Row | None:

@@ -26,8 +26,8 @@ def parse_duration(text: str, field: str) -> int:
     )
 
 
-def parse_moment(text: str, field: str, now: datetime) -> datetime:
-    """`now` is in the user's zone, which a time without one is in too. A time of day is the next such."""
+def parse_moment(text: str, field: str, now: datetime, after: datetime | None = None) -> datetime:
+    """A time with no zone is in the user's. A time of day is the next such, from `after` or else `now`."""
     word = text.strip().lower()
     try:
         if word.startswith(("+", "now")):
@@ -37,8 +37,9 @@ def parse_moment(text: str, field: str, now: datetime) -> datetime:
             )
         if re.fullmatch(r"[0-9]{1,2}:[0-9:]{2,5}|midnight|tomorrow", word):
             of_day = time.fromisoformat("0" * (word[1] == ":") + word if ":" in word else "00:00")
-            today = datetime.combine(now.date(), of_day)
-            return (today if today.astimezone() > now else today + timedelta(1)).astimezone()
+            since = now if word == "tomorrow" else after or now
+            today = datetime.combine(since.date(), of_day)
+            return (today if today.astimezone() > since else today + timedelta(1)).astimezone()
         return datetime.fromisoformat(word.upper()).astimezone()
     except (ValueError, OverflowError):
         advice = "write such as 2030-01-31T08:00, 2030-01-31T08:00Z, 18:00 or now+2h"

@@ -6,6 +6,7 @@ from phalanx.adapters.postgres import submissions
 from phalanx.contract.guards import check_owner, check_topic
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.senders import Caller
+from phalanx.formats.people.display import count_of
 from phalanx.intake.steps import SLICE, Step
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import Cancel
@@ -54,6 +55,5 @@ class Sweep:
         if len(found) == SLICE:
             self._after_id = found[-1]
             return None
-        return step.answer(
-            action.key, "accepted", f"cancelled {self._cancelled} jobs that have {self._terms}"
-        )
+        jobs = f"{count_of(self._cancelled, 'job')} that {'has' if self._cancelled == 1 else 'have'}"
+        return step.answer(action.key, "accepted", f"cancelled {jobs} {self._terms}")

@@ -141,6 +141,11 @@ services:
     command: [run, web]
     ports: ["127.0.0.1:8080:8080"]
 
+  api:
+    <<: *cluster-service
+    command: [run, api]
+    ports: ["127.0.0.1:8090:8090"]
+
 volumes:
   postgres:
   kafka:

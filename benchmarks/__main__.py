@@ -11,7 +11,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import deep_queue, engine, live, pools
+from benchmarks import api, deep_queue, engine, live, pools
 from benchmarks.stage import staged
 from benchmarks.targets import TARGETS, draw, table
 from phalanx.runtime.heap import collect_rarely
@@ -48,6 +48,7 @@ async def measure(sandbox, folder, options):
             "native": lambda: live.native_pods(stage, results),
             "latency": lambda: live.one_gang(stage, results),
             "intake": lambda: live.intake(stage, results),
+            "api": lambda: api.through_the_api(stage, results),
             "engine": lambda: engine.placing(results),
             "openb": lambda: engine.placing_openb(results, options.openb),
             "victims": lambda: engine.choosing_victims(results),

@@ -26,6 +26,8 @@ TARGETS = [
     Target("latency", "latency", "One gang of 8 on an idle cluster, median", "x bare's time", 5, True),
     Target("latency/p99", "latency", "One gang of 8 on an idle cluster, p99", "x bare's p99", None, True),
     Target("intake", "intake", "Intake, jobs stored", "x bare's pods", 5),
+    Target("api/submit", "api", "A submit through the API, median", "x straight to Kafka", None, True),
+    Target("api/crowd", "api", "1,000 clients submit and follow", "x one Kafka client's time", None, True),
     Target("engine", "engine", "Engine alone, pods placed", "x bare", 30),
     Target("openb", "openb", "Engine alone, on the openb trace", "x bare", None),
     Target("victims", "victims", "Victims for 128 x 8 GPUs", "x bare's time for 500 pods", 1, True),

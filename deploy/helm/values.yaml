@@ -20,6 +20,9 @@ secrets:
   kafkaSaslPassword: {name: "", key: kafka-sasl-password}
   # For a migration that logs in as the schema's owner. Default: postgresUrl.
   migrationPostgresUrl: {name: "", key: postgres-url}
+  # With it, visitors of the dashboard must log in.
+  sessionSecret: {name: "", key: session-secret}
+  oidcClientSecret: {name: "", key: oidc-client-secret}
   # A whole Secret, mounted at /etc/phalanx/secrets, for certificates and keys.
   files: {name: ""}
 
@@ -41,8 +44,12 @@ services:
   web:
     replicas: 1
     resources: {requests: {cpu: 50m, memory: 128Mi}}
+  # Only with config.api.enabled.
+  api:
+    replicas: 2
+    resources: {requests: {cpu: 100m, memory: 192Mi}}
 
-# The dashboard has no login, so by default only `kubectl port-forward` reaches it.
+# The dashboard has no login without secrets.sessionSecret, so by default only `kubectl port-forward` reaches it.
 # true opens it to the cluster through a Service.
 exposeDashboard: false
 

@@ -16,12 +16,13 @@ from phalanx.sandbox.downloads import program
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy" / "helm"
-HOME, TEAM = "chart-home", "chart-team"
+RELEASE, HOME, TEAM = "phalanx-lab", "chart-home", "chart-team"
 VALUES = {
     "image": {"repository": "registry.example.com/phalanx"},
     "jobNamespaces": [TEAM],
     "config": {
         "kafka": {"bootstrapServers": "kafka:9092"},
+        "api": {"enabled": True},
         "limits": {"pendingJobsPerQueue": 3_000_000},
         "queues": [{"name": "vision", "min": {"nvidia.com/gpu": 8}}],
     },
@@ -49,8 +50,8 @@ class Release:
     def get(self, *what):
         return json.loads(self.kubectl("get", *what, "--namespace", HOME, "--output", "json"))
 
-    def may(self, action, namespace):
-        account = f"--as=system:serviceaccount:{HOME}:phalanx"
+    def may(self, action, namespace, name=RELEASE):
+        account = f"--as=system:serviceaccount:{HOME}:{name}"
         return (
             self.kubectl("auth", "can-i", *action.split(), account, "-n", namespace, check=False) == "yes\n"
         )
@@ -73,7 +74,7 @@ def release(sandbox, tmp_path_factory):
     levels = [f"pod-security.kubernetes.io/{mode}=restricted" for mode in ("enforce", "warn")]
     kubectl("label", "namespace", HOME, *levels)
     kubectl("wait", "-n", HOME, "--for=create", "serviceaccount/default", "--timeout=120s")
-    install = helm("install", "phalanx", CHART, "--values", folder / "values.json", "--timeout", "120s")
+    install = helm("install", RELEASE, CHART, "--values", folder / "values.json", "--timeout", "120s")
     with subprocess.Popen(install, env=environment, text=True, stderr=subprocess.PIPE) as installing:
         found = Release(kubectl, {}, [])
         while not (pods := found.get("pods")["items"]):
@@ -86,7 +87,7 @@ def release(sandbox, tmp_path_factory):
     assert installing.returncode == 0, warnings
     assert "PodSecurity" not in warnings
     yield found
-    subprocess.run(helm("uninstall", "phalanx"), env=environment, check=True)
+    subprocess.run(helm("uninstall", RELEASE), env=environment, check=True)
     kubectl("delete", "namespace", HOME, TEAM, "--wait=false")
 
 
@@ -95,7 +96,7 @@ def test_the_migration_runs_before_any_service_exists(release):
     assert release.deployments_during_migration == []
 
 
-def test_each_service_has_its_replicas_and_probes_and_only_two_have_a_token(release):
+def test_each_service_has_its_replicas_and_probes_and_only_three_have_a_token(release):
     found = {}
     for deployment in release.get("deployments")["items"]:
         pod = deployment["spec"]["template"]["spec"]
@@ -113,18 +114,19 @@ def test_each_service_has_its_replicas_and_probes_and_only_two_have_a_token(rele
         "run binder": (3, True),
         "run observer": (2, True),
         "run web": (1, False),
+        "run api": (2, True),
     }
 
 
 def test_a_service_can_read_the_config_and_secrets_that_it_is_given(release, tmp_path):
-    container = release.get("deployment/phalanx-binder")["spec"]["template"]["spec"]["containers"][0]
+    container = release.get(f"deployment/{RELEASE}-binder")["spec"]["template"]["spec"]["containers"][0]
     secret = {"postgres-url": "postgresql://db/phalanx", "redis-url": "redis://cache"}
     environment = {
         each["name"]: each.get("value") or secret[each["valueFrom"]["secretKeyRef"]["key"]]
         for each in container["env"]
     }
     file = tmp_path / Path(environment["PHALANX_CONFIG"]).name
-    file.write_text(release.get("configmap/phalanx")["data"][file.name])
+    file.write_text(release.get(f"configmap/{RELEASE}")["data"][file.name])
     settings = load_settings(file, environment)
     assert (settings.postgres.url, settings.redis.url) == tuple(secret.values())
     assert settings.jobs.namespaces == settings.adoption.namespaces == (TEAM,)
@@ -143,6 +145,23 @@ def test_the_cluster_can_be_watched_but_no_secret_read(release):
     assert not release.may("get secrets", TEAM)
 
 
+def test_the_api_reviews_tokens_and_reads_logs_but_makes_no_pod(release):
+    actions = ("create tokenreviews.authentication.k8s.io", "get pods --subresource=log", "create pods")
+
+    assert [release.may(action, TEAM, f"{RELEASE}-api") for action in actions] == [True, True, False]
+    assert release.get(f"clusterrole/{RELEASE}-user")["rules"][0]["verbs"] == ["get", "list", "create"]
+
+
+def test_the_api_is_there_only_if_enabled_and_the_session_secret_only_in_the_dashboard():
+    with_a_login = render("secrets.sessionSecret.name=keys").stdout
+
+    assert "phalanx-api" not in render("config.api.enabled=false").stdout
+    assert (with_a_login.count("SESSION_SECRET"), with_a_login.count("serviceAccountName: phalanx-api")) == (
+        1,
+        2,
+    )
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -150,6 +169,7 @@ def test_the_cluster_can_be_watched_but_no_secret_read(release):
         (f"jobNamespaces={{{HOME}}}", "namespace of its own"),
         ("config.jobs.namespaces={other}", '"other" is not in jobNamespaces'),
         ("config.postgres.url=postgresql://db", "name a Secret in secrets.postgresUrl"),
+        ("config.web.sessionSecret=x", "name a Secret in secrets.sessionSecret"),
         ("secrets.redisUrl.name=", "secrets.redisUrl.name"),
         ("image.repository=", "image.repository"),
         ("services.binder.replica=3", "replica"),

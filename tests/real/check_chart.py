@@ -12,6 +12,7 @@ from phalanx.sandbox.downloads import program
 from phalanx.sandbox.ports import HOST
 from phalanx.sandbox.real.layout import GATEWAY, GATEWAY_PORTS
 from tests.rig.images import Builder
+from tests.rig.people import person
 from tests.rig.real import logs, script
 
 ROOT = Path(__file__).parents[2]
@@ -42,6 +43,7 @@ async def test_the_charts_pods_run_a_job(phalanx, sandbox, tmp_path):
         "jobNamespaces": [phalanx.namespace],
         "config": {
             "kafka": kafka,
+            "api": {"enabled": True},
             "postgres": {"viewSchema": phalanx.prefix, "tableSchema": f"{phalanx.prefix}_store"},
         },
         "secrets": {"postgresUrl": {"name": "urls"}, "redisUrl": {"name": "urls"}},
@@ -61,14 +63,28 @@ async def test_the_charts_pods_run_a_job(phalanx, sandbox, tmp_path):
     ]
     with subprocess.Popen(placing) as kube_scheduler:
         try:
-            await helm("install", "phalanx", ROOT / "deploy" / "helm", "--values", tmp_path / "values.json")
-            await phalanx.submit("hello", script("echo hello from $(hostname)", 2))
+            await helm("install", "lab", ROOT / "deploy" / "helm", "--values", tmp_path / "values.json")
+            user = await person(phalanx.cluster, phalanx.namespace, "user")
+            (api, _) = [
+                pod["status"]["podIP"]
+                for pod in await phalanx.cluster.pods(home)
+                if "-api-" in pod["metadata"]["name"]
+            ]
+            hello = {
+                "name": "hello",
+                "namespace": phalanx.namespace,
+                "roles": [script("echo hello from $(hostname)", 2)],
+            }
+            post = f"wget -O- --header 'Authorization: Bearer {user.token}' --post-data \"$BODY\" http://{api}:8090/v1/commands"
+            await phalanx.submit(
+                "sender", script(post, 1, {"env": [{"name": "BODY", "value": json.dumps({"submit": hello})}]})
+            )
 
-            await phalanx.job("hello", state="succeeded")
+            await phalanx.job("hello", state="succeeded", owner=user.user)
 
             assert await logs(phalanx, "hello", "--index", 1) == "hello from w-1\n"
             ours = [pod for pod in await phalanx.cluster.pods(home) if pod["status"]["phase"] == "Running"]
-            assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in ours] == [0] * 9
-            await helm("uninstall", "phalanx")
+            assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in ours] == [0] * 11
+            await helm("uninstall", "lab")
         finally:
             kube_scheduler.kill()

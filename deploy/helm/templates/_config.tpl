@@ -8,11 +8,17 @@
 {{- if not (dig "kafka" "bootstrapServers" "" $config) -}}
   {{- fail "config.kafka.bootstrapServers: give Kafka's address, as host:port" -}}
 {{- end -}}
-{{- range $key, $secret := dict "postgres.url" "postgresUrl" "redis.url" "redisUrl" "kafka.saslPassword" "kafkaSaslPassword" -}}
+{{- range $key, $secret := dict "postgres.url" "postgresUrl" "redis.url" "redisUrl" "kafka.saslPassword" "kafkaSaslPassword" "web.sessionSecret" "sessionSecret" -}}
   {{- $path := splitList "." $key -}}
   {{- if dig (first $path) (last $path) "" $config -}}
     {{- fail (printf "config.%s: a ConfigMap keeps no secret; name a Secret in secrets.%s" $key $secret) -}}
   {{- end -}}
+{{- end -}}
+{{- if dig "logins" "oidc" "clientSecret" "" $config -}}
+  {{- fail "config.logins.oidc.clientSecret: a ConfigMap keeps no secret; name a Secret in secrets.oidcClientSecret" -}}
+{{- end -}}
+{{- if and .Values.secrets.sessionSecret.name (not (dig "api" "enabled" false $config)) -}}
+  {{- fail "secrets.sessionSecret: a dashboard with a login needs config.api.enabled" -}}
 {{- end -}}
 {{- range $section := list "jobs" "adoption" -}}
   {{- $listed := dig $section "namespaces" list $config | default $namespaces -}}
@@ -25,5 +31,5 @@
 {{- end -}}
 {{- $health := dict "host" "0.0.0.0" "port" 8081 -}}
 {{- $web := dict "host" (ternary "0.0.0.0" "127.0.0.1" .Values.exposeDashboard) "port" 8080 -}}
-{{- toYaml (mergeOverwrite $config (dict "health" $health "web" $web)) -}}
+{{- toYaml (mergeOverwrite $config (dict "health" $health "web" $web "api" (dict "host" "0.0.0.0" "port" 8090))) -}}
 {{- end -}}

@@ -29,7 +29,7 @@ volumes:
   {{- end }}
 {{- end -}}
 
-{{/* What all our containers share. Takes `root`, and `postgres`, the Secret key with the database's URL. */}}
+{{/* What all our containers share. Takes `root`, `service`, and `postgres`, the Secret key with the database's URL. */}}
 {{- define "phalanx.container" -}}
 {{- $values := .root.Values -}}
 {{- $repository := required "image.repository: say where you pushed the image" $values.image.repository -}}
@@ -43,7 +43,11 @@ securityContext:
   capabilities: {drop: [ALL]}
 env:
   - {name: PHALANX_CONFIG, value: /etc/phalanx/config/phalanx.yaml}
-  {{- range $variable, $secret := dict "POSTGRES__URL" .postgres "REDIS__URL" $values.secrets.redisUrl "KAFKA__SASL_PASSWORD" $values.secrets.kafkaSaslPassword }}
+  {{- $secrets := dict "POSTGRES__URL" .postgres "REDIS__URL" $values.secrets.redisUrl "KAFKA__SASL_PASSWORD" $values.secrets.kafkaSaslPassword }}
+  {{- if eq (.service | default "") "web" }}
+  {{- $secrets = merge $secrets (dict "WEB__SESSION_SECRET" $values.secrets.sessionSecret "LOGINS__OIDC__CLIENT_SECRET" $values.secrets.oidcClientSecret) }}
+  {{- end }}
+  {{- range $variable, $secret := $secrets }}
   {{- if $secret.name }}
   - name: PHALANX_{{ $variable }}
     valueFrom: {secretKeyRef: {{ toJson $secret }}}

@@ -1,6 +1,7 @@
 {{- $name := include "phalanx.name" . }}
 {{- $config := include "phalanx.config" . | fromYaml }}
 {{- range $service, $values := .Values.services }}
+{{- if or (ne $service "api") (dig "api" "enabled" false $config) }}
 {{- $labels := printf "%s\napp.kubernetes.io/component: %s" (include "phalanx.labels" $) $service }}
 ---
 apiVersion: apps/v1
@@ -17,13 +18,15 @@ spec:
       labels: {{- $labels | nindent 8 }}
       annotations:
         # The services take up the other sections while they run.
-        checksum/config: {{ pick $config "kafka" "postgres" "redis" "kubernetes" "adoption" "health" "web" "logLevel" | toJson | sha256sum | quote }}
+        checksum/config: {{ pick $config "kafka" "postgres" "redis" "kubernetes" "adoption" "health" "web" "api" "logins" "logLevel" | toJson | sha256sum | quote }}
         {{- with $.Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
       {{- if has $service (list "binder" "observer") }}
       serviceAccountName: {{ $name }}
+      {{- else if or (eq $service "api") (and (eq $service "web") $.Values.secrets.sessionSecret.name) }}
+      serviceAccountName: {{ $name }}-api
       {{- else }}
       automountServiceAccountToken: false
       {{- end }}
@@ -42,6 +45,8 @@ spec:
             - {name: health, containerPort: 8081}
             {{- if eq $service "web" }}
             - {name: web, containerPort: 8080}
+            {{- else if eq $service "api" }}
+            - {name: api, containerPort: 8090}
             {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: health}
@@ -56,5 +61,6 @@ spec:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 5
             timeoutSeconds: 5
-          {{- include "phalanx.container" (dict "root" $ "postgres" $.Values.secrets.postgresUrl) | nindent 10 }}
+          {{- include "phalanx.container" (dict "root" $ "postgres" $.Values.secrets.postgresUrl "service" $service) | nindent 10 }}
+{{- end }}
 {{- end }}

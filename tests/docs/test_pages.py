@@ -18,6 +18,7 @@ from tests.rig.installation import role
 
 ROOT = Path(__file__).parents[2]
 PAGES = [f"docs/{name}.md" for name in ("reference/cli", "guides/client", "guides/teams", "guides/dashboard")]
+PAGES += ["docs/reference/api.md"]
 DONE_BY_THE_FIXTURE = re.compile(r"^(make |phalanx sandbox (up|down)).*$", re.MULTILINE)
 
 
@@ -103,7 +104,7 @@ def test_every_query_of_the_cookbook_finds_something_for_a_teams_login(demo):
 
 
 @pytest.mark.parametrize(
-    "text", blocks("docs/reference/cli.md", "yaml") + blocks("docs/guides/teams.md", "yaml")
+    "text", blocks("docs/reference/cli.md", "yaml") + blocks("docs/guides/teams.md", "yaml") + blocks("docs/guides/logins.md", "yaml")
 )
 def test_a_config_on_a_page_is_valid_and_changes_something(text):
     assert parse_settings(parse_document(text, "the page")) != parse_settings({})

@@ -17,7 +17,7 @@ spec:
       labels: {{- $labels | nindent 8 }}
       annotations:
         # The services take up the other sections while they run.
-        checksum/config: {{ pick $config "kafka" "postgres" "redis" "kubernetes" "adoption" "health" "web" "logLevel" | toJson | sha256sum | quote }}
+        checksum/config: {{ pick $config "kafka" "postgres" "redis" "kubernetes" "adoption" "logs" "health" "web" "logLevel" | toJson | sha256sum | quote }}
         {{- with $.Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

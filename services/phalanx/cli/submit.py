@@ -89,6 +89,9 @@ def submit(
         str | None, Option(metavar="TIME", help="Such as 18:00, now+2h or 2030-01-31T08:00.")
     ] = None,
     hold: Annotated[bool, Option("--hold", help="Wait for `phalanx release`.")] = False,
+    notify: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Tell this webhook when it ends. Repeatable.")
+    ] = None,
     label: LabelOption = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the end, and exit 1 unless all succeed.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check the jobs here, and send nothing.")] = False,
@@ -137,6 +140,7 @@ def submit(
         "deviceTypes": pods.device_types,
         "dependsOn": depends_on,
         "hold": hold or None,
+        "notify": notify,
         "labels": dict(labels_of(label)),
     }
     jobs = checked_jobs(documents, given(flags), settings)

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from phalanx.config.logs import check_logs
 from phalanx.config.queues import parse_resources
 from phalanx.config.settings import KafkaSettings, PostgresSettings, Settings
+from phalanx.config.webhooks import EVENT_TYPES, check_webhooks
 from phalanx.formats.checking.names import check_labels, dns_label, dns_name, label_key, queue_name
 from phalanx.formats.checking.records import camel_case, check_range, suggestion
 from phalanx.formats.checking.typed import child
@@ -32,6 +34,12 @@ def _one_of(*choices: str) -> _Form:
     return _Form("|".join(choices), f"one of {', '.join(choices)}")
 
 
+def _web_address(url: str, field: str) -> None:
+    _check_url(url, ("https", "http"), field)
+    if not re.fullmatch(r"[^\x00-\x20\x7f]+", url) or not urlsplit(url).hostname:
+        raise InvalidInput(field, "is not a URL; it needs a host, and may have no space")
+
+
 _MOST = 2**31 - 1
 _ANY_NUMBER = (0, _MOST)
 _RANGES: Mapping[str, tuple[float, float]] = {
@@ -52,6 +60,12 @@ _RANGES: Mapping[str, tuple[float, float]] = {
     "limits.pendingJobsPerQueue": (1, _MOST),
     "quarantine.failures": (1, 32),
     "quarantine.maxFraction": (0, 1),
+    "logs.maxBytes": (1024, 2**26),
+    "logs.maxStreams": (1, 10_000),
+    "logs.headStartSeconds": (0, 3),
+    "notifications.timeoutSeconds": (0.1, 60),
+    "notifications.retrySeconds": (0.1, 3600),
+    "notifications.giveUpSeconds": (1, _MOST),
     "health.port": (0, 65_535),
     "web.port": (0, 65_535),
 }
@@ -89,6 +103,13 @@ _FORMS: Mapping[str, Callable[[str, str], object]] = {
     "adoption.ownerKinds.later": check_expression,
     "adoption.ownerKinds.deadline": check_expression,
     "autoscaling.namespace": dns_label,
+    "logs.s3.endpoint": _web_address,
+    "logs.s3.region": _Form(r"[A-Za-z0-9_-]{1,63}", "a region's name, like eu-west-1"),
+    "notifications.webhooks.name": dns_label,
+    "notifications.webhooks.url": _web_address,
+    "notifications.webhooks.events": _one_of(*EVENT_TYPES),
+    "notifications.webhooks.queues": queue_name,
+    "notifications.webhooks.namespaces": dns_label,
     "defaults.namespace": dns_label,
     "defaults.queue": queue_name,
     "health.host": _HOST,
@@ -100,7 +121,10 @@ _OWN_TOPICS = ("accepted", "placements", "events")
 
 
 def check_settings(settings: Settings) -> None:
+    check_webhooks(settings.notifications.webhooks)
     _check_values(settings, "")
+    _check_unique([webhook.name for webhook in settings.notifications.webhooks], "notifications.webhooks")
+    check_logs(settings.logs)
     check_policy(settings.scheduling, "scheduling")
     _check_kafka(settings.kafka, settings)
     _check_postgres(settings.postgres)

@@ -142,6 +142,54 @@ class Retention:
 
 
 @dataclass(frozen=True, slots=True)
+class S3Settings:
+    endpoint: str | None = None
+    """None: Amazon's own."""
+    region: str = "us-east-1"
+    access_key_id: str | None = None
+    secret_access_key: str | None = field(default=None, repr=False)
+    ambient_credentials: bool = False
+    """With no key, look where AWS's own tools do, which ends at the cloud's metadata service."""
+
+
+@dataclass(frozen=True, slots=True)
+class LogSettings:
+    """For the output of jobs' containers."""
+
+    archive: str | None = None
+    """A folder, or `s3://bucket/prefix`."""
+    s3: S3Settings = S3Settings()
+    max_bytes: int = 2**20
+    max_streams: int = 256
+    head_start_seconds: float = 1
+    """The longest that an eviction or a deletion waits for the archive."""
+    give_up_seconds: float = 3600
+    url_template: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Webhook:
+    """An empty list of queues or namespaces sets no limit."""
+
+    name: str
+    url: str = field(default="", repr=False)
+    secret: str | None = field(default=None, repr=False)
+    secret_file: str | None = None
+    events: tuple[str, ...] = ("succeeded", "failed", "cancelled")
+    queues: tuple[str, ...] = ()
+    namespaces: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class NotificationSettings:
+    webhooks: tuple[Webhook, ...] = ()
+    timeout_seconds: float = 15
+    retry_seconds: float = 5
+    """Before the second try. It doubles each time, up to an hour."""
+    give_up_seconds: float = 86400
+
+
+@dataclass(frozen=True, slots=True)
 class Adoption:
     namespaces: tuple[str, ...] = ()
     """The namespaces whose native pods we schedule. Empty: all."""
@@ -196,6 +244,8 @@ class Settings:
     quarantine: QuarantinePolicy = field(default_factory=QuarantinePolicy)
     limits: Limits = Limits()
     retention: Retention = Retention()
+    logs: LogSettings = LogSettings()
+    notifications: NotificationSettings = NotificationSettings()
     adoption: Adoption = Adoption()
     autoscaling: AutoscalingSettings = AutoscalingSettings()
     health: Listener = Listener()

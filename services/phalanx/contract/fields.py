@@ -92,6 +92,7 @@ class SubmitFields(KeyFields):
     warn_seconds: int = 0
     on_time_limit: str = ""
     max_requeues: int | None = None
+    notify: list[str] = msgspec.field(default_factory=list)
 
 
 class TasksFields(KeyFields):

@@ -24,6 +24,8 @@ def check_submit(submit: Submit, settings: Settings, queues: QueueTree, topic: I
     rules = settings.rules(submit.queue)
     _check_namespace(submit.key.namespace, submit.queue, rules, settings)
     check_priority(submit.priority, submit.queue, settings)
+    if submit.notify:
+        _check_webhooks(submit, settings, queues)
     if submit.framework and submit.gang.replicas > 1 and not settings.jobs.headless_service:
         raise _forbidden("framework", "needs host names for the pods, and jobs.headlessService is off")
     for index, role in enumerate(submit.gang.roles):
@@ -96,6 +98,28 @@ def _check_namespace(namespace: str, queue: str, rules: QueueRules, settings: Se
         raise _outside("namespace", namespace, "jobs.namespaces", settings.jobs.namespaces)
     if rules.namespaces is not None and namespace not in rules.namespaces:
         raise _outside("namespace", namespace, f'the queue "{queue}"', rules.namespaces)
+
+
+def _check_webhooks(submit: Submit, settings: Settings, queues: QueueTree) -> None:
+    namespace, webhooks = submit.key.namespace, settings.notifications.webhooks
+    usable = [
+        each.name
+        for each in webhooks
+        if (not each.namespaces or namespace in each.namespaces)
+        and (not each.queues or not set(each.queues).isdisjoint(queues.path(submit.queue)))
+    ]
+    advice = f"choose from {_listed(usable)}" if usable else "the config has none for this job"
+    for name in submit.notify:
+        if name not in (each.name for each in webhooks):
+            raise InvalidInput("notify", f'"{name}" is not a webhook; {advice}')
+        if name not in usable:
+            where = f'the queue "{submit.queue}" in the namespace "{namespace}"'
+            raise _forbidden("notify", f'"{name}" is not open to {where}; {advice}')
+
+
+def subscriptions(submit: Submit, settings: Settings) -> dict[str, tuple[str, ...]]:
+    """The types of event that each of its webhooks is told of."""
+    return {each.name: each.events for each in settings.notifications.webhooks if each.name in submit.notify}
 
 
 def check_time_limit(seconds: int, queue: str, settings: Settings) -> None:

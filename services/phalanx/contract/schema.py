@@ -12,7 +12,7 @@ import msgspec
 from phalanx.contract.fields import Object, SubmitFields
 from phalanx.contract.frameworks import FRAMEWORKS
 from phalanx.contract.roles import SHORT_FORM
-from phalanx.contract.submits import MAX_TEXT, PREEMPTION_POLICIES
+from phalanx.contract.submits import MAX_TEXT, MAX_WEBHOOKS, PREEMPTION_POLICIES
 from phalanx.contract.timing import ON_TIME_LIMIT
 from phalanx.formats.checking.names import DNS_LABEL, RUN_ID
 from phalanx.model.jobs.conditions import When
@@ -45,6 +45,7 @@ _RULES: dict[str, Object] = {
     "nodeSelector": {"additionalProperties": _TEXT},
     "command": {"items": _TEXT},
     "dependsOn": {"items": _NAME},
+    "notify": {"items": _NAME, "maxItems": MAX_WEBHOOKS},
     "framework": {"enum": list(FRAMEWORKS)},
     "preemptionPolicy": {"enum": list(PREEMPTION_POLICIES)},
     "onFailure": {"enum": [choice.value for choice in OnFailure]},

@@ -30,6 +30,7 @@ from phalanx.model.scheduling.queues import DEFAULT_QUEUE
 DEFAULT_NAMESPACE = "default"
 PREEMPTION_POLICIES = ("PreemptLowerPriority", "Never")
 MAX_TEXT = 253
+MAX_WEBHOOKS = 8
 _START_TIMEOUT_SECONDS = 900
 _MAX_JOB_AMOUNT = 2**60
 _MAX_EXCLUDED = 256
@@ -124,11 +125,13 @@ def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
         of_timing = [timing.tasks and (timing.tasks.every, timing.tasks.max_running), *timing[1:]]
     else:
         of_timing = []
+    notify = _webhooks(fields.notify) if fields.notify else ()
     # Fingerprints are stored. A new field may join this list only when it is set, or old jobs would differ.
     meaning = (
         (key.namespace, key.name, key.run_id, queue, priority, fields.labels, *terms, *of_timing),
         (gang.min_available, gang.preemptible, gang.may_preempt, gang.topology, *gang.device_types),
         [each.digest for each in roles],
+        *notify,
     )
     templates = {each.role.name: each.template for each in roles}
     return Submit(
@@ -142,6 +145,7 @@ def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
         *terms,
         *timing,
         fields,
+        notify,
     )
 
 
@@ -229,3 +233,14 @@ def _device_types(types: Sequence[str]) -> tuple[str, ...]:
     return tuple(
         dict.fromkeys(names.label_value(name, f"deviceTypes[{at}]") for at, name in enumerate(types))
     )
+
+
+def _webhooks(given: Sequence[str]) -> tuple[str, ...]:
+    if len(given) > MAX_WEBHOOKS:
+        cause = f"has {len(given)} webhooks; the most is {MAX_WEBHOOKS}"
+        raise InvalidInput("notify", cause, Refusal.LIMIT_EXCEEDED)
+    for index, name in enumerate(given):
+        # A URL may hold a secret, so it is not quoted back.
+        if "/" in name:
+            raise InvalidInput(f"notify[{index}]", "is a URL; write the name of a webhook from the config")
+    return tuple(sorted({names.dns_label(name, f"notify[{index}]") for index, name in enumerate(given)}))

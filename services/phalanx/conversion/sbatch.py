@@ -27,7 +27,7 @@ _WHEN = {
 }
 _INSTEAD = {
     **dict.fromkeys(("output", "error", "open-mode"), "`phalanx logs` shows the output"),
-    **dict.fromkeys(("mail-type", "mail-user"), "`phalanx wait` returns when the job ends"),
+    **dict.fromkeys(("mail-type", "mail-user"), "use `--notify` with a webhook, or `phalanx wait`"),
     **dict.fromkeys(("constraint", "nodelist", "prefer"), "pick nodes by their labels, with --node-selector"),
     **dict.fromkeys(("qos", "account", "reservation"), "the job's queue decides this; pick one with --queue"),
     "exclusive": "ask for all of a node's cores or GPUs",

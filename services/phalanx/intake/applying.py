@@ -10,7 +10,7 @@ from phalanx.adapters.postgres.dependencies import awaited_from, lock_dependenci
 from phalanx.adapters.postgres.editing import Edit
 from phalanx.config.queue_sources import pool_of
 from phalanx.config.settings import IntakeTopic, Settings
-from phalanx.contract.guards import check_pending, check_submit, check_topic, pending_limit
+from phalanx.contract.guards import check_pending, check_submit, check_topic, pending_limit, subscriptions
 from phalanx.contract.rejections import Refusal
 from phalanx.intake.changes import change, why_a_repeat
 from phalanx.intake.dependencies import cycle_through
@@ -157,6 +157,7 @@ class Applier:
             tasks=submit.tasks,
             warn_seconds=submit.warn_seconds,
             max_requeues=submit.max_requeues,
+            notify=subscriptions(submit, self._settings) if submit.notify else None,
         )
         lifecycle.accept(job, self._edit.at, request_id)
         self._edit.add(job, submit)

@@ -23,9 +23,9 @@ async def check_anew(job: JobRecord, queue: str, limit_seconds: int | None, step
     """As if the job were submitted to this queue now. Returns the time limit that it would have there."""
     (stored,) = (await read_templates(step.edit.transaction, [job.array_id or job.id])).values()
     terms = job.key, queue, job.priority, job.gang, stored.by_role, job.labels, b"", limit_seconds
-    submit = guards.check_submit(
-        Submit(*terms, framework=stored.framework), step.settings, step.queues, step.topic
-    )
+    known = {webhook.name for webhook in step.settings.notifications.webhooks}
+    moved = Submit(*terms, framework=stored.framework, notify=tuple(known.intersection(job.notify or ())))
+    submit = guards.check_submit(moved, step.settings, step.queues, step.topic)
     guards.check_pending(await submissions.count_pending(step.edit.transaction, queue), queue, step.settings)
     return submit.time_limit_seconds
 

@@ -40,3 +40,8 @@ API_CALLS = Counter("phalanx_binder_calls_total", "Pod operations toward Kuberne
 POD_EVENTS = Counter("phalanx_observed_pod_events_total", "Pod changes seen by the observer")
 NODES = Gauge("phalanx_nodes", "Nodes in the inventory", ["pool"])
 QUARANTINED = Gauge("phalanx_quarantined_nodes", "Nodes in quarantine", ["pool"])
+ARCHIVED = Counter("phalanx_pod_logs_total", "Pods whose logs were archived or lost", ["result"])
+WEBHOOK_REQUESTS = Counter("phalanx_webhook_requests_total", "Requests to webhooks", ["webhook", "result"])
+NOTIFICATIONS_GIVEN_UP = Counter(
+    "phalanx_notifications_given_up_total", "Notifications that will never be delivered", ["webhook"]
+)

@@ -15,7 +15,17 @@ from phalanx.runtime.service import Service
 log = structlog.get_logger(__name__)
 
 POLL_SECONDS = 0.5
-NEED_A_RESTART = ("kafka", "postgres", "redis", "kubernetes", "adoption", "health", "web", "log_level")
+NEED_A_RESTART = (
+    "kafka",
+    "postgres",
+    "redis",
+    "kubernetes",
+    "adoption",
+    "logs",
+    "health",
+    "web",
+    "log_level",
+)
 
 
 async def follow_config(path: Path, services: Sequence[Service]) -> None:

@@ -118,6 +118,13 @@ async def run_beside(main: Awaitable[object], background: Sequence[Coroutine[Any
             task.cancel()
 
 
+async def together(*parts: Coroutine[Any, Any, object]) -> None:
+    """Run them all to their ends. Any error ends all."""
+    async with asyncio.TaskGroup() as group:
+        for part in parts:
+            group.create_task(part)
+
+
 async def _supervised(loop: Loop) -> None:
     """Run it as a task of its own, so that a cancellation of the caller is never lost or made up.
 

@@ -117,6 +117,7 @@ class Edit:
         await store_rejections(self.transaction, self.refused, self.at.now)
         events = [event for job in self.jobs.values() for event in job.events] + self.events
         events += [_rejected(why, self.at.now) for _, _, why in self.refused]
+        await outbox.post_notifications(self.transaction, self.jobs.values())
         return await outbox.post(self.transaction, changed, to_bind, binder_partitions, events)
 
     async def _name_new_pods(self) -> None:

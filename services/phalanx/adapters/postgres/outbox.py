@@ -1,7 +1,7 @@
 """Messages that commit with the change that they announce, and wait there for a relay."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -10,7 +10,8 @@ from msgspec import Struct
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Database, Row, Transaction
 from phalanx.adapters.postgres.mapping import Columns
-from phalanx.model.life.records import Event
+from phalanx.contract.notifications import notifications_of
+from phalanx.model.life.records import Event, JobRecord
 from phalanx.v1.internal_pb2 import JobsChanged, JobsToBind
 
 EVENT_SHARDS = 4
@@ -21,6 +22,7 @@ _UNSYNCED = "set_config('synchronous_commit', 'off', true)"
 """A removal that is lost in a crash only sends the letters again, so it need not wait for the disk."""
 
 _OUTBOX = Columns(tables.outbox, ["shard", "topic", "key", "value"])
+_NOTIFICATIONS = Columns(tables.notifications, ["webhook", "job_id", "seq", "body"])
 _EVENT_FIELDS = list(Event.__struct_fields__)
 _EVENTS = Columns(tables.events, _EVENT_FIELDS)
 _event_row = attrgetter(*_EVENT_FIELDS)
@@ -93,6 +95,12 @@ async def post(
         insertion, values = _EVENTS.insertion([_event_row(event) for event in events])
         await transaction.run(f"WITH stored AS ({insertion} RETURNING *) {_PUBLISH}", *values)
     return Posted({number: Letter(*letter) for number, *letter in stored}, bool(events))
+
+
+async def post_notifications(transaction: Transaction, jobs: Iterable[JobRecord]) -> None:
+    """They have a table of their own, where a dead receiver's can wait for a day in nobody's way."""
+    rows = [row for job in jobs if job.notify for row in notifications_of(job)]
+    await _NOTIFICATIONS.insert(transaction, rows)
 
 
 async def discard_wake_ups(database: Database, ids: Sequence[int]) -> None:

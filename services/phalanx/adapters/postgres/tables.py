@@ -73,7 +73,7 @@ jobs = Table(
     *_optional(Integer, "priority_override"),
     *_added(Boolean, "false", "limit_is_advice"),
     *_added(JSONB, "'null'", "controllers"),
-    *_added(JSONB, "'null'", "tasks", "wish"),
+    *_added(JSONB, "'null'", "tasks", "wish", "notify"),
     *_optional(BigInteger, "array_id"),
     *_added(Integer, "-1", "array_index"),
     *_added(Boolean, "false", "parked", "is_warned"),
@@ -260,6 +260,31 @@ outbox = Table(
     _serial(),
     *_required(Text, "topic", "key"),
     *_required(LargeBinary, "value"),
+)
+
+notifications = Table(
+    "notifications",
+    metadata,
+    *_key(Text, "webhook"),
+    *_key(BigInteger, "job_id", "seq"),
+    *_required(LargeBinary, "body"),
+    *_added(Time, "now()", "at", "due_at"),
+    *_optional(Time, "busy_until"),
+    *_added(Integer, "0", "tries"),
+    Index("notifications_due", "webhook", "due_at"),
+    Index("notifications_by_time", "at"),
+)
+
+pod_logs = Table(
+    "pod_logs",
+    metadata,
+    *_key(BigInteger, "pod_id"),
+    *_required(BigInteger, "job_id"),
+    *_required(Text, "namespace", "name", "uid", "state"),
+    *_optional(Time, "due_at", "busy_until"),
+    *_added(Integer, "0", "tries"),
+    Index("pod_logs_by_job", "job_id"),
+    Index("pod_logs_due", "state", "due_at", postgresql_where=text("due_at IS NOT NULL")),
 )
 
 bookmarks = Table(

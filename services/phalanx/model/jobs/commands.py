@@ -49,6 +49,8 @@ class Submit:
     not_before: float | None = None
     document: object = None
     """Its fields as they came, from which it can be submitted again."""
+    notify: tuple[str, ...] = ()
+    """The names of webhooks."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,7 +27,7 @@ def make_tasks(array: JobRecord, wanted: Sequence[int], ids: Sequence[int]) -> l
         array, tasks=None, array_id=array.id, state=JobState.PENDING, parked=True, version=0, seq=0
     )
     blank.waiting_for = tuple(filter(is_for_each_task, array.waiting_for))
-    blank.attempt, blank.started_at, blank.not_before = 1, None, None
+    blank.attempt, blank.started_at, blank.not_before, blank.notify = 1, None, None, None
     return [
         replace(blank, id=task_id, array_index=index, pods=[], events=[], outcomes=[], refusals=[])
         for index, task_id in zip(wanted, ids, strict=True)

@@ -295,6 +295,8 @@ class JobRecord:
     queued_at: float | None = None
     """When it last joined the back of its priority, if that was after its submit."""
     wish: Wish | None = None
+    notify: Mapping[str, tuple[str, ...]] | None = None
+    """By webhook, the types of event to send. Fixed at its submit, so that all workers agree on them."""
     stored_gang: int = 0
     """The id under which its gang was read."""
     pods: list[PodRecord] = field(default_factory=list)

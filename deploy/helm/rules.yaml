@@ -71,6 +71,10 @@ jobNamespaces:
   - apiGroups: [""]
     resources: [pods/status, persistentvolumeclaims]
     verbs: [patch]
+  # For `logs.archive`.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
     verbs: [create, update]

@@ -20,8 +20,14 @@ secrets:
   kafkaSaslPassword: {name: "", key: kafka-sasl-password}
   # For a migration that logs in as the schema's owner. Default: postgresUrl.
   migrationPostgresUrl: {name: "", key: postgres-url}
-  # A whole Secret, mounted at /etc/phalanx/secrets, for certificates and keys.
+  # The secret part of config.logs.s3.accessKeyId.
+  logsSecretAccessKey: {name: "", key: logs-secret-access-key}
+  # A whole Secret, mounted at /etc/phalanx/secrets, for certificates, keys and webhooks' secrets.
   files: {name: ""}
+
+# To archive logs to a folder: a PersistentVolumeClaim that several pods can mount. It is at /var/lib/phalanx/logs,
+# which is then config.logs.archive.
+logsClaim: ""
 
 services:
   intake:

@@ -27,7 +27,8 @@ POD_COLUMNS = [
     (
         "log_archive",
         """coalesce((SELECT CASE WHEN l.due_at IS NULL THEN l.state ELSE 'pending' END
-                     FROM pod_logs l WHERE l.pod_id = p.id AND l.state <> 'empty'), '')""",
+                     FROM pod_logs l WHERE l.pod_id = p.id AND l.state <> 'empty'
+                       AND (p.stop IS NOT NULL OR p.finished_at IS NOT NULL)), '')""",
         "pending, archived or lost; empty while it runs, if it never ran, or with no archive",
     ),
 ]

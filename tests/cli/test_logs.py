@@ -79,6 +79,22 @@ async def test_following_waits_for_a_pod_that_joins_a_running_job():
     assert (await _choose_pod(views, job, "worker", 7, wait=True))["state"] == "running"
 
 
+@pytest.mark.parametrize(
+    ("log_archive", "attempt", "chosen"),
+    [("archived", None, 2), ("", None, 1), ("archived", 1, 1), ("", 2, 2)],
+)
+async def test_an_evicted_pod_is_chosen_if_it_is_archived_or_asked_for(log_archive, attempt, chosen):
+    job = {"job_id": 1, "attempt": 3, "state": "pending", "message": "", "array": None, "array_index": None}
+    ended = {"name": "pod", "started_at": 1, "finished_at": 2, "log_archive": log_archive}
+    views = AsyncMock()
+    views.pods.return_value = [
+        ended | {"attempt": 2, "state": "cancelled", "reason": "Evicted"},
+        ended | {"attempt": 1, "state": "failed"},
+    ]
+
+    assert (await _choose_pod(views, job, None, None, attempt is not None, attempt))["attempt"] == chosen
+
+
 def test_a_terminal_gets_no_escape_from_a_log(monkeypatch):
     async def chunks():
         yield b"\x1b[31mred\x1b[0m \xc3"

@@ -78,5 +78,6 @@ FULL_JOB = job(
     hold=True,
     deviceTypes=["h100", "a100"],
     preemptionPolicy="Never",
+    notify=["chat"],
 )
 """Sets every field."""

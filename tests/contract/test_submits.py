@@ -82,6 +82,15 @@ def test_every_field_changes_the_fingerprint():
     assert len({parse_submit(each, Limits()).fingerprint for each in jobs}) == len(jobs)
 
 
+def test_webhooks_are_a_set_of_names_and_never_urls():
+    assert submitted(notify=["b", "a", "b"]).fingerprint == submitted(notify=["a", "b"]).fingerprint
+    assert submitted(notify=["a"]).fingerprint != submitted(notify=[]).fingerprint == submitted().fingerprint
+    with pytest.raises(
+        InvalidInput, match=r"notify\[0\]: is a URL; write the name of a webhook from the config$"
+    ):
+        parse_submit(FULL_JOB | {"notify": ["https://chat.example/private"]}, Limits())
+
+
 def test_a_stored_fingerprint_stays_valid():
     assert submitted().fingerprint.hex().startswith("1f2b5d2d29f58d3b")
 

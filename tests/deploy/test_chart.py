@@ -133,7 +133,10 @@ def test_a_service_can_read_the_config_and_secrets_that_it_is_given(release, tmp
     assert {"name": "health", "containerPort": settings.health.port, "protocol": "TCP"} in container["ports"]
 
 
-@pytest.mark.parametrize("action", ["create pods", "delete pods", "create pods --subresource=eviction"])
+@pytest.mark.parametrize(
+    "action",
+    ["create pods", "delete pods", "create pods --subresource=eviction", "get pods --subresource=log"],
+)
 def test_pods_can_be_changed_only_in_the_jobs_namespaces(release, action):
     assert (release.may(action, TEAM), release.may(action, "default")) == (True, False)
 
@@ -151,6 +154,9 @@ def test_the_cluster_can_be_watched_but_no_secret_read(release):
         ("config.jobs.namespaces={other}", '"other" is not in jobNamespaces'),
         ("config.postgres.url=postgresql://db", "name a Secret in secrets.postgresUrl"),
         ("secrets.redisUrl.name=", "secrets.redisUrl.name"),
+        ("config.logs.s3.secretAccessKey=x", "name a Secret in secrets.logsSecretAccessKey"),
+        ("config.notifications.webhooks[0].secret=x", "webhooks[0].secret: a ConfigMap keeps no secret"),
+        ("config.logs.archive=/logs", "name a PersistentVolumeClaim in logsClaim"),
         ("image.repository=", "image.repository"),
         ("services.binder.replica=3", "replica"),
     ],
@@ -173,6 +179,20 @@ def test_pods_restart_only_for_settings_that_they_cannot_reload():
     )
     template = (CHART / "templates" / "deployments.yaml").read_text().lower()
     assert [name for name in NEED_A_RESTART if f'"{name.replace("_", "")}"' not in template] == []
+
+
+def test_a_claim_for_logs_is_the_archive_of_those_that_write_or_read_it():
+    documents = list(yaml.safe_load_all(render("logsClaim=shared").stdout))
+    config = next(each for each in documents if each["kind"] == "ConfigMap")["data"]["phalanx.yaml"]
+    pods = [each["spec"]["template"]["spec"] for each in documents if each["kind"] == "Deployment"]
+    mount = {"name": "logs", "mountPath": yaml.safe_load(config)["logs"]["archive"]}
+    claim = {"name": "logs", "persistentVolumeClaim": {"claimName": "shared"}}
+
+    mounting = [
+        pod for pod in pods if claim in pod["volumes"] and mount in pod["containers"][0]["volumeMounts"]
+    ]
+
+    assert {pod["containers"][0]["name"] for pod in mounting} == {"binder", "web"}
 
 
 def test_the_chart_names_this_version():

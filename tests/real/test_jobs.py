@@ -1,8 +1,13 @@
 """Jobs on real kubelets: what they print, and what they survive."""
 
+from contextlib import aclosing
+
 import pytest
 
+from phalanx.adapters.pod_logs import read_pod_logs
 from tests.rig.device_plugin import DEVICE, device_plugin
+from tests.rig.installation import role
+from tests.rig.object_store import s3_server
 from tests.rig.real import boot, cut_power, logs, script, small
 
 # Each rank fetches a page from the other, by name. As with NCCL, each exits when the other is lost.
@@ -132,3 +137,64 @@ async def test_the_message_says_why_a_container_does_not_run(lab, role, reason, 
     await lab.submit("job", role)
 
     assert words in (await lab.job("job", reason=reason))["message"]
+
+
+async def archived(lab, job, container=None, **wanted):
+    """Read with no way into Kubernetes."""
+    (pod,) = await lab.rows("pods", 1, job=job, log_archive="archived", **wanted)
+    return b"".join([chunk async for chunk in read_pod_logs(lab.settings, None, pod, container)]).decode()
+
+
+async def has_printed(lab, **wanted):
+    (pod,) = await lab.rows("pods", 1, state="running", **wanted)
+    async with aclosing(read_pod_logs(lab.settings, lab.cluster.client, pod, follow=True)) as chunks:
+        await anext(chunks)
+
+
+async def test_logs_outlive_their_pods_in_a_real_object_store(phalanx, tmp_path):
+    prepare = {"name": "prepare", "image": "busybox", "command": ["echo", "prepared"]}
+    async with s3_server(tmp_path) as archive:
+        phalanx.configure(
+            logs=archive | {"maxBytes": 4096}, retention={"podSeconds": 0, "failedPodSeconds": 0}
+        )
+        await phalanx.start()
+        await phalanx.submit("good", script("echo out; echo err >&2", initContainers=[prepare], affinity={}))
+        await phalanx.submit("bad", small("echo why; exit 3"))
+        # containerd can lose the end of a burst that comes just before the exit.
+        await phalanx.submit("wordy", small("seq 3000; sleep 1"))
+
+        assert sorted((await archived(phalanx, "good")).split()) == ["err", "out"]
+        assert await archived(phalanx, "good", "prepare") == "prepared\n"
+        note, *lines = (await archived(phalanx, "wordy")).splitlines()
+        assert lines == [str(number) for number in range(3001 - len(lines), 3001)]
+        kept = sum(len(line) + 1 for line in lines)
+        assert (
+            4000 < kept <= 4096 and note == f"[phalanx: the first {13893 - kept} bytes of this log were cut]"
+        )
+        await phalanx.job("bad", state="failed")
+        await phalanx.pods(None, 0)
+        assert await logs(phalanx, "bad") == "why\n"
+
+
+async def test_evicted_and_cancelled_attempts_keep_their_last_words(phalanx, tmp_path):
+    phalanx.configure(logs={"archive": str(tmp_path / "archive")})
+    await phalanx.start()
+    await phalanx.rows("nodes", name="real-0")
+    text = 'trap "echo last words; exit 0" TERM; echo "attempt $PHALANX_ATTEMPT"; sleep 1000 & wait'
+    (cpu,) = await phalanx.rows("nodes", 1, name="real-0", resource="cpu")
+    whole_node = {
+        "cpu": float(cpu["allocatable"]) * 0.6,
+        "nodeSelector": {"kubernetes.io/hostname": "real-0"},
+    }
+    await phalanx.submit("low", role(command=text, **whole_node))
+    await has_printed(phalanx, job="low", attempt=1)
+
+    await phalanx.submit("high", role(command="true", **whole_node), priority=1)
+    await has_printed(phalanx, job="low", attempt=2)
+    await phalanx.command("cancel", "low")
+
+    await phalanx.pods("low", 0)
+    assert await archived(phalanx, "low", reason="Evicted") == "attempt 1\nlast words\n"
+    assert await archived(phalanx, "low", reason="Cancelled") == "attempt 2\nlast words\n"
+    assert await logs(phalanx, "low", "--attempt", 1) == "attempt 1\nlast words\n"
+    assert await logs(phalanx, "low", "--tail", 1) == "last words\n"

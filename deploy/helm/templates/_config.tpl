@@ -14,6 +14,23 @@
     {{- fail (printf "config.%s: a ConfigMap keeps no secret; name a Secret in secrets.%s" $key $secret) -}}
   {{- end -}}
 {{- end -}}
+{{- if dig "logs" "s3" "secretAccessKey" "" $config -}}
+  {{- fail "config.logs.s3.secretAccessKey: a ConfigMap keeps no secret; name a Secret in secrets.logsSecretAccessKey" -}}
+{{- end -}}
+{{- range $index, $webhook := dig "notifications" "webhooks" list $config -}}
+  {{- if $webhook.secret -}}
+    {{- fail (printf "config.notifications.webhooks[%d].secret: a ConfigMap keeps no secret; use secretFile with secrets.files" $index) -}}
+  {{- end -}}
+{{- end -}}
+{{- $archive := dig "logs" "archive" "" $config | default "" -}}
+{{- if .Values.logsClaim -}}
+  {{- if $archive -}}
+    {{- fail "config.logs.archive: leave it out, since logsClaim is the archive" -}}
+  {{- end -}}
+  {{- $config = mergeOverwrite $config (dict "logs" (dict "archive" "/var/lib/phalanx/logs")) -}}
+{{- else if hasPrefix "/" $archive -}}
+  {{- fail "config.logs.archive: the pods have no such folder; name a PersistentVolumeClaim in logsClaim instead" -}}
+{{- end -}}
 {{- range $section := list "jobs" "adoption" -}}
   {{- $listed := dig $section "namespaces" list $config | default $namespaces -}}
   {{- range $listed -}}

@@ -1,4 +1,4 @@
-{{/* What all our pods share. Takes `root` and `configMap`. */}}
+{{/* What all our pods share. Takes `root`, `configMap`, and `logs`, the claim of the log archive. */}}
 {{- define "phalanx.pod" -}}
 {{- $values := .root.Values -}}
 enableServiceLinks: false
@@ -24,12 +24,15 @@ tolerations: {{ toJson $values.tolerations }}
 volumes:
   - {name: config, configMap: {name: {{ .configMap }}}}
   - {name: tmp, emptyDir: {}}
+  {{- if .logs }}
+  - {name: logs, persistentVolumeClaim: {claimName: {{ quote .logs }}}}
+  {{- end }}
   {{- with $values.secrets.files.name }}
   - {name: secrets, secret: {secretName: {{ quote . }}, defaultMode: 288}}
   {{- end }}
 {{- end -}}
 
-{{/* What all our containers share. Takes `root`, and `postgres`, the Secret key with the database's URL. */}}
+{{/* What all our containers share. Takes `root`, `logs`, and `postgres`, the Secret key with the database's URL. */}}
 {{- define "phalanx.container" -}}
 {{- $values := .root.Values -}}
 {{- $repository := required "image.repository: say where you pushed the image" $values.image.repository -}}
@@ -43,7 +46,7 @@ securityContext:
   capabilities: {drop: [ALL]}
 env:
   - {name: PHALANX_CONFIG, value: /etc/phalanx/config/phalanx.yaml}
-  {{- range $variable, $secret := dict "POSTGRES__URL" .postgres "REDIS__URL" $values.secrets.redisUrl "KAFKA__SASL_PASSWORD" $values.secrets.kafkaSaslPassword }}
+  {{- range $variable, $secret := dict "POSTGRES__URL" .postgres "REDIS__URL" $values.secrets.redisUrl "KAFKA__SASL_PASSWORD" $values.secrets.kafkaSaslPassword "LOGS__S3__SECRET_ACCESS_KEY" $values.secrets.logsSecretAccessKey }}
   {{- if $secret.name }}
   - name: PHALANX_{{ $variable }}
     valueFrom: {secretKeyRef: {{ toJson $secret }}}
@@ -52,6 +55,9 @@ env:
 volumeMounts:
   - {name: config, mountPath: /etc/phalanx/config, readOnly: true}
   - {name: tmp, mountPath: /tmp}
+  {{- if .logs }}
+  - {name: logs, mountPath: /var/lib/phalanx/logs}
+  {{- end }}
   {{- if $values.secrets.files.name }}
   - {name: secrets, mountPath: /etc/phalanx/secrets, readOnly: true}
   {{- end }}

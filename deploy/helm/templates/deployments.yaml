@@ -2,6 +2,7 @@
 {{- $config := include "phalanx.config" . | fromYaml }}
 {{- range $service, $values := .Values.services }}
 {{- $labels := printf "%s\napp.kubernetes.io/component: %s" (include "phalanx.labels" $) $service }}
+{{- $logs := ternary "" $.Values.logsClaim (has $service (list "intake" "scheduler" "observer")) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -27,7 +28,7 @@ spec:
       {{- else }}
       automountServiceAccountToken: false
       {{- end }}
-      {{- include "phalanx.pod" (dict "root" $ "configMap" $name) | nindent 6 }}
+      {{- include "phalanx.pod" (dict "root" $ "configMap" $name "logs" $logs) | nindent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -56,5 +57,5 @@ spec:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 5
             timeoutSeconds: 5
-          {{- include "phalanx.container" (dict "root" $ "postgres" $.Values.secrets.postgresUrl) | nindent 10 }}
+          {{- include "phalanx.container" (dict "root" $ "logs" $logs "postgres" $.Values.secrets.postgresUrl) | nindent 10 }}
 {{- end }}

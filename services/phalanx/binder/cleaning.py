@@ -13,9 +13,9 @@ log = structlog.get_logger(__name__)
 _BATCH = 100
 
 
-async def remove_leftovers(database: Database, client: Kubernetes) -> None:
+async def remove_leftovers(database: Database, client: Kubernetes, *, archives_logs: bool) -> None:
     """One call at a time, so that it never competes with starting jobs."""
-    while batch := await claim_leftovers(database, _BATCH):
+    while batch := await claim_leftovers(database, _BATCH, archives_logs):
         await leftovers_removed(database, [job.job_id for job in batch if await _remove(client, job)])
 
 

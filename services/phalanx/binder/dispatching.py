@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from itertools import islice
 from math import inf
+from typing import TYPE_CHECKING
 
 from phalanx.adapters.kubernetes.client import Kubernetes
 from phalanx.adapters.postgres import chores
@@ -21,6 +22,9 @@ from phalanx.model.life.timers import Work, has_work
 from phalanx.runtime.backoff import wait_for
 from phalanx.runtime.service import Service
 
+if TYPE_CHECKING:
+    from phalanx.binder.archiving import Archiver
+
 _BACKLOG_JOBS = 50_000
 _SWEEP_JOBS = 2000
 _CALLS_PER_SLOT = 6
@@ -28,11 +32,14 @@ _CALLS_PER_SLOT = 6
 
 
 class Dispatcher:
-    def __init__(self, service: Service, store: Store, client: Kubernetes) -> None:
+    def __init__(
+        self, service: Service, store: Store, client: Kubernetes, archiver: "Archiver | None"
+    ) -> None:
         self.has_room = asyncio.Event()
         self.has_room.set()
         self._service = service
         self._store = store
+        self._archiver = archiver
         self._caller = Caller(client, service.settings.kubernetes, store.instance)
         self._most_calls = _CALLS_PER_SLOT * service.settings.kubernetes.concurrency
         self._backlog: dict[int, None] = {}
@@ -72,6 +79,12 @@ class Dispatcher:
         await self._service.persist(self._exchange)
 
     async def _carry_out(self, order: Order) -> None:
+        if self._archiver and order.followed:
+            # Its calls do not count meanwhile, or other jobs would wait with it.
+            self._in_flight -= order.size
+            self._woken.set()
+            await self._archiver.take_head_start(order)
+            self._in_flight += order.size
         await self._caller.carry_out(order)
         self._in_flight -= order.size
         self._answered.append(order)
@@ -93,6 +106,8 @@ class Dispatcher:
             vetted = {order.job.id for order in answered if order.vetting}
             victims = await chores.victims_of(edit.transaction, vetted)
             orders, unfinished = await self._lease(edit, room, deadline, vetted)
+            if self._archiver:
+                await self._archiver.reserve(edit.transaction, orders)
         del self._answered[: len(answered)]
         self._vetting = (self._vetting - vetted) | {order.job.id for order in orders if order.vetting}
         self._backlog = (

@@ -1,6 +1,8 @@
 """The binder service. Messages only wake it: what it does comes from the rows that it claims."""
 
 import time
+from functools import partial
+from typing import TYPE_CHECKING
 
 from phalanx.adapters.backbone import run_on_backbone
 from phalanx.adapters.kafka.consuming import Partition, joining, wake_ups
@@ -14,6 +16,9 @@ from phalanx.runtime import metrics
 from phalanx.runtime.service import Service, run_beside
 from phalanx.v1.internal_pb2 import JobsToBind
 
+if TYPE_CHECKING:
+    from phalanx.binder.archiving import Archiver
+
 _COMMIT_SECONDS = 2
 _SWEEP_SECONDS = 0.5
 _CLEAN_SECONDS = 2
@@ -23,21 +28,30 @@ async def serve(service: Service) -> None:
     async def main(store: Store) -> None:
         if service.settings.adoption.shadow:
             await service.stopping.wait()
-            return
-        async with connect(service.settings.kubernetes) as client:
-            dispatcher = Dispatcher(service, store, client)
-            await run_beside(
-                dispatcher.run(),
-                [
-                    service.persist(lambda: _listen(service, dispatcher)),
-                    service.every(_SWEEP_SECONDS, dispatcher.sweep),
-                    service.every(_CLEAN_SECONDS, lambda: remove_leftovers(store.database, client)),
-                    service.every(ROUND_SECONDS, Autoscaling(service, store, client).round),
-                    service.probing("kubernetes", client.ping),
-                ],
-            )
+        elif service.settings.logs.archive is None:
+            await _bind(service, store, None)
+        else:
+            from phalanx.binder.archiving import with_archiver
+
+            await with_archiver(service, store.database, partial(_bind, service, store))
 
     await run_on_backbone(service, main)
+
+
+async def _bind(service: Service, store: Store, archiver: "Archiver | None") -> None:
+    async with connect(service.settings.kubernetes) as client:
+        dispatcher = Dispatcher(service, store, client, archiver)
+        clean = partial(remove_leftovers, store.database, client, archives_logs=archiver is not None)
+        await run_beside(
+            dispatcher.run(),
+            [
+                service.persist(lambda: _listen(service, dispatcher)),
+                service.every(_SWEEP_SECONDS, dispatcher.sweep),
+                service.every(_CLEAN_SECONDS, clean),
+                service.every(ROUND_SECONDS, Autoscaling(service, store, client).round),
+                service.probing("kubernetes", client.ping),
+            ],
+        )
 
 
 async def _listen(service: Service, dispatcher: Dispatcher) -> None:

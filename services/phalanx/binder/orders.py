@@ -87,6 +87,8 @@ class Order:
     """By placement id: the pods with claims, which exist before they are bound."""
     uids: dict[int, str] = field(default_factory=dict)
     """Of those, and of any that an earlier order bound."""
+    followed: list[PodRecord] = field(default_factory=list)
+    """The pods that it removes, and whose logs the archiver gets a head start on."""
 
     def has_claims(self, pod: PodRecord) -> bool:
         return bool(pod.devices or self.job.gang.role(pod.role).shape.device_claims)

@@ -14,7 +14,7 @@ from phalanx.cli.naming import JobArgument, NamespaceOption, job_named
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import note
 from phalanx.formats.files.text import escaped
-from phalanx.model.errors import Unavailable
+from phalanx.model.errors import NoLogs, Unavailable
 
 if TYPE_CHECKING:
     from phalanx.config.settings import Settings
@@ -32,6 +32,10 @@ def logs(
     job: JobArgument,
     role: Annotated[str | None, Option(metavar="NAME", help="The pod's role.")] = None,
     index: Annotated[int | None, Option(min=0, max=2**31 - 1, metavar="N", help="Its index, from 0.")] = None,
+    attempt: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="The job's attempt, from 1. Default: the latest with logs."),
+    ] = None,
     container: Annotated[
         str | None,
         Option("--container", "-c", metavar="NAME", help="Default: the one that failed, or else the first."),
@@ -47,20 +51,22 @@ def logs(
 ) -> None:
     """Print the output of one of a job's pods.
 
-    That is the pod which failed the job, or else its first. It is read with your own kubeconfig.
+    That is the pod which failed the job, or else its first. It is read with your own kubeconfig,
+    or from logs.archive once the pod is gone.
     A sandbox has logs only for pods on its real nodes.
     """
     from phalanx.adapters.kubernetes.client import Refused, connect
-    from phalanx.adapters.kubernetes.logs import NoLogs, read_logs
+    from phalanx.adapters.pod_logs import read_pod_logs
 
     access = own_access(config, kubeconfig, context)
 
     async def show(settings: "Settings", views: "Views") -> None:
-        pod = await _choose_pod(views, await job_named(settings, views, job, namespace), role, index, follow)
+        named = await job_named(settings, views, job, namespace)
+        pod = await _choose_pod(views, named, role, index, follow, attempt)
         note(f"Pod {pod['name']} on {pod['node']}:")
         try:
             async with connect(access) as kubernetes:
-                await _copy(read_logs(kubernetes, pod["namespace"], pod["name"], container, tail, follow))
+                await _copy(read_pod_logs(settings, kubernetes, pod, container, tail, follow))
         except Unavailable as error:
             if _NO_ADDRESS not in str(error):
                 raise
@@ -76,10 +82,11 @@ def logs(
         raise Exit(1) from None
 
 
-async def _choose_pod(views: "Views", job: "Row", role: str | None, index: int | None, wait: bool) -> "Row":
+async def _choose_pod(
+    views: "Views", job: "Row", role: str | None, index: int | None, wait: bool, attempt: int | None = None
+) -> "Row":
     import asyncio
 
-    from phalanx.adapters.kubernetes.logs import NoLogs
     from phalanx.views.following import telling_task, with_its_id
     from phalanx.views.shapes import key_of
 
@@ -87,19 +94,26 @@ async def _choose_pod(views: "Views", job: "Row", role: str | None, index: int |
     job = await with_its_id(views, job) if wait else job
     while True:
         pods = await views.pods(job["job_id"], _MOST_PODS, role, index)
+        pods = [pod for pod in pods if attempt in (None, pod["attempt"])]
         live = [pod for pod in pods if pod["state"] == "running"]
         ran = [pod for pod in pods if _may_have_logs(pod)]
-        failed = [pod for pod in ran if pod["state"] == "failed" and pod["attempt"] == job["attempt"]]
-        if failed and job["state"] == "failed":
+        is_past = attempt is not None and attempt < job["attempt"]
+        wanted = attempt or job["attempt"]
+        failed = [pod for pod in ran if pod["state"] == "failed" and pod["attempt"] == wanted]
+        if failed and (job["state"] == "failed" or is_past):
             # A pod that was ignored or replaced may have failed before the one that the message names.
             words = job["message"].split()
             return min(failed, key=lambda pod: (pod["name"] not in words, pod["finished_at"]))
         joins = job["state"] == "running" and not ran and any(pod["finished_at"] is None for pod in pods)
-        starts_yet = wait and (joins or job["state"] in ("pending", "starting"))
+        starts_yet = wait and not is_past and (joins or job["state"] in ("pending", "starting"))
         if ran and not starts_yet:
             return (live or ran)[0]
+        if not starts_yet and (deleted := [pod for pod in pods if pod["started_at"]]):
+            # Reading it says where its logs went.
+            return deleted[0]
         if not starts_yet:
             which = "" if role is None and index is None else " of that role and index"
+            which += f" in attempt {attempt}" if attempt else ""
             raise NoLogs(f"{key_of(job)} has no pod{which} with logs; its state is {job['state']}")
         await asyncio.sleep(0.5)
         job = next(iter(await views.jobs_by_id([job["job_id"]])), job | {"state": "unknown"})
@@ -108,7 +122,7 @@ async def _choose_pod(views: "Views", job: "Row", role: str | None, index: int |
 def _may_have_logs(pod: "Row") -> bool:
     """One that Phalanx stopped for a failure is kept, and one that starts may have an init container's."""
     if pod["state"] == "cancelled":
-        return pod["reason"] not in _DELETED_FOR
+        return pod["reason"] not in _DELETED_FOR or pod["log_archive"] in ("pending", "archived")
     return pod["state"] in ("running", "succeeded", "failed") or pod.get("reason") == "CrashLoopBackOff"
 
 

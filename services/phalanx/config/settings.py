@@ -145,7 +145,7 @@ class Retention:
 class S3Settings:
     endpoint: str | None = None
     """None: Amazon's own."""
-    region: str = "us-east-1"
+    region: str | None = None
     access_key_id: str | None = None
     secret_access_key: str | None = field(default=None, repr=False)
     ambient_credentials: bool = False

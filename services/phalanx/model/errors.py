@@ -25,3 +25,7 @@ class Fenced(Exception):
 
 class NoSuchJob(Exception):
     """The views have no job of that name."""
+
+
+class NoLogs(Exception):
+    """Says why a pod has none to give."""

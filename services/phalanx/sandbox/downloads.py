@@ -38,6 +38,7 @@ _PACKAGES: dict[str, tuple[str, ...]] = {
     "docker-compose": ("docker-compose==5.5.1",),
     "torchrun": ("pytorch-cpu==2.10.0", "numpy"),
     "buf": ("buf==1.66.0",),
+    "minio": ("minio-server==2025.01.20.14.49.07",),
 }
 _SYSTEM_CACHE = Path("/var/cache/phalanx")
 _OLDEST_JAVA = (17,)

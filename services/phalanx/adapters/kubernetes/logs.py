@@ -1,43 +1,81 @@
-"""A pod's output, read with a user's own rights."""
+"""A pod's output, as its kubelet has it."""
 
-from collections.abc import AsyncIterator
+import asyncio
+import re
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import aiohttp
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Refused
 from phalanx.adapters.kubernetes.pods import pods_path
-from phalanx.formats.kubernetes.sightings import failed_container
+from phalanx.formats.kubernetes.containers import default_container
+from phalanx.model.errors import NoLogs, Unavailable
 
-_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
-_CONNECT_SECONDS = 10
-
-
-class NoLogs(Exception):
-    """Says why the pod has none to give."""
+_OPEN_SECONDS = 20
+_SILENT_SECONDS = 60
+_KUBELETS_EXCUSE = re.compile(
+    rb"unable to retrieve container logs for [\w-]+://\w+"
+    rb'|failed to (try resolving symlinks in path|open log file) "/[^\n]*'
+)
+"""A kubelet answers 200 before it looks for the log, and then sends its error in the log's place."""
 
 
 async def read_logs(
-    kubernetes: Kubernetes, namespace: str, pod: str, container: str | None, tail: int | None, follow: bool
-) -> AsyncIterator[bytes]:
+    kubernetes: Kubernetes,
+    namespace: str,
+    pod: str,
+    container: str | None,
+    tail: int | None,
+    follow: bool,
+    uid: str | None = None,
+) -> AsyncGenerator[bytes, None]:
     """Without `container`, the one that failed, or else the one that kubectl would choose."""
-    path = pods_path(namespace, pod)
+    gone = NoLogs(f"Kubernetes no longer has the pod {namespace}/{pod}, or its logs")
     try:
-        found = await kubernetes.request("GET", path)
+        found = await kubernetes.request("GET", pods_path(namespace, pod))
+        if uid not in (None, found["metadata"]["uid"]):
+            raise gone
+        container = container or default_container(found)
+        async with open_log(kubernetes, namespace, pod, container, tail, follow=follow) as chunks:
+            async for chunk in chunks:
+                yield chunk
     except Refused as refusal:
         if refusal.status != 404:
             raise
-        raise NoLogs(f"Kubernetes has no pod {namespace}/{pod}; its logs were deleted with it") from None
-    default = found["metadata"].get("annotations", {}).get(_DEFAULT_CONTAINER)
-    failed = failed_container(found) or {}
-    params = {
-        "container": container or failed.get("name") or default or found["spec"]["containers"][0]["name"]
-    }
+        raise gone from None
+
+
+@asynccontextmanager
+async def open_log(
+    kubernetes: Kubernetes, namespace: str, pod: str, container: str, tail: int | None = None, *, follow: bool
+) -> AsyncIterator[AsyncIterator[bytes]]:
+    """It is entered once the kubelet has answered."""
+    params = {"container": container}
     params |= {"follow": "true"} if follow else {}
     params |= {} if tail is None else {"tailLines": str(tail)}
-    timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=None if follow else 60)
-    async with kubernetes.open("GET", f"{path}/log", params=params, timeout=timeout) as response:
-        async for chunk in response.content.iter_any():
-            yield chunk
+    timeout = aiohttp.ClientTimeout(sock_read=None if follow else _SILENT_SECONDS)
+    opening = kubernetes.open("GET", f"{pods_path(namespace, pod)}/log", params=params, timeout=timeout)
+    async with AsyncExitStack() as stack:
+        try:
+            async with asyncio.timeout(_OPEN_SECONDS):
+                response = await stack.enter_async_context(opening)
+        except TimeoutError:
+            raise Unavailable("kubernetes", f"no log from the kubelet within {_OPEN_SECONDS} s") from None
+        except Refused as refusal:
+            if refusal.status != 400:
+                raise
+            raise NoLogs(refusal.message) from None
+        yield _chunks(response, pod)
+
+
+async def _chunks(response: aiohttp.ClientResponse, pod: str) -> AsyncIterator[bytes]:
+    chunk = await response.content.readany()
+    if _KUBELETS_EXCUSE.fullmatch(chunk):
+        raise NoLogs(f"the kubelet no longer has this log of the pod {pod}")
+    while chunk:
+        yield chunk
+        chunk = await response.content.readany()
 
 
 async def may_read_logs(kubernetes: Kubernetes, namespace: str) -> bool:

@@ -37,12 +37,14 @@ async def victims_of(transaction: Transaction, job_ids: Collection[int]) -> list
     return await transaction.column(statement, list(job_ids)) if job_ids else []
 
 
-async def claim_leftovers(database: Database, most: int) -> list[Leftovers]:
-    """They come up again in five minutes, unless `leftovers_removed` is called."""
+async def claim_leftovers(database: Database, most: int, archives_logs: bool) -> list[Leftovers]:
+    """They come up again in five minutes, unless `leftovers_removed` is called. Pods wait for the archive."""
     rows = await database.rows(
         """WITH claimed AS (
                UPDATE jobs SET cleanup_at = now() + interval '5 minutes' WHERE id IN (
                    SELECT id FROM jobs WHERE cleanup_at <= now() AND NOT live
+                       AND NOT ($2 AND EXISTS (
+                           SELECT FROM pod_logs WHERE job_id = jobs.id AND due_at IS NOT NULL))
                    LIMIT $1 FOR NO KEY UPDATE SKIP LOCKED)
                RETURNING id, namespace, name, has_service)
            SELECT claimed.*, coalesce(names, '{}'), coalesce(uids, '{}') FROM claimed, LATERAL (
@@ -50,6 +52,7 @@ async def claim_leftovers(database: Database, most: int) -> list[Leftovers]:
                WHERE job_id = claimed.id AND uid IS NOT NULL AND (state <> 'cancelled' OR stop = 'halt')
            ) AS kept""",
         most,
+        archives_logs,
     )
     return [Leftovers(*row) for row in rows]
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from phalanx.adapters.postgres import outbox
+from phalanx.adapters.postgres import outbox, pod_logs
 from phalanx.adapters.postgres.database import Row, Transaction
 from phalanx.adapters.postgres.dependencies import store_conditions
 from phalanx.adapters.postgres.gangs import Gangs
@@ -17,7 +17,7 @@ from phalanx.model.jobs.commands import Rejection, Source, Submit
 from phalanx.model.jobs.gangs import Gang
 from phalanx.model.life import settling
 from phalanx.model.life.progress import engine_view
-from phalanx.model.life.records import Event, JobRecord, JobState, Moment, PodRecord
+from phalanx.model.life.records import Event, JobRecord, JobState, Moment, PodRecord, Stop
 from phalanx.model.life.timers import has_work
 
 T = TypeVar("T")
@@ -52,6 +52,7 @@ class Edit:
         """Each with its payload."""
         self.pools_with_new_windows: Collection[str] = ()
         self.wakes_binders = True
+        self.archives_logs = False
         self.gangs = gangs
         self._submits: dict[int, Submit] = {}
         self._as_read: dict[int, _AsRead] = {}
@@ -152,6 +153,7 @@ class Edit:
         changed: list[tuple[Row, Row]] = []
         dropped: list[int] = []
         ended: list[PodRecord] = []
+        to_archive: list[int] = []
         for job in self.jobs.values():
             before = self._as_read[job.id].pod_rows if job.id in self._as_read else {}
             for pod in job.pods:
@@ -164,6 +166,8 @@ class Edit:
                     changed.append((stored, row))
                 if pod.finished_at is not None and pod.started_at is not None:
                     ended.append(pod)
+                if self.archives_logs and _is_due_for_the_archive(pod):
+                    to_archive.append(pod.id)
             dropped += before.keys() - {pod.id for pod in job.pods}
         await PODS.insert(self.transaction, new)
         await PODS.amend(self.transaction, changed)
@@ -171,6 +175,7 @@ class Edit:
             await self.transaction.run("DELETE FROM pods WHERE id = ANY($1)", dropped)
         if ended:
             await self.transaction.run(_USAGE, [pod.id for pod in ended])
+        await pod_logs.add(self.transaction, to_archive)
 
     async def _write_waits(self) -> None:
         """A job has a row in `waits` exactly while it is pending. The scheduler fills it in."""
@@ -199,6 +204,12 @@ class Edit:
 
 def _stored(row: Row, gang_id: int) -> Row:
     return (*row[:GANG_PLACE], gang_id, *row[GANG_PLACE + 1 :])
+
+
+def _is_due_for_the_archive(pod: PodRecord) -> bool:
+    """It has ended, or is being deleted, by whomever. One that is halted keeps its logs."""
+    is_going = pod.stop_sent and pod.stop in (Stop.EVICT, Stop.DELETE)
+    return pod.uid is not None and pod.node is not None and (pod.finished_at is not None or is_going)
 
 
 def _waits_in(job: JobRecord) -> str | None:

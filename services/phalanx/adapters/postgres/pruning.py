@@ -14,6 +14,8 @@ _JOBS = f"""
                                                      AND (whole.finished_at {_OLDER}) IS NOT TRUE)
         LIMIT {BATCH} FOR UPDATE SKIP LOCKED),
     their_pods AS (DELETE FROM pods WHERE job_id = ANY(ARRAY(TABLE old))),
+    their_logs AS (
+        UPDATE pod_logs SET state = 'pruned', due_at = now(), tries = 0 WHERE job_id = ANY(ARRAY(TABLE old))),
     their_templates AS (DELETE FROM templates WHERE job_id = ANY(ARRAY(TABLE old)))
     DELETE FROM jobs WHERE id = ANY(ARRAY(TABLE old)) RETURNING 1"""
 _BY_TIME = f"""

@@ -51,6 +51,7 @@ class Store:
                 settings.jobs.max_restarts,
             )
             edit = Edit(transaction, self.gangs, at)
+            edit.archives_logs = settings.logs.archive is not None and not settings.adoption.shadow
             yield edit
             posted = await edit.write(quiet_pool, settings.kafka.partitions)
         self.unsent.extend(posted.wake_ups.items())

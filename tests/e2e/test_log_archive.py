@@ -47,7 +47,7 @@ async def test_a_pod_waits_for_a_store_that_is_down_and_its_logs_go_with_its_job
     phalanx.configure(retention={"podSeconds": 0, "rejectionSeconds": 1})
     kubelet.exits.set()
     await phalanx.start()
-    await phalanx.submit("job", role(command="true"))
+    await phalanx.submit("job", role(command="exit 0"))
     await phalanx.rows("pods", 1, log_archive="pending")
     await phalanx.submit("unplaced", role(gpus=9))
     await phalanx.command("cancel", "unplaced")
@@ -123,7 +123,8 @@ async def test_a_binder_that_dies_leaves_the_start_of_the_log_and_the_next_one_g
     assert await read(phalanx, log_archive="archived") == WHOLE
 
 
-async def test_a_pod_that_someone_else_deletes_is_followed_while_it_stops(phalanx, kubelet):
+async def test_a_pod_that_someone_else_deletes_is_followed_again_if_its_stream_breaks(phalanx, kubelet):
+    kubelet.breaks = 1
     await phalanx.start()
     await phalanx.submit("job", lingering())
     await phalanx.job("job", state="running")

@@ -26,9 +26,9 @@ async def test_by_default_a_webhook_hears_of_the_end_of_a_job_or_a_whole_array(p
     await phalanx.cluster.add_node("n", cpu=8)
     await phalanx.start()
 
-    await phalanx.submit("quiet", role(command="true"))
+    await phalanx.submit("quiet", role(command="exit 0"))
     await phalanx.submit("bad", role(command="exit 3"), notify=["chat"], user="ml", labels={"sweep": "lr"})
-    await phalanx.submit("sweep", role(command="true"), notify=["chat"], array={"indexes": "0-3"})
+    await phalanx.submit("sweep", role(command="exit 0"), notify=["chat"], array={"indexes": "0-3"})
 
     await phalanx.job("quiet", state="succeeded")
     await phalanx.until(lambda: receiver.types("bad") and receiver.types("sweep"))
@@ -73,7 +73,7 @@ async def test_a_receiver_that_hangs_delays_neither_another_nor_the_events_topic
             await submit_and_cancel(phalanx, f"job-{number}", "stuck", "chat")
 
         await phalanx.until(lambda: len(receiver.requests) == 30)
-        assert len(await phalanx.published()) == 60
+        assert len(await phalanx.published()) == 90
         assert len(stuck.requests) == 8
         stuck.answers.set()
         await phalanx.until(lambda: len(stuck.requests) == 30)

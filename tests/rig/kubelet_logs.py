@@ -14,6 +14,8 @@ class KubeletLogs:
         self.exits = asyncio.Event()
         """Set it, and the streams that are followed end."""
         self.has_forgotten = False
+        self.breaks = 0
+        """So many of the next streams are cut."""
         self.requests = self.followers = 0
 
     async def handle(self, request):
@@ -24,6 +26,10 @@ class KubeletLogs:
         response = web.StreamResponse()
         await response.prepare(request)
         await response.write(b"first words\n")
+        if request.query.get("follow") and self.breaks:
+            self.breaks -= 1
+            request.transport.abort()
+            return response
         if request.query.get("follow"):
             self.followers += 1
             try:

@@ -28,6 +28,9 @@ from phalanx.runtime.service import Service, run_beside
 
 log = structlog.get_logger(__name__)
 
+_OPENING_AT_ONCE = 16
+"""Each stream takes a TLS handshake, and hundreds at once would keep the binder from its other work."""
+_OPENING_SECONDS = 1
 _ENDED_AT_ONCE = 16
 _PRUNED_AT_ONCE = 4
 _POLL_SECONDS = 0.5
@@ -61,6 +64,7 @@ class Archiver:
             LogState.PRUNED: _PRUNED_AT_ONCE,
         }
         self._streams = {state: asyncio.Semaphore(most) for state, most in self._most.items()}
+        self._openings = asyncio.Semaphore(_OPENING_AT_ONCE)
         self._underway: dict[int, _Underway] = {}
         self._outcomes: dict[int, Outcome] = {}
         self._renewed_at = 0.0
@@ -128,6 +132,9 @@ class Archiver:
 
     async def _do(self, chore: Chore, copy: Copy) -> None:
         cause = "its kubelet no longer had them"
+        if chore.state is LogState.LEAVING:
+            await self._openings.acquire()
+            self._group.create_task(self._end_opening(copy))
         try:
             result = await (self._remove(chore) if chore.state is LogState.PRUNED else copy.run())
         except Unavailable as outage:
@@ -143,6 +150,11 @@ class Archiver:
         seconds = min(2.0 ** min(chore.tries, 30) / 4, _LONGEST_WAIT_SECONDS)
         self._outcomes[chore.pod_id] = Outcome(chore, result, seconds)
         self._woken.set()
+
+    async def _end_opening(self, copy: Copy) -> None:
+        """A silent kubelet keeps the next pod waiting only briefly."""
+        await wait_for(copy.is_safe, _OPENING_SECONDS)
+        self._openings.release()
 
     async def _remove(self, chore: Chore) -> LogState:
         await self._archive.remove(ArchivedPod(chore.namespace, chore.job_id, chore.uid))

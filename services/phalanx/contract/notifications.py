@@ -14,7 +14,8 @@ def notifications_of(job: JobRecord) -> Iterator[tuple[str, int, int, bytes]]:
     """For each of its new events that a webhook wants: the webhook, the job's id, `seq` and the body."""
     for webhook, types in (job.notify or {}).items():
         for event in job.events:
-            if event.type in types:
+            # Every command is accepted, but to a receiver the word means the submit.
+            if event.type in types and (event.type != "accepted" or event.seq == 1):
                 yield webhook, job.id, event.seq, _body(job, event)
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from phalanx.adapters.postgres.database import Database
 
-_FREE = "(busy_until IS NULL OR busy_until <= now())"
+_FREE = "coalesce(busy_until <= now(), true)"
+# Written so that Postgres expects many rows to pass, and walks the index even when its statistics are old.
 _CLAIM = f"""
     UPDATE notifications SET tries = tries + 1, busy_until = now() + make_interval(secs => $3)
     WHERE ctid = ANY(ARRAY(
         SELECT place FROM unnest($1::text[], $2::int[]) AS wanted(name, most), LATERAL (
             SELECT ctid AS place FROM notifications n WHERE webhook = name AND due_at <= now() AND {_FREE}
-                AND seq = (SELECT min(seq) FROM notifications WHERE (webhook, job_id) = (n.webhook, n.job_id))
+                AND (SELECT min(seq) = n.seq FROM notifications WHERE webhook = n.webhook AND job_id = n.job_id)
             ORDER BY due_at LIMIT most FOR UPDATE SKIP LOCKED) AS due))
     RETURNING webhook, job_id, seq, tries, body"""
 _REMOVE = """
@@ -27,7 +28,7 @@ _POSTPONE = """
 _GIVE_UP = f"""
     DELETE FROM notifications WHERE ctid = ANY(ARRAY(
         SELECT ctid FROM notifications WHERE at < now() - make_interval(secs => $1) AND {_FREE}
-        LIMIT 1000 FOR UPDATE SKIP LOCKED))
+        ORDER BY at LIMIT 1000 FOR UPDATE SKIP LOCKED))
     RETURNING webhook, job_id, seq, tries"""
 
 

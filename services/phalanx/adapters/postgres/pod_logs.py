@@ -51,7 +51,7 @@ _CLAIM = f"""
         UPDATE pod_logs SET busy_until = {_LEASE}, tries = tries + 1 WHERE pod_id = ANY(ARRAY(
             SELECT pod_id FROM unnest($1::text[], $2::int[]) AS wanted(kind, most), LATERAL (
                 SELECT pod_id FROM pod_logs
-                WHERE state = kind AND due_at <= now() AND (busy_until IS NULL OR busy_until <= now())
+                WHERE state = kind AND due_at <= now() AND coalesce(busy_until <= now(), true)
                 ORDER BY due_at LIMIT most FOR UPDATE SKIP LOCKED) AS due))
         RETURNING state, pod_id, job_id, namespace, name, uid, tries)
     SELECT claimed.*, started_at IS NOT NULL, coalesce(date_part('epoch', now() - finished_at), 0)

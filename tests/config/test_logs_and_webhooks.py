@@ -2,7 +2,9 @@ import re
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from phalanx.cli.app import app
 from phalanx.config.loading import load_settings, parse_settings
 from phalanx.config.logs import PLACEHOLDERS
 from phalanx.config.webhooks import EVENT_TYPES
@@ -80,6 +82,16 @@ def test_the_configs_of_a_guide_load(name):
 
     assert examples
     assert all(parse_settings(parse_document(each, name)) != parse_settings({}) for each in examples)
+
+
+def test_the_guides_submit_names_its_webhook():
+    (line,) = re.findall(
+        r"^phalanx submit (.*)", (DOCS / "guides/notifications.md").read_text(), re.MULTILINE
+    )
+
+    result = CliRunner().invoke(app, ["submit", "--dry-run", "-o", "yaml", *line.split()])
+
+    assert parse_document(result.stdout, "the output")[0]["notify"] == ["chat"]
 
 
 def test_the_docs_have_every_placeholder_and_a_webhook_can_have_every_event_of_a_job():

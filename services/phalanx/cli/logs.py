@@ -94,7 +94,7 @@ async def _choose_pod(
     job = await with_its_id(views, job) if wait else job
     while True:
         pods = await views.pods(job["job_id"], _MOST_PODS, role, index)
-        pods = [pod for pod in pods if attempt in (None, pod["attempt"])]
+        pods = [pod for pod in pods if attempt is None or pod["attempt"] == attempt]
         live = [pod for pod in pods if pod["state"] == "running"]
         ran = [pod for pod in pods if _may_have_logs(pod)]
         is_past = attempt is not None and attempt < job["attempt"]

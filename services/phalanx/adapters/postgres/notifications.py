@@ -12,7 +12,8 @@ _CLAIM = f"""
     WHERE ctid = ANY(ARRAY(
         SELECT place FROM unnest($1::text[], $2::int[]) AS wanted(name, most), LATERAL (
             SELECT ctid AS place FROM notifications n WHERE webhook = name AND due_at <= now() AND {_FREE}
-                AND (SELECT min(seq) = n.seq FROM notifications WHERE webhook = n.webhook AND job_id = n.job_id)
+                AND (SELECT min(seq) = n.seq FROM notifications
+                     WHERE webhook = n.webhook AND job_id = n.job_id)
             ORDER BY due_at LIMIT most FOR UPDATE SKIP LOCKED) AS due))
     RETURNING webhook, job_id, seq, tries, body"""
 _REMOVE = """

@@ -23,8 +23,14 @@ secrets:
   # With it, visitors of the dashboard must log in.
   sessionSecret: {name: "", key: session-secret}
   oidcClientSecret: {name: "", key: oidc-client-secret}
-  # A whole Secret, mounted at /etc/phalanx/secrets, for certificates and keys.
+  # The secret part of config.logs.s3.accessKeyId.
+  logsSecretAccessKey: {name: "", key: logs-secret-access-key}
+  # A whole Secret, mounted at /etc/phalanx/secrets, for certificates, keys and webhooks' secrets.
   files: {name: ""}
+
+# To archive logs to a folder: a PersistentVolumeClaim that several pods can mount. It is at /var/lib/phalanx/logs,
+# which is then config.logs.archive.
+logsClaim: ""
 
 services:
   intake:

@@ -104,7 +104,10 @@ def test_every_query_of_the_cookbook_finds_something_for_a_teams_login(demo):
 
 
 @pytest.mark.parametrize(
-    "text", blocks("docs/reference/cli.md", "yaml") + blocks("docs/guides/teams.md", "yaml") + blocks("docs/guides/logins.md", "yaml")
+    "text",
+    blocks("docs/reference/cli.md", "yaml")
+    + blocks("docs/guides/teams.md", "yaml")
+    + blocks("docs/guides/logins.md", "yaml"),
 )
 def test_a_config_on_a_page_is_valid_and_changes_something(text):
     assert parse_settings(parse_document(text, "the page")) != parse_settings({})

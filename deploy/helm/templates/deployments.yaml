@@ -3,6 +3,7 @@
 {{- range $service, $values := .Values.services }}
 {{- if or (ne $service "api") (dig "api" "enabled" false $config) }}
 {{- $labels := printf "%s\napp.kubernetes.io/component: %s" (include "phalanx.labels" $) $service }}
+{{- $logs := ternary "" $.Values.logsClaim (has $service (list "intake" "scheduler" "observer")) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -18,7 +19,7 @@ spec:
       labels: {{- $labels | nindent 8 }}
       annotations:
         # The services take up the other sections while they run.
-        checksum/config: {{ pick $config "kafka" "postgres" "redis" "kubernetes" "adoption" "health" "web" "api" "logins" "logLevel" | toJson | sha256sum | quote }}
+        checksum/config: {{ pick $config "kafka" "postgres" "redis" "kubernetes" "adoption" "logs" "health" "web" "api" "logins" "logLevel" | toJson | sha256sum | quote }}
         {{- with $.Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -30,7 +31,7 @@ spec:
       {{- else }}
       automountServiceAccountToken: false
       {{- end }}
-      {{- include "phalanx.pod" (dict "root" $ "configMap" $name) | nindent 6 }}
+      {{- include "phalanx.pod" (dict "root" $ "configMap" $name "logs" $logs) | nindent 6 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -61,6 +62,6 @@ spec:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 5
             timeoutSeconds: 5
-          {{- include "phalanx.container" (dict "root" $ "postgres" $.Values.secrets.postgresUrl "service" $service) | nindent 10 }}
+          {{- include "phalanx.container" (dict "root" $ "postgres" $.Values.secrets.postgresUrl "service" $service "logs" $logs) | nindent 10 }}
 {{- end }}
 {{- end }}

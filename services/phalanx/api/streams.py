@@ -7,7 +7,7 @@ from aiohttp import web
 
 from phalanx.access.door import Visit
 from phalanx.access.following import events_of_a_job, events_of_a_namespace
-from phalanx.adapters.kubernetes.logs import read_logs
+from phalanx.adapters.pod_logs import read_pod_logs
 from phalanx.adapters.postgres.views_access import AccessViews
 from phalanx.api.answers import encode, streamed
 from phalanx.api.routing import Gives, Id, Number, Routes
@@ -50,10 +50,10 @@ async def logs(
     tail: Number | None = None,
     follow: bool = False,
 ) -> web.StreamResponse:
-    """The output of one of a job's pods."""
+    """The output of one of a job's pods, from the archive once the pod is gone."""
     if (found := await AccessViews(await visit.at_job(job_id)).pod_named(job_id, pod)) is None:
         raise NoLogs("the job has no pod of that name")
-    chunks = read_logs(visit.door.kubernetes, found["namespace"], pod, container, tail, follow)
+    chunks = read_pod_logs(visit.door.service.settings, visit.door.kubernetes, found, container, tail, follow)
     return await streamed(
         request, "application/octet-stream", chunks, lambda: visit.renew(found["namespace"], "get")
     )

@@ -10,7 +10,14 @@ from phalanx.adapters.postgres.dependencies import awaited_from, lock_dependenci
 from phalanx.adapters.postgres.editing import Edit
 from phalanx.config.queue_sources import pool_of
 from phalanx.config.settings import Settings
-from phalanx.contract.guards import check_job, check_pending, check_submit, check_topic, pending_limit
+from phalanx.contract.guards import (
+    check_job,
+    check_pending,
+    check_submit,
+    check_topic,
+    pending_limit,
+    subscriptions,
+)
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.senders import Sender
 from phalanx.intake.changes import change, why_a_repeat
@@ -160,6 +167,7 @@ class Applier:
             tasks=submit.tasks,
             warn_seconds=submit.warn_seconds,
             max_requeues=submit.max_requeues,
+            notify=subscriptions(submit, self._settings) if submit.notify else None,
         )
         lifecycle.accept(job, self._edit.at, request_id)
         self._edit.add(job, submit)

@@ -27,7 +27,9 @@ async def open_to(visit: Visit, job: Row) -> list[str]:
     else:
         waits = job["array"]["pending"] if job["array"] else job["state"] == "pending"
         fitting = ["release" if job["held"] else "hold"] * bool(waits) + ["cancel"]
-    return [each for each in fitting if await visit.may_change(job, "delete" if each == "cancel" else "update")]
+    return [
+        each for each in fitting if await visit.may_change(job, "delete" if each == "cancel" else "update")
+    ]
 
 
 async def change(request: web.Request) -> web.Response:
@@ -55,7 +57,9 @@ async def output(request: web.Request) -> web.Response:
     except (Declined, Refused, Unavailable) as error:
         problem = str(error)
     text = _COLOUR.sub("", kept.decode(errors="replace"))
-    return await show(request, "logs.html", job=job, pod=pod, container=container, text=text, problem=problem, most=_LINES)
+    return await show(
+        request, "logs.html", job=job, pod=pod, container=container, text=text, problem=problem, most=_LINES
+    )
 
 
 async def _job(request: web.Request) -> Row:

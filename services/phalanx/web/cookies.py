@@ -59,4 +59,6 @@ class Cookies:
         return f"{'__Host-' * self._is_secure}phalanx-{name}-{number}"
 
     def _parts(self, request: web.Request, name: str) -> list[str]:
-        return list(takewhile(request.cookies.__contains__, (self._named(name, number) for number in count())))
+        return list(
+            takewhile(request.cookies.__contains__, (self._named(name, number) for number in count()))
+        )

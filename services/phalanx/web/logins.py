@@ -54,13 +54,20 @@ class Logins:
 
     def routes(self) -> list[web.RouteDef]:
         by_provider = [web.get("/login/provider", self._start), web.get("/login/callback", self._finish)]
-        own = [web.get("/login", self._page), web.post("/login", self._by_token), web.post("/logout", self._leave)]
+        own = [
+            web.get("/login", self._page),
+            web.post("/login", self._by_token),
+            web.post("/logout", self._leave),
+        ]
         return own + by_provider * bool(self._door.provider)
 
     @web.middleware
     async def gate(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         is_a_change = request.method not in ("GET", "HEAD")
-        if is_a_change and urlsplit(request.headers.get("Origin", "")).netloc != urlsplit(self._home(request)).netloc:
+        if (
+            is_a_change
+            and urlsplit(request.headers.get("Origin", "")).netloc != urlsplit(self._home(request)).netloc
+        ):
             raise Denied("this request did not come from the dashboard's own page")
         if _OPEN.fullmatch(request.path):
             return await handler(request)
@@ -75,7 +82,9 @@ class Logins:
                 request[OWN_VIEWS] = await self._views_of(visit)
                 return await handler(request)
         except NotLoggedIn:
-            raise web.HTTPSeeOther("/login?" + urlencode({"to": "/" if is_a_change else request.raw_path})) from None
+            raise web.HTTPSeeOther(
+                "/login?" + urlencode({"to": "/" if is_a_change else request.raw_path})
+            ) from None
 
     async def _views_of(self, visit: Visit) -> DashboardViews:
         """The same object for as long as their rights are the same, since kept answers go by it."""
@@ -87,7 +96,9 @@ class Logins:
     async def _page(self, request: web.Request, problem: object = "") -> web.Response:
         target, has_provider = _target(request), bool(self._door.provider)
         status = 401 if problem else 200
-        return render(request, "login.html", status, target=target, has_provider=has_provider, problem=str(problem))
+        return render(
+            request, "login.html", status, target=target, has_provider=has_provider, problem=str(problem)
+        )
 
     async def _by_token(self, request: web.Request) -> web.Response:
         token = str((await request.post()).get("token", "")).strip().removeprefix("Bearer ")
@@ -99,7 +110,9 @@ class Logins:
 
     async def _start(self, request: web.Request) -> web.Response:
         assert self._door.provider
-        flow = _Flow(secrets.token_urlsafe(), secrets.token_urlsafe(), secrets.token_urlsafe(48), _target(request))
+        flow = _Flow(
+            secrets.token_urlsafe(), secrets.token_urlsafe(), secrets.token_urlsafe(48), _target(request)
+        )
         challenge = base64.urlsafe_b64encode(hashlib.sha256(flow.verifier.encode()).digest()).rstrip(b"=")
         asked = self._as_a_client(request) | {
             "response_type": "code",
@@ -119,9 +132,17 @@ class Logins:
             if flow is None or answer.get("state") != flow.state:
                 raise NotLoggedIn("this login was not started in this browser, or too long ago")
             if "code" not in answer:
-                raise NotLoggedIn(f"the login provider says: {answer.get('error_description') or answer.get('error')}")
-            form = {"grant_type": "authorization_code", "code": answer["code"], "code_verifier": flow.verifier}
-            tokens = await self._door.provider.grant(form | self._as_a_client(request), self._oidc.client_secret)
+                raise NotLoggedIn(
+                    f"the login provider says: {answer.get('error_description') or answer.get('error')}"
+                )
+            form = {
+                "grant_type": "authorization_code",
+                "code": answer["code"],
+                "code_verifier": flow.verifier,
+            }
+            tokens = await self._door.provider.grant(
+                form | self._as_a_client(request), self._oidc.client_secret
+            )
             who = await self._door.tokens.identify(tokens["id_token"])
             if jwt.decode(tokens["id_token"], options={"verify_signature": False}).get("nonce") != flow.nonce:
                 raise NotLoggedIn("the provider's token is for another login")

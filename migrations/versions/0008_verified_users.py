@@ -2,8 +2,8 @@
 
 from alembic import context, op
 
-revision = "0007"
-down_revision = "0006"
+revision = "0008"
+down_revision = "0007"
 
 Column = tuple[str, str, str]
 

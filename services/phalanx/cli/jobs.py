@@ -25,7 +25,7 @@ _HEADERS = ("NAMESPACE", "NAME", "QUEUE", "USER", "PRIORITY", "STATE", "PODS", "
 
 def jobs(
     text: Annotated[
-        str | None, Argument(help="A part of the name, or a whole user, namespace, queue or run id.")
+        str | None, Argument(help="Words to find: a name, user, queue, NAMESPACE/NAME@RUN or LABEL=VALUE.")
     ] = None,
     state: Annotated[list[JobState] | None, Option("--state", "-s", help="Repeatable.")] = None,
     namespace: Annotated[

@@ -20,10 +20,13 @@ class JobFilter:
     states: Sequence[str] = ()
     namespace: str | None = None
     queue: str | None = None
+    """With the queues below it."""
     owner: str | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     text: str | None = None
-    """A part of the name, or the whole namespace, queue, owner or run id."""
+    """Words that must all match, whatever their case: a part of the name or the owner, the whole namespace,
+    queue or run id, or `NAMESPACE/NAME@RUN`. `KEY=VALUE` is a label, exactly as it is written."""
+    ended_within_seconds: int | None = None
 
 
 class Views(Protocol):
@@ -35,7 +38,8 @@ class Views(Protocol):
     async def jobs(self, wanted: JobFilter, most: int, before: int | None = None) -> list[Row]:
         """Newest first, with one row for each array. `before` is the last `job_id` of the page before."""
 
-    async def namespaces_with(self, wanted: JobFilter) -> list[str]: ...
+    async def namespaces_with(self, wanted: JobFilter) -> list[str]:
+        """Where a `cancel` would find jobs. As there, a queue does not stand for those below it."""
 
     async def jobs_by_id(self, job_ids: Sequence[int]) -> list[Row]:
         """Arrays and tasks too."""

@@ -101,6 +101,18 @@ def queue_tree(rows: Sequence[Row]) -> list[Row]:
     return list(descend(None, 0))
 
 
+def queue_families(rows: Sequence[Row]) -> dict[str, list[str]]:
+    """By queue: itself and all that are below it."""
+    parents = {row["name"]: row["parent"] for row in rows}
+    families: defaultdict[str, list[str]] = defaultdict(list)
+    for name in parents:
+        above = name
+        while above and name not in families[above]:
+            families[above].append(name)
+            above = parents.get(above)
+    return dict(families)
+
+
 def whole_nodes(rows: Sequence[Row], gpus: Sequence[Row]) -> list[Row]:
     """Each node with its `status`, its rows as `resources`, and its `gpus`."""
     by_node = defaultdict(list)

@@ -10,9 +10,10 @@ from aiohttp.typedefs import Handler
 from phalanx.adapters.postgres.views_connection import TooSlow
 from phalanx.adapters.postgres.views_dashboard import DashboardViews
 from phalanx.model.errors import InvalidInput, NoSuchJob, Unavailable
-from phalanx.web.overview import Overview
-from phalanx.web.pages import Pages
+from phalanx.web import jobs, nodes, overview, pages
+from phalanx.web.caching import Answers
 from phalanx.web.rendering import render
+from phalanx.web.visits import ANSWERS, VIEWS
 
 log = structlog.get_logger(__name__)
 
@@ -27,15 +28,16 @@ _HEADERS = {
 
 def application(views: DashboardViews, host: str) -> web.Application:
     app = web.Application(middlewares=[*([_loopback_names_only] if _is_loopback(host) else []), _explaining])
-    pages = Pages(views)
+    app[VIEWS], app[ANSWERS] = views, Answers()
     app.add_routes(
         [
-            web.get("/", Overview(views).page),
-            web.get("/jobs", pages.jobs),
-            web.get("/jobs/{id:[0-9]{1,18}}", pages.job),
-            web.get("/jobs/{namespace}/{name}", pages.job_by_name),
+            web.get("/", overview.front),
+            web.get("/jobs", jobs.listing),
+            web.get("/jobs/{id:[0-9]{1,18}}", jobs.by_id),
+            web.get("/jobs/{namespace}/{name}", jobs.by_name),
             web.get("/queues", pages.queues),
-            web.get("/nodes", pages.nodes),
+            web.get("/nodes", nodes.listing),
+            web.get("/nodes/{name}", nodes.by_name),
             web.get("/evictions", pages.evictions),
             web.static("/static", Path(__file__).with_name("static")),
         ]

@@ -8,6 +8,7 @@ from phalanx.formats.people.display import amount
 from phalanx.model.pods.quantities import is_bytes
 
 WIDTH, HEIGHT = 560, 150
+"""The bands are stretched to the page's width. The labels are not, so that they keep their size."""
 COLOURS = 7
 """The style sheet has this many. Smaller queues share one more."""
 
@@ -25,7 +26,7 @@ class Chart:
     levels: list[tuple[float, str]]
     """The y of each grid line, with its label."""
     ticks: list[tuple[float, str]]
-    """The x of each label below the chart."""
+    """The place of each label below the chart, in percent of its width."""
     ceiling: float | None
     """The y of the cluster's capacity."""
 
@@ -63,7 +64,7 @@ def stacked(
     return Chart(
         bands,
         [(y(unit * level), amount(resource, unit * level)) for level in range(count + 1)],
-        [(round(WIDTH * place, 1), label) for place, label in ticks],
+        [(round(100 * place, 1), label) for place, label in ticks],
         y(capacity) if capacity else None,
     )
 

@@ -1,6 +1,7 @@
 """Fills the templates. Every value is escaped, and no template marks one as safe."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from urllib.parse import urlencode
 
 from aiohttp import web
@@ -14,8 +15,8 @@ from phalanx.views.reads import Row
 
 
 def _link(path: str, **query: object) -> str:
-    given = {name: value for name, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given)}" if given else path
+    given = {name: value for name, value in query.items() if value not in (None, "", [])}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
 def _percent(part: display.Number, whole: display.Number) -> str:
@@ -34,8 +35,9 @@ def _queue_scale(queues: Sequence[Row], resource: str) -> float:
     return 1.05 * float(max(firm, min(wanted, 2 * firm)) or wanted)
 
 
-def _count(count: int) -> str:
-    return f"{MOST_COUNTED:,}+" if count > MOST_COUNTED else f"{count:,}"
+def _count(count: int, noun: str = "") -> str:
+    number = f"{MOST_COUNTED:,}+" if count > MOST_COUNTED else f"{count:,}"
+    return f"{number} {noun}{'s' * (count != 1)}" if noun else number
 
 
 _TEMPLATES = Environment(
@@ -49,6 +51,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals.update(
     advice=advice,
     amount=display.amount,
+    asdict=asdict,
     count=_count,
     duration=display.duration,
     limit_columns=shapes.limit_columns,

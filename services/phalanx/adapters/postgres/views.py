@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from datetime import date, datetime
 
 from phalanx.adapters.postgres.views_connection import Reader
+from phalanx.adapters.postgres.views_filter import Families, Where
 from phalanx.model.jobs.commands import JobKey
 from phalanx.views.reads import ENDED, JobFilter, Row
+from phalanx.views.shapes import queue_families
 
 USAGE_KEYS = ("day", "month", "pool", "queue", "namespace", "owner", "node_type")
 
 _WITH_PLACE = """
-    SELECT j.*, p.position, p.promised_start, p.estimated_start
+    SELECT j.*, {}
     FROM ({}) AS j LEFT JOIN LATERAL (SELECT * FROM pending_jobs WHERE job_id = j.job_id LIMIT 1) AS p ON true
     ORDER BY j.job_id DESC"""
 _AFTER_THE_PLACE = ("topology", "held", "waiting_for", "array_index", "array_id", "requeues")
@@ -18,25 +20,6 @@ _AFTER_THE_PLACE = ("topology", "held", "waiting_for", "array_index", "array_id"
 _PLAIN_JOBS = "SELECT * FROM jobs WHERE job_id IS NOT NULL AND array_id IS NULL"
 _TASK_STATES = ("pending", "running", *ENDED)
 _IN_STATE = "($1::text[] IS NULL OR state = ANY($1))"
-_HAS_STATE = " OR ".join(f"'{state}' = ANY($1) AND {state}_tasks > 0" for state in _TASK_STATES).join(
-    ("($1::text[] IS NULL OR ", ")")
-)
-_MATCHES = """
-    ($2::text IS NULL OR namespace = $2) AND ($3::text IS NULL OR queue = $3)
-    AND ($4::text IS NULL OR owner = $4) AND ($5::jsonb IS NULL OR labels @> $5)
-    AND ($6::text IS NULL OR strpos(name, lower($6)) > 0 OR $6 IN (namespace, queue, owner, run_id))"""
-
-
-def _values(wanted: JobFilter) -> tuple[object, ...]:
-    given = (
-        list(wanted.states),
-        wanted.namespace,
-        wanted.queue,
-        wanted.owner,
-        dict(wanted.labels),
-        wanted.text,
-    )
-    return tuple(None if each in ([], {}) else each for each in given)
 
 
 def _as_listed(job: Row) -> Row:
@@ -52,6 +35,8 @@ def _as_listed(job: Row) -> Row:
 class SqlViews:
     """`Views`, where each read is documented."""
 
+    _OF_ITS_WAIT = "p.position, p.promised_start, p.estimated_start"
+
     def __init__(self, reader: Reader) -> None:
         self._rows = reader.rows
 
@@ -60,19 +45,35 @@ class SqlViews:
         return now
 
     async def jobs(self, wanted: JobFilter, most: int, before: int | None = None) -> list[Row]:
+        return await self._listed(wanted, most, before, newest_first=True)
+
+    async def _listed(
+        self, wanted: JobFilter, most: int, past: int | None, *, newest_first: bool
+    ) -> list[Row]:
+        beyond, way = ("<", "DESC") if newest_first else (">", "ASC")
         # The order is the same. It keeps Postgres from walking a deep backlog to reach the ended jobs.
-        by_state = "state DESC," if len(wanted.states) == 1 and wanted.states[0] != "pending" else ""
-        page = f"{_MATCHES} AND ($7::bigint IS NULL OR job_id < $7) ORDER BY {{}} job_id DESC LIMIT $8"
-        values = *_values(wanted), before, most
-        found = await self._jobs(f"{_PLAIN_JOBS} AND {_IN_STATE} AND {page.format(by_state)}", *values)
-        found += await self._jobs(f"SELECT * FROM arrays WHERE {_HAS_STATE} AND {page.format('')}", *values)
-        return sorted(found, key=lambda job: -job["job_id"])[:most]
+        by_state = f"state {way}," if len(wanted.states) == 1 and wanted.states[0] != "pending" else ""
+        families, found = await self._families(wanted), []
+        for source, condition, order in (
+            (f"{_PLAIN_JOBS} AND", Where.jobs, by_state),
+            ("SELECT * FROM arrays AS a WHERE", Where.arrays, ""),
+        ):
+            where = Where(wanted, families)
+            paged = "" if past is None else f"AND job_id {beyond} {where.bind(past)}"
+            statement = f"{source} {condition(where)} {paged} ORDER BY {order} job_id {way}"
+            found += await self._jobs(f"{statement} LIMIT {where.bind(most)}", *where.values)
+        return sorted(found, key=lambda job: job["job_id"], reverse=newest_first)[:most]
+
+    async def _families(self, wanted: JobFilter) -> Families:
+        if not (wanted.queue or wanted.text):
+            return {}
+        return queue_families(await self._rows("SELECT DISTINCT name, parent FROM queues"))
 
     async def namespaces_with(self, wanted: JobFilter) -> list[str]:
-        statement = f"""SELECT namespace FROM ({_PLAIN_JOBS}) AS j
-                        WHERE source = 'kafka' AND {_IN_STATE} AND {_MATCHES}
-                        UNION SELECT namespace FROM arrays WHERE {_HAS_STATE} AND {_MATCHES} ORDER BY 1"""
-        return [row["namespace"] for row in await self._rows(statement, *_values(wanted))]
+        where = Where(wanted, {})
+        statement = f"""SELECT namespace FROM ({_PLAIN_JOBS}) AS j WHERE source = 'kafka' AND {where.jobs()}
+                        UNION SELECT namespace FROM arrays AS a WHERE {where.arrays()} ORDER BY 1"""
+        return [row["namespace"] for row in await self._rows(statement, *where.values)]
 
     async def jobs_by_id(self, job_ids: Sequence[int]) -> list[Row]:
         found = await self._jobs("SELECT * FROM jobs WHERE job_id = ANY($1) AND job_id IS NOT NULL", job_ids)
@@ -115,7 +116,7 @@ class SqlViews:
         return [row["pool"] for row in await self._rows(pools)]
 
     async def _jobs(self, statement: str, *values: object) -> list[Row]:
-        jobs = await self._rows(_WITH_PLACE.format(statement), *values)
+        jobs = await self._rows(_WITH_PLACE.format(self._OF_ITS_WAIT, statement), *values)
         return [_as_listed(job) for job in jobs]
 
     async def names_starting(self, start: str) -> list[str]:

@@ -4,7 +4,7 @@ This is asyncpg without SQLAlchemy, which would double the time that a command t
 """
 
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 import asyncpg
@@ -14,6 +14,8 @@ from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.views.reads import Row
 
 _CONNECT_SECONDS = 5
+_GRACE_SECONDS = 2
+"""A server that has not even stopped a query so long after its time limit is taken to be away."""
 _CONNECTIONS = 4
 _CLIENT_TROUBLE = (OSError, TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
@@ -33,7 +35,7 @@ class Reader:
         seconds, settings = self._timeout_seconds, self._settings
         try:
             async with self._pool.acquire(timeout=seconds + _CONNECT_SECONDS) as connection:
-                return [dict(row) for row in await connection.fetch(statement, *values)]
+                return await self._fetch(connection, statement, values)
         except asyncpg.QueryCanceledError:
             raise TooSlow("postgres", f"a query took more than {seconds:g} s") from None
         except (
@@ -54,6 +56,18 @@ class Reader:
             ) from None
         except (asyncpg.PostgresError, *_CLIENT_TROUBLE) as error:
             raise Unavailable("postgres", error) from None
+
+    async def _fetch(
+        self, connection: asyncpg.Connection, statement: str, values: Sequence[object]
+    ) -> list[Row]:
+        try:
+            rows = await connection.fetch(statement, *values, timeout=self._timeout_seconds + _GRACE_SECONDS)
+        except TimeoutError:
+            # Else the pool waits for the silent server to confirm a cancel, and then tries each idle one.
+            connection.terminate()
+            await self._pool.expire_connections()
+            raise
+        return [dict(row) for row in rows]
 
 
 @asynccontextmanager

@@ -1,0 +1,61 @@
+"""Shows what keeps a waiting job out of line, who asked for an eviction, and the window that has a node."""
+
+from alembic import context, op
+
+revision = "0007"
+down_revision = "0006"
+
+Column = tuple[str, str, str]
+
+WAITING: list[Column] = [
+    ("blocked", "j.blocked", "Whether it waits for something other than room, such as a release or a job"),
+    ("not_before", "j.not_before", "When its backoff ends or its notBefore comes; null for neither"),
+]
+OF_AN_UNMADE_TASK = "true, (SELECT not_before FROM jobs WHERE id = j.array_id)"
+
+
+def of_asker(expression: str) -> str:
+    return f"(SELECT {expression} FROM jobs a WHERE a.id = p.for_job_id)"
+
+
+EVICTED: list[Column] = [
+    ("run_id", "j.run_id", "The runId of the job that lost the pod, or empty"),
+    ("for_queue", of_asker("a.queue"), "The queue of the job that asked, while that job is kept"),
+    ("for_run_id", of_asker("a.run_id"), "The runId of the job that asked, while that job is kept"),
+    ("for_array_index", of_asker("nullif(a.array_index, -1)"), "Its index, if a task asked"),
+]
+IN_WINDOW: Column = (
+    "in_window",
+    """(SELECT min(w.name) FROM windows w
+        WHERE w.starts_at <= now() AND now() < w.ends_at AND n.labels @> w.node_selector)""",
+    "The window that has it now, or null",
+)
+
+
+def views() -> dict[str, tuple[str, list[Column], list[Column]]]:
+    """By view: its source, the columns that it had, and those that it gains."""
+    second, fourth, sixth = (context.script.get_revision(each).module for each in ("0002", "0004", "0006"))
+    before = {view: (source, had + gained) for view, (_, source, had, gained) in sixth.views().items()}
+    source, waiting = before["pending_jobs"]
+    stored, union, unmade = source.partition(" UNION ALL ")
+    _, nodes, of_nodes = second.VIEWS["nodes"]
+    return {
+        "pending_jobs": (
+            stored + union + unmade.replace(" FROM ", f", {OF_AN_UNMADE_TASK} FROM ", 1),
+            waiting,
+            WAITING,
+        ),
+        "preemptions": (*before["preemptions"], EVICTED),
+        "nodes": (nodes, of_nodes + fourth.ADDED, [IN_WINDOW]),
+    }
+
+
+def upgrade() -> None:
+    settings, connection = context.config.attributes["settings"], op.get_bind()
+    run = connection.exec_driver_sql
+    schema = connection.dialect.identifier_preparer.quote_identifier(settings.view_schema)
+    for view, (source, had, gained) in views().items():
+        selected = ", ".join(f'{expression} AS "{name}"' for name, expression, _ in had + gained)
+        run(f"CREATE OR REPLACE VIEW {schema}.{view} AS SELECT {selected} {source}")
+        for name, _, meaning in gained:
+            run(f'COMMENT ON COLUMN {schema}.{view}."{name}" IS $${meaning}$$')

@@ -43,14 +43,16 @@ class NodeQuery:
             for node in nodes
             if self.status in ("", node.status)
             and node.room(self.resource).free >= least
-            and (self.sort == "" or node.room(self.resource).allocatable)
+            and (not self.sort or node.room(self.resource).allocatable)
             and all(word in _text_of(node) for word in words)
         ]
         return sorted(found, key=self.key_of)
 
     def key_of(self, node: Node) -> Key:
-        sign = {"free": -1, "full": 1}.get(self.sort, 0)
-        return sign * node.room(self.resource).free, node.natural_name, node.name
+        """By name, the nodes that have the resource come before those that do not."""
+        room = node.room(self.resource)
+        rank = {"free": -room.free, "full": room.free}.get(self.sort, 0 if room.allocatable else 1)
+        return rank, node.natural_name, node.name
 
 
 @dataclass(frozen=True, slots=True)

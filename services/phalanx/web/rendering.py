@@ -1,6 +1,6 @@
 """Fills the templates. Every value is escaped, and no template marks one as safe."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from urllib.parse import urlencode
 
@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from phalanx.adapters.postgres.views_dashboard import MOST_COUNTED
 from phalanx.formats.people import display
 from phalanx.formats.people.advice import advice
+from phalanx.model.pods.resources import untyped
 from phalanx.views import shapes
 from phalanx.views.reads import Row
 
@@ -35,6 +36,12 @@ def _queue_scale(queues: Sequence[Row], resource: str) -> float:
     return 1.05 * float(max(firm, min(wanted, 2 * firm)) or wanted)
 
 
+def _brief_requests(amounts: Mapping[str, display.Number]) -> str:
+    """For a list: with no vendors, and with each device once."""
+    names = [name for name in display.in_order(amounts) if name == untyped(name)]
+    return ", ".join(f"{display.amount(name, amounts[name])} {name.rpartition('/')[2]}" for name in names)
+
+
 def _count(count: int, noun: str = "") -> str:
     number = f"{MOST_COUNTED:,}+" if count > MOST_COUNTED else f"{count:,}"
     return f"{number} {noun}{'s' * (count != 1)}" if noun else number
@@ -52,6 +59,7 @@ _TEMPLATES.globals.update(
     advice=advice,
     amount=display.amount,
     asdict=asdict,
+    brief_requests=_brief_requests,
     count=_count,
     duration=display.duration,
     limit_columns=shapes.limit_columns,

@@ -1,4 +1,4 @@
-"""One scene for all: an eviction, a job that is too large, a rejection, and hostile text."""
+"""A browser, and a live scene: an eviction, a job that is too large, a rejection, and hostile text."""
 
 import json
 import os
@@ -7,10 +7,16 @@ import subprocess
 import sys
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from tests.rig.desk import at_a_desk
 from tests.rig.installation import role
+from tests.rig.waiting import TIMEOUT_SECONDS
 from tests.web.text import HOSTILE
+from tests.web.tools import find_tool
+from tests.web.visiting import visiting
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 def logged_port(desk, log, event):
@@ -23,6 +29,7 @@ def desk(sandbox, tmp_path_factory):
     folder = tmp_path_factory.mktemp("web")
     log = folder / "web.log"
     with at_a_desk(sandbox, folder) as desk, log.open("wb") as output:
+        desk.installation.configure(jobs={"backoffSeconds": 3600, "maxBackoffSeconds": 3600})
         environment = os.environ | {"PHALANX_WEB__PORT": "0"}
         with subprocess.Popen(
             [sys.executable, "-m", "phalanx", "run", "web"], env=environment, stderr=output
@@ -42,3 +49,17 @@ def desk(sandbox, tmp_path_factory):
             finally:
                 web.terminate()
         assert web.returncode == 0, log.read_text()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = find_tool("chromium", "chromium-browser", "google-chrome")
+    expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def page(browser, desk):
+    with visiting(browser, desk.url) as page:
+        yield page

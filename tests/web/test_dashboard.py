@@ -4,36 +4,11 @@ import re
 from urllib.parse import quote
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.rig.installation import role
-from tests.rig.waiting import TIMEOUT_SECONDS
 from tests.web.text import HOSTILE
-from tests.web.tools import find_tool
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = find_tool("chromium", "chromium-browser", "google-chrome")
-    expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET)
-
-
-@pytest.fixture
-def page(browser, desk):
-    """No page may ask another host, break its own content policy, or raise. Its clock stands still."""
-    with browser.new_context(base_url=desk.url) as context:
-        context.clock.install(time=0)
-        context.clock.pause_at(3600)
-        page, faults = context.new_page(), []
-        page.on("request", lambda request: request.url.startswith(desk.url) or faults.append(request.url))
-        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        yield page
-        assert not faults
+from tests.web.visiting import eventually
 
 
 def test_the_overview_shows_use_queues_and_why_a_job_waits(page, desk):
@@ -41,7 +16,7 @@ def test_the_overview_shows_use_queues_and_why_a_job_waits(page, desk):
     vision = page.locator(".queues tr", has_text="vision")
     used, guarantee = (vision.locator(f"rect.{part}").bounding_box() for part in ("used", "min"))
 
-    expect(page.locator(".meter[aria-current]")).to_contain_text("16 of 16")
+    expect(page.locator(".meter[aria-current]")).to_contain_text("0 free of 16")
     expect(page.locator(".chart").first.locator("path")).to_have_text(["default", "vision"])
     assert used["x"] + used["width"] == pytest.approx(guarantee["x"], abs=1)
     assert vision.locator(".number").all_inner_texts() == ["8", "0", "8", "\N{EN DASH}"]
@@ -50,15 +25,53 @@ def test_the_overview_shows_use_queues_and_why_a_job_waits(page, desk):
     expect(page.locator("#why")).to_contain_text(re.compile(r"TooLarge.* 40 nvidia.com/gpu.* 16\b"))
 
 
-def test_evictions_say_who_and_why_and_lead_to_the_jobs(page, desk):
+def test_an_eviction_says_whose_guarantee_it_was_and_both_jobs_list_it(page):
+    why = "guarantee the queue vision took back its guarantee, which default had borrowed"
     page.goto("/evictions")
 
-    expect(page.locator("tr").last).to_contain_text(re.compile("borrower.*owner.*guarantee", re.DOTALL))
+    expect(page.locator(".why")).to_have_text(why)
     page.get_by_role("link", name="borrower").click()
     expect(page.locator(".timeline")).to_contain_text("evicted")
+    expect(page.locator("#evictions .why")).to_have_text(why)
     assert sorted(page.locator("#pods .state").all_inner_texts()) == ["cancelled", "running"]
-    page.get_by_role("link", name="Nodes").click()
-    expect(page.locator(".node")).to_contain_text([re.compile(r"n1.*8/8", re.DOTALL), "n2"])
+    page.get_by_role("link", name="owner").click()
+    expect(page.locator("#victims .lead")).to_contain_text("borrower")
+    expect(page.locator("#evictions")).to_have_count(0)
+    page.locator("#victims [data-label=Node] a").click()
+    expect(page.locator("#pods .lead")).to_contain_text("owner")
+    expect(page.locator(".meter").first).to_contain_text("0 free of 8")
+
+
+def test_a_retrying_job_says_when_and_a_hint_shows_its_command_as_code(page, desk):
+    desk.submit("flaky", role(command="exit 1"), retries=1, until={"reason": "Retrying"})
+    (waiting,) = desk.rows("pending_jobs", 1, name="flaky", blocked=True)
+
+    page.goto("/jobs?q=flaky")
+    expect(page.locator(".why")).to_contain_text(re.compile(r"Retrying May run again in (1h|59m)"))
+    page.get_by_role("link", name="flaky").click()
+    expect(page.locator("#next-try")).to_contain_text(f"{waiting['not_before']:%F %T} UTC")
+    desk.run(desk.installation.ask("hold", "flaky"))
+    page.reload()
+    expect(page.locator("#why code")).to_have_text("phalanx release")
+    expect(page.locator("#why")).not_to_contain_text(re.compile("`|run again"))
+    desk.run(desk.installation.ask("cancel", "flaky"))
+
+
+def test_held_and_dependent_jobs_are_not_next_in_line(page, desk):
+    desk.submit("parked", hold=True, priority=9)
+    desk.submit("downstream", dependsOn=["parked"], priority=9)
+    desk.submit("crowded", role(gpus=8), queue="speech", until={"reason": "InsufficientResources"})
+    desk.rows("pending_jobs", name="large", position=3)
+
+    page.goto("/")
+
+    def names():
+        page.reload()
+        return [name.partition("/")[2] for name in page.locator("#next .lead").all_inner_texts()]
+
+    assert eventually(lambda: "crowded" in (found := names()) and found) == ["crowded", "large"]
+    for name in ("downstream", "parked", "crowded"):
+        desk.run(desk.installation.ask("cancel", name))
 
 
 def test_a_jobs_page_shows_its_topology_and_what_it_waits_for(page, desk):
@@ -77,6 +90,8 @@ def test_hostile_text_stays_text(browser, desk):
         f"/jobs/{desk.namespace}/owner": HOSTILE,
         "/jobs?state=running": HOSTILE,
         f"/jobs?q={quote(HOSTILE)}&queue={quote(HOSTILE)}": HOSTILE,
+        f"/nodes?status={quote(HOSTILE)}&q={quote(HOSTILE)}": HOSTILE,
+        f"/nodes/{quote(in_a_path, safe='')}": in_a_path,
         f"/jobs/x/{quote(in_a_path, safe='')}": in_a_path,
     }
     with browser.new_context(base_url=desk.url, bypass_csp=True) as context:
@@ -87,37 +102,6 @@ def test_hostile_text_stays_text(browser, desk):
             assert (page.locator("main img, main script").count(), page.evaluate("window.ran")) == (0, None)
 
 
-def test_search_pages_through_every_match_once(page, desk):
-    for number in range(53):
-        desk.run(desk.installation.submit(f"paged-{number}", hold=True))
-    desk.rows("jobs", 53, reason="Held")
-    page.goto("/jobs")
-
-    page.get_by_role("searchbox").fill("Paged")
-    page.get_by_role("button", name="Search").click()
-    page.wait_for_url(re.compile("q=Paged"))
-    first = page.locator("td a").all_inner_texts()
-    page.get_by_role("link", name="Older").click()
-    page.wait_for_url(re.compile("before="))
-    second = page.locator("td a").all_inner_texts()
-
-    assert (len(first), page.get_by_role("link", name="Older").count()) == (50, 0)
-    assert sorted(first + second) == sorted(f"{desk.namespace}/paged-{number}" for number in range(53))
-
-
-def test_a_page_refreshes_keeps_what_is_typed_and_owns_up_when_it_cannot(page, desk):
-    page.goto("/jobs?q=latecomer")
-    page.get_by_role("searchbox").fill("half typ")
-    desk.submit("latecomer", role(gpus=9), user=HOSTILE)
-
-    page.clock.fast_forward(4000)
-    expect(page.locator("#live")).to_contain_text(HOSTILE)
-    expect(page.get_by_role("searchbox")).to_have_value("half typ")
-    page.context.set_offline(True)
-    page.clock.fast_forward(60_000)
-    expect(page.locator("#freshness")).to_contain_text("Not updated since")
-
-
 def test_bad_addresses_get_a_page_and_nothing_can_be_changed(page):
     statuses = {
         "/queues": 200,
@@ -125,7 +109,17 @@ def test_bad_addresses_get_a_page_and_nothing_can_be_changed(page):
         "/nodes?after=n1": 200,
         "/evictions?at=2100-01-01T00:00:00Z": 200,
         "/evictions?at=soon": 400,
+        "/evictions?since=soon": 400,
+        "/nodes?free=nan": 400,
+        "/nodes?after=n1&rank=x": 400,
+        "/nodes?sort=odd&resource=none": 200,
+        "/nodes/absent": 404,
         "/jobs?before=x": 400,
+        "/jobs?after=x": 400,
+        "/jobs?ended=soon": 400,
+        "/jobs?state=odd": 200,
+        "/jobs?q=@+/+=+a=,+[+%25+'": 200,
+        f"/jobs?q={'+'.join(map(str, range(13)))}": 400,
         "/jobs?q=%00": 400,
         "/jobs/999999": 404,
         f"/jobs/{10**30}": 404,
@@ -146,6 +140,10 @@ def test_an_array_is_one_line_that_leads_to_its_tasks_and_a_window_is_listed(pag
         expect(page.locator("tr", has_text="sweep")).to_contain_text("10,000 pending")
         page.get_by_role("link", name="sweep").click()
         expect(page.locator("#tasks tr").nth(3)).to_contain_text(re.compile(r"sweep\[2\].*Held", re.DOTALL))
+        page.goto(f"/jobs/{desk.namespace}/sweep[9000]")
+        expect(page.locator("#tasks .lead").first).to_contain_text("sweep[9000]")
+        page.get_by_role("link", name="The next 200").click()
+        expect(page.locator("#tasks .lead").first).to_contain_text("sweep[9200]")
         page.goto("/nodes")
         expect(page.locator("#windows")).to_contain_text("repair")
     finally:

@@ -117,8 +117,8 @@ async def _tasks(views: DashboardViews, array: Row, states: list[str], first: in
 
 
 async def by_name(request: web.Request) -> web.Response:
-    views, address = views_of(request), Address.of(request.match_info["name"])
-    job = await find_job(views, address.name, request.match_info["namespace"], address.run_id)
+    views, address = views_of(request), Address.of("{namespace}/{name}".format_map(request.match_info))
+    job = await find_job(views, address.name, address.namespace, address.run_id)
     if address.index is not None:
         job = await find_task(views, job["job_id"], address.index)
     if job["job_id"] is None:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from functools import partial
 
 from aiohttp import web
 
@@ -108,13 +109,16 @@ async def by_name(request: web.Request) -> web.Response:
     fleet = Fleet.of(await views.node(name))
     if not fleet.nodes:
         return render(request, "problem.html", status=404, message=f"The cluster has no node {name} now.")
-    node = fleet.nodes[0]
+    node, gpus = fleet.nodes[0], []
+    if GPU in node.rooms:
+        with suppress(TooSlow):
+            gpus = await recent_for_all(request, ("gpus", name), partial(views.gpus_on, name))
     return await show(
         request,
         "node.html",
         node=node,
         resources=[each for each in fleet.resources if each == untyped(each)],
-        gpus=await views.gpus_on(name) if GPU in node.rooms else [],
+        gpus=gpus,
         pods=await views.pods_on(name, _MOST_PODS),
         most=_MOST_PODS,
     )

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from datetime import date, datetime
 
 from phalanx.adapters.postgres.views_connection import Reader
-from phalanx.adapters.postgres.views_filter import Families, Where
+from phalanx.adapters.postgres.views_filter import (
+    PLAIN_JOBS,
+    Families,
+    Span,
+    Where,
+    listed_arrays,
+    listed_jobs,
+)
 from phalanx.model.jobs.commands import JobKey
 from phalanx.views.reads import ENDED, JobFilter, Row
 from phalanx.views.shapes import queue_families
@@ -17,7 +24,6 @@ _WITH_PLACE = """
     ORDER BY j.job_id DESC"""
 _AFTER_THE_PLACE = ("topology", "held", "waiting_for", "array_index", "array_id", "requeues")
 """A script may count the columns of a CSV listing, so none of those may move."""
-_PLAIN_JOBS = "SELECT * FROM jobs WHERE job_id IS NOT NULL AND array_id IS NULL"
 _TASK_STATES = ("pending", "running", *ENDED)
 _IN_STATE = "($1::text[] IS NULL OR state = ANY($1))"
 
@@ -50,18 +56,11 @@ class SqlViews:
     async def _listed(
         self, wanted: JobFilter, most: int, past: int | None, *, newest_first: bool
     ) -> list[Row]:
-        beyond, way = ("<", "DESC") if newest_first else (">", "ASC")
-        # The order is the same. It keeps Postgres from walking a deep backlog to reach the ended jobs.
-        by_state = f"state {way}," if len(wanted.states) == 1 and wanted.states[0] != "pending" else ""
-        families, found = await self._families(wanted), []
-        for source, condition, order in (
-            (f"{_PLAIN_JOBS} AND", Where.jobs, by_state),
-            ("SELECT * FROM arrays AS a WHERE", Where.arrays, ""),
-        ):
+        families, span = await self._families(wanted), Span(most, past, newest_first)
+        found = []
+        for listing in (listed_jobs, listed_arrays):
             where = Where(wanted, families)
-            paged = "" if past is None else f"AND job_id {beyond} {where.bind(past)}"
-            statement = f"{source} {condition(where)} {paged} ORDER BY {order} job_id {way}"
-            found += await self._jobs(f"{statement} LIMIT {where.bind(most)}", *where.values)
+            found += await self._jobs(listing(where, span), *where.values)
         return sorted(found, key=lambda job: job["job_id"], reverse=newest_first)[:most]
 
     async def _families(self, wanted: JobFilter) -> Families:
@@ -71,7 +70,7 @@ class SqlViews:
 
     async def namespaces_with(self, wanted: JobFilter) -> list[str]:
         where = Where(wanted, {})
-        statement = f"""SELECT namespace FROM ({_PLAIN_JOBS}) AS j WHERE source = 'kafka' AND {where.jobs()}
+        statement = f"""SELECT namespace FROM ({PLAIN_JOBS}) AS j WHERE source = 'kafka' AND {where.jobs()}
                         UNION SELECT namespace FROM arrays AS a WHERE {where.arrays()} ORDER BY 1"""
         return [row["namespace"] for row in await self._rows(statement, *where.values)]
 
@@ -84,7 +83,7 @@ class SqlViews:
     async def jobs_named(self, name: str, namespace: str | None, run_id: str | None) -> list[Row]:
         named = """name = $1 AND ($2::text IS NULL OR namespace = $2) AND ($3::text IS NULL OR run_id = $3)
                    ORDER BY finished_at IS NOT NULL, job_id DESC LIMIT 20"""
-        found = await self._jobs(f"{_PLAIN_JOBS} AND {named}", name, namespace, run_id)
+        found = await self._jobs(f"{PLAIN_JOBS} AND {named}", name, namespace, run_id)
         found += await self._jobs(f"SELECT * FROM arrays WHERE {named}", name, namespace, run_id)
         return sorted(found, key=lambda job: (job["finished_at"] is not None, -job["job_id"]))
 
@@ -104,7 +103,7 @@ class SqlViews:
         same = "(name, namespace, run_id, source) = (wanted.name, wanted.namespace, wanted.run_id, 'kafka')"
         missing = f"""
             SELECT * FROM unnest($1::text[], $2::text[], $3::text[]) AS wanted(namespace, name, run_id)
-            WHERE NOT EXISTS (SELECT FROM arrays WHERE {same}) AND NOT EXISTS ({_PLAIN_JOBS} AND {same})"""
+            WHERE NOT EXISTS (SELECT FROM arrays WHERE {same}) AND NOT EXISTS ({PLAIN_JOBS} AND {same})"""
         columns = ([getattr(key, name) for key in keys] for name in ("namespace", "name", "run_id"))
         return [JobKey(**row) for row in await self._rows(missing, *columns)]
 

@@ -7,6 +7,8 @@ import pytest
 
 from phalanx.sandbox.sandbox import Sandbox, running
 
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
 
 @pytest.fixture(scope="session")
 def sandbox(tmp_path_factory):
@@ -53,3 +55,16 @@ async def native(phalanx):
     workloads = Workloads(phalanx)
     yield workloads
     await workloads.clear()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    from tests.rig.waiting import TIMEOUT_SECONDS
+    from tests.web.tools import find_tool
+
+    path = find_tool("chromium", "chromium-browser", "google-chrome")
+    expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)

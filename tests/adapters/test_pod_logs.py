@@ -9,11 +9,11 @@ from aiohttp import web
 
 from phalanx.adapters.kubernetes.client import Refused
 from phalanx.adapters.log_archive import ArchivedPod, LogArchive
-from phalanx.adapters.pod_logs import NoLogs, read_pod_logs
+from phalanx.adapters.pod_logs import read_pod_logs
 from phalanx.binder.log_copying import Tail
 from phalanx.config.loading import parse_settings
 from phalanx.config.logs import PLACEHOLDERS
-from phalanx.model.errors import InvalidInput, Unavailable
+from phalanx.model.errors import InvalidInput, NoLogs, Unavailable
 from phalanx.views.log_links import log_link
 from tests.adapters.stand_in import answered_by
 from tests.rig.object_store import s3_server

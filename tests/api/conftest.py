@@ -5,7 +5,7 @@ import pytest
 from tests.rig.desk import at_a_desk
 from tests.rig.installation import role
 from tests.rig.people import called, person
-from tests.rig.provider import Provider
+from tests.rig.provider import WEB_CLIENT, WEB_SECRET, Provider
 
 
 @pytest.fixture(scope="package")
@@ -16,8 +16,14 @@ def provider():
 
 @pytest.fixture(scope="package")
 def lab(sandbox, tmp_path_factory, provider):
-    logins = {"oidc": provider.settings, "cacheSeconds": 1}
-    with at_a_desk(sandbox, tmp_path_factory.mktemp("api"), logins=logins) as desk:
+    folder = tmp_path_factory.mktemp("api")
+    oidc = provider.settings | {"webClientId": WEB_CLIENT, "clientSecret": WEB_SECRET}
+    sections = {
+        "logins": {"oidc": oidc, "cacheSeconds": 1},
+        "web": {"port": provider.web_port, "sessionSecret": "s" * 32},
+        "logs": {"archive": str(folder / "logs"), "urlTemplate": "https://logs.example.org/?pod={pod}"},
+    }
+    with at_a_desk(sandbox, folder, **sections) as desk:
         cluster = desk.installation.cluster
         desk.run(desk.open_api())
         desk.elsewhere = desk.run(cluster.add_namespace())

@@ -2,7 +2,8 @@
 
 import pytest
 
-from phalanx.adapters.pod_logs import NoLogs, read_pod_logs
+from phalanx.adapters.pod_logs import read_pod_logs
+from phalanx.model.errors import NoLogs
 from tests.rig.endings import exited
 from tests.rig.installation import role
 from tests.rig.kubelet_logs import kubelet_logs

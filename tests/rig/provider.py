@@ -37,8 +37,8 @@ def _install(folder):
 
 
 class Provider:
-    def __init__(self, callback="http://127.0.0.1/unused"):
-        self.port, self.keys, self._callback = free_port(), [new_key()], callback
+    def __init__(self):
+        self.port, self.web_port, self.keys = free_port(), free_port(), [new_key()]
         self.issuer = f"http://127.0.0.1:{self.port}"
         self.settings = {"issuer": self.issuer, "clientId": CLIENT, "groupsPrefix": "oidc:"}
 
@@ -47,7 +47,10 @@ class Provider:
         folder = once(cache_folder() / f"oidc-provider-{VERSION}", _install)
         grants = ["urn:ietf:params:oauth:grant-type:device_code", "refresh_token"]
         public = {"token_endpoint_auth_method": "none", "grant_types": grants, "response_types": []}
-        secret = {"client_secret": WEB_SECRET, "redirect_uris": [self._callback]}
+        secret = {
+            "client_secret": WEB_SECRET,
+            "redirect_uris": [f"http://127.0.0.1:{self.web_port}/login/callback"],
+        }
         keys = [jwt.algorithms.RSAAlgorithm.to_jwk(key, True) | {"kid": name} for name, key in self.keys]
         clients = [{"client_id": CLIENT, "redirect_uris": []} | public, {"client_id": WEB_CLIENT} | secret]
         self._process = subprocess.Popen(

@@ -1,8 +1,6 @@
-"""One scene for all: an eviction, a job that is too large, a rejection, and hostile text."""
+"""A live scene: an eviction, a job that is too large, a rejection, and hostile text."""
 
-import json
 import os
-import re
 import subprocess
 import sys
 
@@ -10,12 +8,9 @@ import pytest
 
 from tests.rig.desk import at_a_desk
 from tests.rig.installation import role
+from tests.rig.people import served_port
 from tests.web.text import HOSTILE
-
-
-def logged_port(desk, log, event):
-    pattern = re.compile(rf'^\{{.*"event": "{event}".*\}}$', re.MULTILINE)
-    return json.loads(desk.until(lambda: pattern.search(log.read_text()))[0])["port"]
+from tests.web.visiting import visiting
 
 
 @pytest.fixture(scope="package")
@@ -23,6 +18,7 @@ def desk(sandbox, tmp_path_factory):
     folder = tmp_path_factory.mktemp("web")
     log = folder / "web.log"
     with at_a_desk(sandbox, folder) as desk, log.open("wb") as output:
+        desk.installation.configure(jobs={"backoffSeconds": 3600, "maxBackoffSeconds": 3600})
         environment = os.environ | {"PHALANX_WEB__PORT": "0"}
         with subprocess.Popen(
             [sys.executable, "-m", "phalanx", "run", "web"], env=environment, stderr=output
@@ -34,11 +30,18 @@ def desk(sandbox, tmp_path_factory):
                 desk.run(desk.installation.submit("refused", queue=HOSTILE))
                 desk.rows("rejections", 1)
                 desk.rows("queues", name="vision", resource="nvidia.com/gpu", used=8)
-                desk.url = f"http://127.0.0.1:{logged_port(desk, log, 'serving the dashboard')}"
-                desk.metrics = (
-                    f"http://127.0.0.1:{logged_port(desk, desk.services.log, 'serving health')}/metrics"
+                desk.url = (
+                    f"http://127.0.0.1:{desk.run(served_port(desk.installation, log, 'the dashboard'))}"
                 )
+                health = desk.run(served_port(desk.installation, desk.services.log, "health"))
+                desk.metrics = f"http://127.0.0.1:{health}/metrics"
                 yield desk
             finally:
                 web.terminate()
         assert web.returncode == 0, log.read_text()
+
+
+@pytest.fixture
+def page(browser, desk):
+    with visiting(browser, desk.url) as page:
+        yield page

@@ -77,8 +77,9 @@ class Door:
         self._share_of = lru_cache(REMEMBERED)(lambda _: _Share(logins))
 
     @asynccontextmanager
-    async def visit(self, token: str) -> AsyncIterator["Visit"]:
-        who = await self.tokens.identify(token)
+    async def visit(self, token: str, who: Identity | None = None) -> AsyncIterator["Visit"]:
+        """`who` is someone whose token was checked when their session began."""
+        who = who or await self.tokens.identify(token)
         share = self._share_of(who.user)
         await share.spend()
         with share.opened():

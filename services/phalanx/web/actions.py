@@ -12,8 +12,9 @@ from phalanx.adapters.postgres.views_access import AccessViews
 from phalanx.contract.encoding import encode_command
 from phalanx.model.errors import Declined, NoSuchJob, Unavailable
 from phalanx.views.reads import Row
+from phalanx.web.keys import VISIT
 from phalanx.web.rendering import render
-from phalanx.web.visits import VISIT, show
+from phalanx.web.visits import show
 
 _LINES = 1000
 _MOST_BYTES = 512 * 1024

@@ -27,7 +27,9 @@ class Cookies:
         """None if it is missing, older than this, or not ours."""
         sealed = "".join(request.cookies[part] for part in self._parts(request, name))
         try:
-            opened = self._fernet.decrypt(sealed.encode("ascii", "replace") + b"==", seconds)
+            opened = self._fernet.decrypt(
+                sealed.encode("ascii", "replace") + b"=" * (-len(sealed) % 4), seconds
+            )
             return msgspec.json.decode(zlib.decompress(opened), type=kind)
         except (InvalidToken, msgspec.DecodeError):
             return None

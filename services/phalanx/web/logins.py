@@ -18,8 +18,8 @@ from phalanx.access.identities import Identity
 from phalanx.adapters.postgres.views_dashboard import DashboardViews
 from phalanx.model.errors import Denied, NotLoggedIn
 from phalanx.web.cookies import Cookies
+from phalanx.web.keys import FORM_KEY, OWN_VIEWS, VISIT
 from phalanx.web.rendering import render
-from phalanx.web.visits import FORM_KEY, OWN_VIEWS, VISIT
 
 _SESSION_SECONDS = 8 * 3600
 _FLOW_SECONDS = 900

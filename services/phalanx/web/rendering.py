@@ -1,6 +1,7 @@
 """Fills the templates. Every value is escaped, and no template marks one as safe."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from urllib.parse import urlencode
 
 from aiohttp import web
@@ -9,13 +10,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from phalanx.adapters.postgres.views_dashboard import MOST_COUNTED
 from phalanx.formats.people import display
 from phalanx.formats.people.advice import advice
+from phalanx.model.pods.resources import untyped
 from phalanx.views import shapes
+from phalanx.views.log_links import log_link
 from phalanx.views.reads import Row
+from phalanx.web.keys import FORM_KEY, VISIT
 
 
 def _link(path: str, **query: object) -> str:
-    given = {name: value for name, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given)}" if given else path
+    given = {name: value for name, value in query.items() if value not in (None, "", [])}
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
 def _percent(part: display.Number, whole: display.Number) -> str:
@@ -34,8 +38,15 @@ def _queue_scale(queues: Sequence[Row], resource: str) -> float:
     return 1.05 * float(max(firm, min(wanted, 2 * firm)) or wanted)
 
 
-def _count(count: int) -> str:
-    return f"{MOST_COUNTED:,}+" if count > MOST_COUNTED else f"{count:,}"
+def _brief_requests(amounts: Mapping[str, display.Number]) -> str:
+    """For a list: with no vendors, and with each device once."""
+    names = [name for name in display.in_order(amounts) if name == untyped(name)]
+    return ", ".join(f"{display.amount(name, amounts[name])} {name.rpartition('/')[2]}" for name in names)
+
+
+def _count(count: int, noun: str = "") -> str:
+    number = f"{MOST_COUNTED:,}+" if count > MOST_COUNTED else f"{count:,}"
+    return f"{number} {noun}{'s' * (count != 1)}" if noun else number
 
 
 _TEMPLATES = Environment(
@@ -49,10 +60,13 @@ _TEMPLATES = Environment(
 _TEMPLATES.globals.update(
     advice=advice,
     amount=display.amount,
+    asdict=asdict,
+    brief_requests=_brief_requests,
     count=_count,
     duration=display.duration,
     limit_columns=shapes.limit_columns,
     link=_link,
+    log_link=log_link,
     name_of=shapes.name_of,
     number=display.number,
     percent=_percent,
@@ -71,5 +85,7 @@ _TEMPLATES.globals.update(
 
 
 def render(request: web.Request, template: str, status: int = 200, **values: object) -> web.Response:
-    page = _TEMPLATES.get_template(template).render(section=request.path.split("/")[1], **values)
+    visitor = request[VISIT].who.user if VISIT in request else None
+    frame = {"section": request.path.split("/")[1], "visitor": visitor, "form_key": request.get(FORM_KEY)}
+    page = _TEMPLATES.get_template(template).render(frame | values, is_live=request.method == "GET")
     return web.Response(text=page, status=status, content_type="text/html")

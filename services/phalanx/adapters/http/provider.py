@@ -1,8 +1,10 @@
 """An OpenID Connect provider's endpoints."""
 
+import base64
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
+from urllib.parse import quote_plus
 
 import aiohttp
 
@@ -43,17 +45,21 @@ class Provider:
         form = {"client_id": client_id, "scope": scopes}
         return await self._call(await self.endpoint("device_authorization_endpoint"), form)
 
-    async def grant(self, form: Mapping[str, str]) -> Object:
+    async def grant(self, form: Mapping[str, str], client_secret: str | None = None) -> Object:
         """The tokens, among which is an `id_token`. Raises `GrantRefused`."""
-        tokens = await self._call(await self.endpoint("token_endpoint"), form)
+        pair = client_secret and f"{quote_plus(form['client_id'])}:{quote_plus(client_secret)}"
+        headers = {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"} if pair else None
+        tokens = await self._call(await self.endpoint("token_endpoint"), form, headers)
         if not isinstance(tokens.get("id_token"), str):
             raise NotLoggedIn("the login provider gave no ID token")
         return tokens
 
-    async def _call(self, url: str, form: Mapping[str, str] | None = None) -> Object:
+    async def _call(
+        self, url: str, form: Mapping[str, str] | None = None, headers: Mapping[str, str] | None = None
+    ) -> Object:
         try:
             async with self._http.request(
-                "POST" if form else "GET", url, data=form, allow_redirects=False
+                "POST" if form else "GET", url, data=form, headers=headers, allow_redirects=False
             ) as answer:
                 found = await answer.json(content_type=None)
         except TROUBLE as error:

@@ -209,12 +209,16 @@ async def test_the_head_has_a_promised_start_and_the_job_behind_it_an_estimate(p
     assert abs((long["estimated_start"] - old["started_at"]).total_seconds() - 1500) <= 1
 
 
-async def test_predicted_order_backfills_the_owner_whose_jobs_have_been_short(phalanx):
+@pytest.mark.parametrize("restarts", [False, True])
+async def test_predicted_order_backfills_the_owner_whose_jobs_have_been_short(phalanx, restarts):
     phalanx.configure(scheduling={"backfill": {"order": "predicted"}})
     await phalanx.cluster.add_node("n", cpu=4)
     await phalanx.start()
     await phalanx.submit("history", role(command="sleep 0"), user="quick")
     await phalanx.job("history", state="succeeded")
+    if restarts:
+        await phalanx.stop("scheduler")
+        await phalanx.start("scheduler")
     await run(phalanx, "old", role(cpu=3), timeLimitSeconds=1000)
     await run(phalanx, "filler", role(), timeLimitSeconds=1000)
     for name, cpu, limit in (("head", 4, 100), ("unknown", 1, 100), ("quick", 1, 500)):

@@ -99,7 +99,8 @@ def _outcomes(evidence):
 
 def _native_outcomes(evidence):
     """A native gang's pods all succeed in the end, and so does its last job."""
-    last = {job["name"]: job for job in sorted(evidence.views["jobs"], key=lambda job: job["job_id"])}
+    native = [job for job in evidence.views["jobs"] if job["source"] == "native"]
+    last = {job["name"]: job for job in sorted(native, key=lambda job: job["job_id"])}
     for gang in sorted({pod.gang for pod in evidence.pods if pod.gang and not pod.slot}):
         if last.get(gang, {}).get("state") != "succeeded":
             yield f"native: {gang} has not succeeded: {last.get(gang)}"

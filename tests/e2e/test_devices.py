@@ -217,3 +217,24 @@ async def test_a_small_job_moves_so_that_a_gang_fits(phalanx):
     await phalanx.job("wide", state="running")
     (move,) = await phalanx.rows("preemptions", 1, ground="consolidate")
     await phalanx.job(move["job"], state="running", attempt=2)
+
+
+async def test_a_gang_whose_pods_wait_for_their_claims_starts_under_another_binder(phalanx, driver):
+    quotas = f"/api/v1/namespaces/{phalanx.namespace}/resourcequotas"
+    hard = {"count/resourceclaims.resource.k8s.io": "0"}
+    await phalanx.cluster.create(quotas, {"metadata": {"name": "none"}, "spec": {"hard": hard}})
+
+    async def is_counted():
+        return (await phalanx.cluster.client.find(f"{quotas}/none"))["status"].get("used")
+
+    await phalanx.until(is_counted)
+    await start_with(phalanx, driver, a=[gpu(0), gpu(1)])
+    await driver.add_template("one", driver.request())
+    await phalanx.submit("two", claiming("one", 2))
+    await phalanx.pods("two", 2)
+    await phalanx.stop("binder")
+
+    await phalanx.cluster.delete(f"{quotas}/none")
+    await phalanx.start("binder")
+
+    await phalanx.job("two", state="running")

@@ -55,7 +55,10 @@ class Preparer:
         placed = [pod for pod in job.members if pod.state is PodState.PLACED]
         is_first = len(placed) == len(job.members)
         # A pod in doubt may exist, and would then be refused for the quota that it takes itself.
-        may_try = job.gang.replicas > 1 and not any(call.earlier_doubt for call in starts)
+        # So may one with claims, which an earlier order made and did not bind.
+        may_try = job.gang.replicas > 1 and not any(
+            call.earlier_doubt or (call.pod.leases > 1 and order.has_claims(call.pod)) for call in starts
+        )
         samples = list({call.pod.role: call.pod for call in starts}.values()) if may_try else []
         is_alone = is_first and len(starts) >= sum(pod.leases > 0 for pod in placed)
         needed = max(1, job.gang.min_available - len(job.done)) if is_alone else 0

@@ -119,6 +119,10 @@ apiJobNamespaces:
   - apiGroups: [""]
     resources: [pods, pods/log]
     verbs: [get]
+  # For `exec`, `port-forward` and `shell`. A WebSocket takes `get`, and newer API servers ask for both.
+  - apiGroups: [""]
+    resources: [pods/exec, pods/attach, pods/portforward]
+    verbs: [get, create]
 
 # ClusterRoles for you to bind to people. No API server serves these resources: the API asks about them.
 people:

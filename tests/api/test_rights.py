@@ -50,6 +50,9 @@ TABLE = [
     ("GET /v1/jobs/{job_id}", "", TEAM),
     ("GET /v1/jobs/{job_id}/file", "", OWNER),
     ("GET /v1/jobs/{job_id}/logs", "?pod=none", (403, 403, 404, 404, 404)),
+    ("GET /v1/jobs/{job_id}/exec", "?pod=none&command=true", (403, 403, 403, 422, 422)),
+    ("GET /v1/jobs/{job_id}/attach", "?pod=none", (403, 403, 403, 422, 422)),
+    ("GET /v1/jobs/{job_id}/port-forward", "?pod=none&port=80", (403, 403, 403, 422, 422)),
     *[
         (f"GET /v1/jobs/{{job_id}}/{part}", "", TEAM)
         for part in ("tasks", "pods", "history", "evictions", "events")

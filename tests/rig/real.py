@@ -3,9 +3,11 @@
 import asyncio
 import os
 import sys
+from dataclasses import dataclass
 
 from tests.rig.desk import Result
 from tests.rig.installation import role
+from tests.rig.provider import free_port
 
 APART = {
     "podAntiAffinity": {
@@ -32,25 +34,49 @@ def small(text, **fields):
     return role(command=text, cpu="10m", **fields)
 
 
-def command_line(installation, verb, *arguments):
-    access = () if verb == "submit" else ("--kubeconfig", installation.sandbox.kubeconfig)
-    flags = ("-n", installation.namespace, "--config", installation.config, *access)
-    return list(map(str, (sys.executable, "-m", "phalanx", verb, *flags, *arguments)))
+@dataclass
+class Laptop:
+    """Without a token it has the config, a kubeconfig and kubectl. With one, none of these."""
+
+    installation: object
+    token: str = ""
+
+    def command_line(self, verb, *arguments):
+        site = self.installation
+        access = () if verb == "submit" else ("--kubeconfig", site.sandbox.kubeconfig)
+        flags = ("-n", site.namespace, *(() if self.token else ("--config", site.config, *access)))
+        return list(map(str, (sys.executable, "-m", "phalanx", verb, *flags, *arguments)))
+
+    @property
+    def environment(self):
+        if self.token:
+            return os.environ | {
+                "PATH": "",
+                "PHALANX_URL": self.installation.api,
+                "PHALANX_TOKEN": self.token,
+            }
+        return os.environ | {"PATH": f"{self.installation.sandbox.bin}:{os.environ['PATH']}"}
+
+    async def run(self, verb, *arguments, stdin="", **variables):
+        """Runs `phalanx` as a process of its own."""
+        process = await asyncio.create_subprocess_exec(
+            *self.command_line(verb, *arguments),
+            env=self.environment | variables,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE),
+        )
+        out, err = await process.communicate(stdin.encode())
+        return Result(process.returncode, out.decode(), err.decode())
 
 
-def with_kubectl(installation):
-    return os.environ | {"PATH": f"{installation.sandbox.bin}:{os.environ['PATH']}"}
+async def run(installation, verb, *arguments):
+    return await Laptop(installation).run(verb, *arguments)
 
 
-async def run(installation, verb, *arguments, stdin=""):
-    """Runs `phalanx` as a process of its own."""
-    process = await asyncio.create_subprocess_exec(
-        *command_line(installation, verb, *arguments),
-        env=with_kubectl(installation),
-        **dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE),
-    )
-    out, err = await process.communicate(stdin.encode())
-    return Result(process.returncode, out.decode(), err.decode())
+async def open_api(installation, **logins):
+    """Serves it on the test's own event loop, at `installation.api`."""
+    installation.configure(api={"port": (port := free_port())}, logins=logins)
+    await installation.start("api")
+    installation.api = f"http://127.0.0.1:{port}"
 
 
 async def logs(installation, job, *flags):

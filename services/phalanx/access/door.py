@@ -132,6 +132,11 @@ class Visit:
     async def ask(self, values: Sequence[bytes]) -> list[Row]:
         return await self.door.commands.ask(self.who, values, self.door.service.settings)
 
+    async def again(self, token: str | None = None) -> "Visit":
+        """As their token shows them now, or as a fresh one does."""
+        token = token or self._token
+        return Visit(self.door, token, await self.door.tokens.identify(token), self._queries)
+
     async def renew(self, namespace: str, verb: str) -> None:
         """A stream must not outlast its token or its right."""
         await self.door.rights.require(await self.door.tokens.identify(self._token), verb, namespace)

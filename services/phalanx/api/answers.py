@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 
 from phalanx.access.door import TooBusy
 from phalanx.adapters.kubernetes.client import Refused
-from phalanx.model.errors import Denied, InvalidInput, NoLogs, NoSuchJob, NotLoggedIn, Unavailable
+from phalanx.model.errors import Declined, Denied, InvalidInput, NoLogs, NoSuchJob, NotLoggedIn, Unavailable
 from phalanx.runtime.logs import without_passwords
 
 log = structlog.get_logger(__name__)
@@ -61,6 +61,8 @@ async def explaining(request: web.Request, handler: Handler) -> web.StreamRespon
         return _problem(404, "NotFound", error)
     except NoLogs as error:
         return _problem(404, "NoLogs", error)
+    except Declined as error:
+        return _problem(422, "Refused", error)
     except Refused as refusal:
         return _problem(404 if refusal.status == 404 else 422, "Refused", refusal.message)
     except Unavailable as outage:

@@ -7,7 +7,7 @@ from aiohttp.typedefs import Handler
 
 from phalanx.access.door import Door, open_door
 from phalanx.adapters.postgres.views import SqlViews
-from phalanx.api import changes, cluster, jobs, streams
+from phalanx.api import changes, cluster, entering, jobs, streams
 from phalanx.api.answers import explaining, json_answer
 from phalanx.api.openapi import document
 from phalanx.api.routing import Route
@@ -17,7 +17,7 @@ from phalanx.runtime import metrics
 from phalanx.runtime.listening import listening
 from phalanx.runtime.service import Service, run_beside
 
-ROUTES = [*changes.routes, *jobs.routes, *streams.routes, *cluster.routes]
+ROUTES = [*changes.routes, *jobs.routes, *streams.routes, *entering.routes, *cluster.routes]
 _QUERY_SECONDS = 20
 
 

@@ -46,7 +46,14 @@ _CONTENTS = {
     Gives.EVENT: _json(_named("Event")),
     Gives.EVENTS: {"text/event-stream": {"schema": _TEXT}},
     Gives.BYTES: {"application/octet-stream": {}},
+    Gives.SOCKET: _json({"type": "object"}),
 }
+_SOCKET = (
+    "A WebSocket. A binary message's first byte is its channel: 0 is input, 1 output, 2 errors, and 4 a "
+    'terminal\'s size, as {"Width": 80, "Height": 24}. The bytes 255, 0 end the input. Text that you send '
+    'is a fresh token. The last message is text, as {"status": 200, "body": {"exitCode": 0}}, or with '
+    "another status and a Problem; close the socket then. Ping, or be cut off after a minute of silence."
+)
 _BODIES = {
     "/v1/commands": _named("Command"),
     "/v1/batches": {
@@ -96,6 +103,7 @@ def _operation(route: Route, parameters: Object) -> Object:
         "200": {"description": route.gives.value, "content": _CONTENTS[route.gives]},
         "default": {"description": "What is wrong, and why", "content": _json(_named("Problem"))},
     }
+    responses |= {"101": {"description": _SOCKET}} if route.gives is Gives.SOCKET else {}
     operation = {"operationId": route.handler.__name__, "description": route.handler.__doc__}
     body = (
         {"requestBody": {"required": True, "content": _json(_BODIES[route.path])}}

@@ -28,6 +28,7 @@ class Gives(Enum):
     EVENT = "The event that answers the command"
     EVENTS = "Server-sent events, each with an event as its data"
     BYTES = "The bytes as they come"
+    SOCKET = "To a request that is no WebSocket's: an empty object, if a WebSocket would be let in"
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,7 @@
-"""`phalanx exec`, `port-forward` and `shell`. They find the pod, and leave the streams to kubectl."""
+"""`phalanx exec`, `port-forward` and `shell`. They find the pod, and leave the streams to a way in."""
 
-import os
 import secrets
-import shutil
 import signal
-import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -14,8 +10,9 @@ from typer import Argument, Exit, Option
 
 from phalanx.cli import pod_flags
 from phalanx.cli.changes import ask
-from phalanx.cli.connecting import config_file, with_views
-from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
+from phalanx.cli.connecting import config_file, way_in, with_views
+from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption
+from phalanx.cli.kubectl import Kubectl
 from phalanx.cli.naming import JobArgument, NamespaceOption, NodeSelectorOption, TopicOption, job_named
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import note
@@ -23,6 +20,7 @@ from phalanx.formats.people.moments import parse_duration
 from phalanx.model.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from phalanx.cli.tunnelling import Tunnels
     from phalanx.config.settings import Settings
     from phalanx.views.reads import Row, Views
 
@@ -50,8 +48,9 @@ def exec_(
     config: ConfigOption = None,
 ) -> None:
     """Run a command in a running pod of a job, and exit with its code."""
-    kubectl, pod = _kubectl(config, kubeconfig, context), _running_pod(job, namespace, role, index, config)
-    _become([*kubectl, *_executing(pod, command, container)])
+    way, pod = _way(config, kubeconfig, context), _running_pod(job, namespace, role, index, config)
+    _interrupt_at_endings()
+    way.execute(pod, command or _A_SHELL, container)
 
 
 def port_forward(
@@ -65,8 +64,8 @@ def port_forward(
     config: ConfigOption = None,
 ) -> None:
     """Reach ports of a job's running pod on localhost, until Ctrl-C."""
-    kubectl, pod = _kubectl(config, kubeconfig, context), _running_pod(job, namespace, role, index, config)
-    _become([*kubectl, "port-forward", "--namespace", pod["namespace"], "--", pod["name"], *ports])
+    way, pod = _way(config, kubeconfig, context), _running_pod(job, namespace, role, index, config)
+    way.forward(pod, ports)
 
 
 def shell(
@@ -88,18 +87,17 @@ def shell(
     config: ConfigOption = None,
 ) -> None:
     """Start a job of one pod, and open a shell in it. The job ends with the terminal."""
-    kubectl = _kubectl(config, kubeconfig, context)
+    way = _way(config, kubeconfig, context)
     flags = pod_flags.PodFlags(image, gpus, cpu, memory, env, node_selector, volume, workdir)
     terms = {"namespace": namespace, "queue": queue, "deviceTypes": flags.device_types}
     limit = {"timeLimitSeconds": time_limit and parse_duration(time_limit, "--time-limit")}
     body = _interactive_job(flags, pod_flags.given(terms | limit), config)
     identity = {key: body.get(key) for key in ("name", "namespace")}
-    for ending in _ENDINGS:
-        signal.signal(ending, _interrupt_once)
+    _interrupt_at_endings()
     has_ended = False
     try:
         pod = with_views(config, lambda settings, views: _started(settings, views, topic, body))
-        code = _converse(kubectl, pod, command)
+        code = way.converse(pod, command or _A_SHELL)
         has_ended = with_views(config, lambda _, views: _ends_by_itself(views, pod))
     finally:
         if not has_ended:
@@ -107,24 +105,25 @@ def shell(
     raise Exit(code)
 
 
+def _way(config: Path | None, kubeconfig: Path | None, context: str | None) -> "Kubectl | Tunnels":
+    if login := way_in(config)[1]:
+        from phalanx.cli.tunnelling import Tunnels
+
+        return Tunnels(login)
+    return Kubectl(config, kubeconfig, context)
+
+
+def _interrupt_at_endings() -> None:
+    for ending in _ENDINGS:
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, _interrupt_once)
+
+
 def _interrupt_once(*_: object) -> NoReturn:
     """A hang-up comes from both the kernel and the login shell, and the second must not stop the cancel."""
     for ending in _ENDINGS:
         signal.signal(ending, lambda *_: None)
     raise KeyboardInterrupt
-
-
-def _converse(kubectl: list[str], pod: "Row", command: list[str] | None) -> int:
-    attach = [*kubectl, "attach", "--stdin", "--quiet", "--namespace", pod["namespace"], pod["name"]]
-    with subprocess.Popen(attach, stdin=subprocess.PIPE, bufsize=0, start_new_session=True) as lifeline:
-        assert lifeline.stdin is not None
-        lifeline.stdin.write(b"\n")
-        with subprocess.Popen([*kubectl, *_executing(pod, command, None)]) as session:
-            try:
-                return session.wait()
-            finally:
-                # If it were killed, it would leave the terminal raw.
-                session.terminate()
 
 
 async def _ends_by_itself(views: "Views", pod: "Row") -> bool:
@@ -192,28 +191,3 @@ def _running_pod(
         raise Exit(1)
 
     return with_views(config, found)
-
-
-def _executing(pod: "Row", command: list[str] | None, container: str | None) -> list[str]:
-    flags = [
-        "--stdin",
-        *["--tty"] * (sys.stdin.isatty() and sys.stdout.isatty()),
-        *[f"--container={container}"] * bool(container),
-    ]
-    return ["exec", *flags, "--namespace", pod["namespace"], pod["name"], "--", *(command or _A_SHELL)]
-
-
-def _kubectl(config: Path | None, kubeconfig: Path | None, context: str | None) -> list[str]:
-    """A sandbox has its own."""
-    from phalanx.sandbox.folder import Folder
-
-    access, path = own_access(config, kubeconfig, context), config_file(config)
-    program = (path and shutil.which("kubectl", path=Folder(path.parent).bin)) or shutil.which("kubectl")
-    if not program:
-        raise InvalidInput("kubectl", "is not on your PATH, and this command needs it")
-    chosen = {"kubeconfig": access.kubeconfig, "context": access.context}
-    return [program, *(f"--{flag}={value}" for flag, value in chosen.items() if value)]
-
-
-def _become(command: list[str]) -> NoReturn:
-    os.execv(command[0], command)

@@ -15,6 +15,8 @@ class Deed(msgspec.Struct, frozen=True):
     action: str
     name: str
     namespace: str = ""
+    run_id: str = ""
+    terms: dict[str, object] = msgspec.field(default_factory=dict)
 
 
 class Caller(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):

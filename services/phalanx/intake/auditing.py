@@ -18,7 +18,8 @@ def audited(message: Decoded, result: str, now: float) -> list[Entry]:
         return []
     who = now, *message.delivery.source, caller.user if caller else None
     if isinstance(content, Deed):
-        return [Entry(*who, content.action, content.namespace, content.name, "", {}, "", result)]
+        what = content.action, content.namespace, content.name, content.run_id, content.terms
+        return [Entry(*who, *what, "", result)]
     action, key = content.action, content.action.key
     kind = "Release" if isinstance(action, Unhold) else type(action).__name__
     what = kind[0].lower() + kind[1:], key.namespace, key.name, key.run_id, _terms(action)

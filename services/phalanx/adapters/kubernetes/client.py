@@ -6,14 +6,16 @@ they cost some forty times as much per pod as decoding the JSON does.
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 import aiohttp
 import msgspec
+from kubernetes_asyncio.client.rest import RESTClientObject
 
 from phalanx.adapters.kubernetes.access import Access, load_access
+from phalanx.adapters.sockets import closing, open_socket
 from phalanx.config.settings import KubernetesSettings
 from phalanx.model.errors import Unavailable
 
@@ -84,9 +86,7 @@ class Kubernetes:
         timeout: aiohttp.ClientTimeout | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response whose body is yet to be read."""
-        headers = {"Content-Type": content_type, "Accept-Encoding": "identity", "User-Agent": "phalanx"}
-        for credential in (await self._configuration.auth_settings()).values():
-            headers[credential["key"]] = credential["value"]
+        headers = {"Content-Type": content_type, "Accept-Encoding": "identity"} | await self._identity()
         try:
             async with self._rest.pool_manager.request(
                 method,
@@ -105,6 +105,34 @@ class Kubernetes:
                 yield response
         except (aiohttp.ClientError, OSError, TimeoutError, msgspec.DecodeError) as error:
             raise Unavailable("kubernetes", error) from None
+
+    @asynccontextmanager
+    async def socket(
+        self, path: str, params: Sequence[tuple[str, str]], protocol: str
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        """It may last for days, so it takes none of the pool's connections."""
+        rest: Any = RESTClientObject(self._configuration)
+        async with rest.pool_manager as http:
+            try:
+                socket = await open_socket(
+                    http,
+                    self._configuration.host + path,
+                    _failure,
+                    params=params,
+                    protocols=[protocol],
+                    headers=await self._identity(),
+                    proxy=rest.proxy,
+                    server_hostname=rest.server_hostname,
+                )
+            except (aiohttp.ClientError, OSError, TimeoutError) as error:
+                # Its text may quote the query, and with that a user's command.
+                raise Unavailable("kubernetes", str(error).partition("?")[0] or error) from None
+            async with closing(socket):
+                yield socket
+
+    async def _identity(self) -> dict[str, str]:
+        credentials = (await self._configuration.auth_settings()).values()
+        return {"User-Agent": "phalanx"} | {each["key"]: each["value"] for each in credentials}
 
 
 @asynccontextmanager

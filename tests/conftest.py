@@ -4,8 +4,20 @@ import os
 import shutil
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from phalanx.sandbox.sandbox import Sandbox, running
+
+
+class _ByFile(LoadFileScheduling):
+    """The tests on real nodes all go to one worker, so that they share one sandbox."""
+
+    def _split_scope(self, nodeid):
+        return "tests/real" if nodeid.startswith("tests/real/") else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return _ByFile(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 @pytest.fixture(scope="session")

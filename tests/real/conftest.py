@@ -10,7 +10,7 @@ from phalanx.sandbox.sandbox import Sandbox, running
 from tests.rig.installation import installed
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def sandbox(tmp_path_factory):
     """PHALANX_TEST_REAL_SANDBOX names the folder of one that is up already."""
     if os.geteuid() != 0 and not os.environ.get("CI"):

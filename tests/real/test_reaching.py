@@ -178,8 +178,9 @@ async def test_the_job_of_a_shell_ends_when_its_laptop_falls_silent(site, laptop
 
         assert await final_state(site, terminal) == "succeeded"
         terminal.process.send_signal(signal.SIGCONT)
-        await terminal.shows("the connection was lost")
-        assert (await terminal.exit_code(), terminal.echoes) == (3, True)
+        # It has lost its connection, unless the pod's end killed the shell first.
+        assert await terminal.exit_code() in (3, 137)
+        assert terminal.echoes
 
 
 @only_api

@@ -33,7 +33,7 @@ def provider():
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def pod(site, provider):
     """It echoes on port 7."""
-    await site.submit("box", script("exec nc -lk -p 7 -e cat"))
+    await site.submit("box", script("exec nc -ll -p 7 -e cat"))
     await open_api(site, oidc=provider.settings, cacheSeconds=0.5, openRequests=3)
     site.lead = await person(site.cluster, site.namespace, "lead")
     return (await site.rows("pods", 1, job="box", state="running"))[0]

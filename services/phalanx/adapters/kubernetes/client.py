@@ -110,7 +110,7 @@ class Kubernetes:
     async def socket(
         self, path: str, params: Sequence[tuple[str, str]], protocol: str
     ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
-        """It may last for days, so it takes none of the pool's connections."""
+        """It may last for days, so it takes none of the pool's connections. The caller answers pings."""
         rest: Any = RESTClientObject(self._configuration)
         async with rest.pool_manager as http:
             try:
@@ -120,6 +120,7 @@ class Kubernetes:
                     _failure,
                     params=params,
                     protocols=[protocol],
+                    autoping=False,
                     headers=await self._identity(),
                     proxy=rest.proxy,
                     server_hostname=rest.server_hostname,

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
-import aiohttp
+from aiohttp import ClientWebSocketResponse, WSMsgType
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Object, decode
 from phalanx.adapters.kubernetes.pods import pods_path
@@ -21,8 +21,9 @@ _LINGER_SECONDS = 1
 class Tunnel:
     """To a process."""
 
-    def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+    def __init__(self, socket: ClientWebSocketResponse) -> None:
         self._socket = socket
+        self._got_a_pong = False
 
     async def send(self, message: bytes) -> None:
         if message[:1] in (STDIN, RESIZE) or message == END_OF_INPUT:
@@ -38,38 +39,43 @@ class Tunnel:
                 await deliver(message)
         raise Unavailable("kubernetes", "the connection to the pod was lost")
 
-    async def _send(self, message: bytes) -> None:
+    async def _send(self, message: bytes, kind: WSMsgType = WSMsgType.BINARY) -> None:
         """A closed connection is for `read` to report, after the output that it still holds."""
         with suppress(ConnectionError):
-            await self._socket.send_bytes(message)
+            await self._socket.send_frame(message, kind)
 
     async def _receive(self, quiet_seconds: float) -> bytes | None:
         """Empty after a quiet while, and None at the end."""
-        try:
-            message = await self._socket.receive(quiet_seconds)
-        except TimeoutError:
-            # Unlike a ping, an empty message also puts off the API server's idle timeout.
-            await self._send(b"")
-            return b""
-        return message.data if message.type is aiohttp.WSMsgType.BINARY else None
+        while True:
+            try:
+                message = await self._socket.receive(quiet_seconds)
+            except TimeoutError:
+                # Unlike a ping, an empty message also puts off the API server's idle timeout.
+                await self._send(b"")
+                return b""
+            if message.type is WSMsgType.PING:
+                await self._send(message.data, WSMsgType.PONG)
+            elif message.type is WSMsgType.PONG:
+                self._got_a_pong = True
+            else:
+                return message.data if message.type is WSMsgType.BINARY else None
 
 
 class _PortTunnel(Tunnel):
     """One TCP connection. It cannot be half closed, so after the input's end it lasts until a pause."""
 
-    _has_input = True
-
     async def send(self, message: bytes) -> None:
         if message == END_OF_INPUT:
-            self._has_input = False
+            # The pong comes once the pod has been given all that was sent before.
+            await self._send(b"", WSMsgType.PING)
         elif message[:1] == STDIN:
             await self._send(_PORT_DATA + message[1:])
 
     async def read(self, deliver: Deliver) -> int:
         announced = set[bytes]()
         while True:
-            had_input, message = self._has_input, await self._receive(_LINGER_SECONDS)
-            if message is None or not (message or had_input):
+            had_all, message = self._got_a_pong, await self._receive(_LINGER_SECONDS)
+            if message is None or (had_all and not message):
                 return 0
             channel, data = message[:1], message[1:]
             if channel not in announced:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import yaml
 
-from phalanx.adapters.postgres.views import open_views
+from phalanx.adapters.reaching import open_views
 from phalanx.config.loading import load_settings
 from tests.rig.desk import command
 from tests.rig.installation import role
@@ -40,7 +40,7 @@ def test_any_page_of_a_million_tasks_comes_within_the_dashboards_patience(desk):
     (array,) = desk.rows("arrays", 1, name="wide")
 
     async def pages():
-        async with open_views(load_settings(desk.installation.config).postgres, timeout_seconds=5) as views:
+        async with open_views(load_settings(desk.installation.config), None, timeout_seconds=5) as views:
             wanted = ((), 0), (["pending"], 0), ((), 999_998), (["failed"], 0)
             return [await views.tasks(array["job_id"], states, first, 3) for states, first in wanted]
 

@@ -96,7 +96,7 @@ def test_an_entry_gives_the_queue_and_rules_that_pass_down_the_tree(load):
     )
     assert settings.queues.pool("lab", "cpu") == "gpu"
     allowed = Allowances(host_path=True, capabilities=("IPC_LOCK",))
-    assert settings.rules("lab") == QueueRules(("a",), 5, 10, 7, allowed)
+    assert settings.rules("lab") == QueueRules(("a",), (), 5, 10, 7, allowed)
     assert settings.rules("ops") == settings.rules("org") != settings.rules("default")
 
 

@@ -212,7 +212,7 @@ def test_a_claim_for_logs_is_the_archive_of_those_that_write_or_read_it():
         pod for pod in pods if claim in pod["volumes"] and mount in pod["containers"][0]["volumeMounts"]
     ]
 
-    assert {pod["containers"][0]["name"] for pod in mounting} == {"binder", "web"}
+    assert {pod["containers"][0]["name"] for pod in mounting} == {"api", "binder", "web"}
 
 
 def test_the_chart_names_this_version():
@@ -225,7 +225,10 @@ def test_the_values_in_the_manual_are_enough():
     rendered = render(values=yaml.safe_load(manual.split("```yaml")[1].split("```")[0]))
     assert rendered.returncode == 0, rendered.stderr
     roles = [each for each in yaml.safe_load_all(rendered.stdout) if each["kind"] == "Role"]
-    assert [role["metadata"]["namespace"] for role in roles] == ["vision", "speech"]
+    assert [role["metadata"]["namespace"] for role in roles] == [
+        "vision",
+        "speech",
+    ] * 2  # The binder's and the API's.
 
 
 def test_the_chart_carries_every_crd():

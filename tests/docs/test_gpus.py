@@ -28,7 +28,7 @@ def test_types_fractions_and_claims_run_and_are_shown(tmp_path):
 
         gpus = command("nodes", "--gpus", "-o", "json", *config).json
         table = command("nodes", "--gpus", *config)
-        with urlopen(f"{sandbox.web}/nodes") as answer:
+        with urlopen(f"{sandbox.web}/nodes/gpu-1") as answer:
             page = answer.read().decode()
 
     assert sorted(json.dumps([gpu["jobs"], gpu["used"], gpu["foreign_used"]]) for gpu in gpus) == [
@@ -38,4 +38,4 @@ def test_types_fractions_and_claims_run_and_are_shown(tmp_path):
         *["[[], 0, 0]"] * 3,
     ]
     assert re.search(r"^gpu-1 +gpu-\d +h100 +0.75 +0.25 +0 +.*default/notebook", table.out, re.MULTILINE)
-    assert "3.25" in table.err and "3.25" in page and "default/notebook" in page
+    assert "3.25" in table.err and "0.25" in page and "default/notebook" in page

@@ -29,6 +29,7 @@ PROMISED = {
     "gpus": "node gpu device device_type used foreign_used free stranded jobs",
     "arrays": "job_id namespace name run_id state indexes max_running tasks pending_tasks failed_tasks",
     "windows": "name node_selector start end queues",
+    "audit": "id at caller action namespace name run_id terms result request_id topic",
     "job_files": "job_id job",
 }
 

@@ -95,6 +95,8 @@ _FORMS: Mapping[str, Callable[[str, str], object]] = {
     "kubernetes.nodeTypeLabel": label_key,
     "scheduling.schedulerNames": dns_name,
     "scheduling.deviceTypeLabel": label_key,
+    "kubernetes.cluster": dns_label,
+    "clusters.name": dns_label,
     "pools.name": dns_label,
     "jobs.namespaces": dns_label,
     "adoption.namespaces": dns_label,
@@ -141,6 +143,9 @@ def check_settings(settings: Settings) -> None:
     _check_postgres(settings.postgres)
     _check_logins(settings)
     _check_url(settings.redis.url, ("redis", "rediss", "unix"), "redis.url")
+    if not settings.clusters:
+        raise InvalidInput("clusters", "is empty; list a cluster, or remove the key to have the default one")
+    _check_unique([cluster.name for cluster in settings.clusters], "clusters")
     if not settings.pools:
         raise InvalidInput("pools", "is empty; list a pool, or remove the key to have one of all nodes")
     _check_unique([pool.name for pool in settings.pools], "pools")

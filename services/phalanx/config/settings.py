@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from phalanx.formats.kubernetes.owner_kinds import OwnerKind
+from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.jobs.admission import tolerating_its_devices
 from phalanx.model.jobs.gangs import Gang
 from phalanx.model.life.quarantine import QuarantinePolicy
@@ -62,11 +63,21 @@ class KubernetesSettings:
     kubeconfig: str | None = None
     """None: the pod's service account, else the default kubeconfig."""
     context: str | None = None
+    cluster: str | None = None
+    """The name of the cluster that those reach. If it is set, this process serves no other."""
     request_timeout_seconds: float = 10
     concurrency: int = 64
     node_type_label: str = "node.kubernetes.io/instance-type"
     node_lost_seconds: float = 300
     """A pod on a node that has been NotReady for this long is lost."""
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterSettings:
+    name: str
+    kubeconfig: str | None = None
+    context: str | None = None
+    drain: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -283,6 +294,7 @@ class Settings:
     postgres: PostgresSettings = PostgresSettings()
     redis: RedisSettings = RedisSettings()
     kubernetes: KubernetesSettings = KubernetesSettings()
+    clusters: tuple[ClusterSettings, ...] = (ClusterSettings(DEFAULT_CLUSTER),)
     scheduling: Policy = field(default_factory=Policy)
     pools: tuple[PoolSettings, ...] = (PoolSettings(DEFAULT_POOL),)
     """A node is in the first pool whose selector matches it."""

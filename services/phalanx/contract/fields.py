@@ -93,6 +93,8 @@ class SubmitFields(KeyFields):
     on_time_limit: str = ""
     max_requeues: int | None = None
     notify: list[str] = msgspec.field(default_factory=list)
+    clusters: list[str] = msgspec.field(default_factory=list)
+    failover_seconds: int = 0
 
 
 class TasksFields(KeyFields):

@@ -27,6 +27,8 @@ def check_submit(submit: Submit, settings: Settings, queues: QueueTree, sender: 
     _check_namespace(submit.key.namespace, submit.queue, rules, settings)
     _check_groups(sender, submit.queue, rules)
     check_priority(submit.priority, submit.queue, settings)
+    if submit.gang.clusters:
+        check_clusters(submit.gang.clusters, [each.name for each in settings.clusters])
     if submit.notify:
         _check_webhooks(submit, settings, queues)
     if submit.framework and submit.gang.replicas > 1 and not settings.jobs.headless_service:
@@ -95,6 +97,11 @@ def check_topic(sender: Sender, namespace: str, queue: str | None) -> None:
 def is_system_namespace(namespace: str) -> bool:
     """Kubernetes reserves this prefix for itself."""
     return namespace.startswith("kube-")
+
+
+def check_clusters(wanted: Sequence[str], known: Sequence[str]) -> None:
+    for name in (name for name in wanted if name not in known):
+        raise InvalidInput("clusters", f"{quoted(name)} is not a cluster; choose from {_listed(known)}")
 
 
 def check_queue(queue: str, queues: QueueTree) -> None:

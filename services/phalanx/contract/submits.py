@@ -35,6 +35,7 @@ _START_TIMEOUT_SECONDS = 900
 _MAX_JOB_AMOUNT = 2**60
 _MAX_EXCLUDED = 256
 _MAX_DEVICE_TYPES = 16
+_MAX_CLUSTERS = 64
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -107,6 +108,8 @@ def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
         topology_of(fields.topology) if fields.topology else None,
         one_of(fields.framework, ("", *FRAMEWORKS), "framework"),
         _device_types(fields.device_types) if fields.device_types else (),
+        _clusters(fields.clusters) if fields.clusters else (),
+        whole_number(fields.failover_seconds, "failoverSeconds") or None,
     )
     if fields.framework:
         check_framework(fields.framework, roles, gang.min_available < gang.replicas, for_cluster)
@@ -132,6 +135,7 @@ def _submit(fields: SubmitFields, limits: Limits, for_cluster: bool) -> Submit:
         (gang.min_available, gang.preemptible, gang.may_preempt, gang.topology, *gang.device_types),
         [each.digest for each in roles],
         *notify,
+        *([(gang.clusters, gang.failover_seconds)] if gang.clusters or gang.failover_seconds else ()),
     )
     templates = {each.role.name: each.template for each in roles}
     return Submit(
@@ -174,6 +178,8 @@ def _gang(
     topology: Topology | None,
     framework: str,
     device_types: tuple[str, ...],
+    clusters: tuple[str, ...],
+    failover_seconds: int | None,
 ) -> Gang:
     check_roles(roles)
     pods = sum(role.replicas for role in roles)
@@ -188,7 +194,9 @@ def _gang(
         role.shape.device_claims or any(map(is_device, dict(role.shape.requests))) for role in roles
     ):
         raise InvalidInput("deviceTypes", f"is given, but no role asks for a device, such as {GPU}")
-    return Gang(roles, minimum, preemptible, may_preempt, topology, device_types=device_types)
+    if failover_seconds and len(clusters) == 1:
+        raise InvalidInput("failoverSeconds", "is given, but `clusters` lists no second cluster to go to")
+    return Gang(roles, minimum, preemptible, may_preempt, topology, device_types=device_types, clusters=clusters, failover_seconds=failover_seconds)
 
 
 def check_roles(roles: Sequence[Role]) -> None:
@@ -233,6 +241,13 @@ def _device_types(types: Sequence[str]) -> tuple[str, ...]:
     return tuple(
         dict.fromkeys(names.label_value(name, f"deviceTypes[{at}]") for at, name in enumerate(types))
     )
+
+
+def _clusters(given: Sequence[str]) -> tuple[str, ...]:
+    if len(given) > _MAX_CLUSTERS:
+        cause = f"has {len(given)} clusters; the most is {_MAX_CLUSTERS}"
+        raise InvalidInput("clusters", cause, Refusal.LIMIT_EXCEEDED)
+    return tuple(sorted({names.dns_label(name, f"clusters[{index}]") for index, name in enumerate(given)}))
 
 
 def _webhooks(given: Sequence[str]) -> tuple[str, ...]:

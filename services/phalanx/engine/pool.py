@@ -12,6 +12,10 @@ from phalanx.engine.reasons.report import Reporter, front_rows
 from phalanx.engine.state import invariants, updates
 from phalanx.engine.state.memory import PoolMemory
 from phalanx.engine.state.state import State
+from phalanx.engine.placement.asks import unit_of
+from phalanx.engine.placement.eligibility import could_ever_run
+from phalanx.engine.state.backlog import READY, Bucket, Row
+from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, Progress
 from phalanx.model.life.playing import Life
 from phalanx.model.nodes.cluster import Node, Surroundings
@@ -70,16 +74,27 @@ class Pool:
         run = self._state.runs.get(job_id)
         return objection_to_limit(self._state, run, seconds, now) if run and run.active else None
 
+    def could_run_elsewhere(self, job_id: int, now: float) -> bool:
+        """Whether some open cluster could hold the job's minimum, were it to begin again."""
+        updates.catch_up(state := self._state)
+        if (job := state.job(job_id)) is None:
+            return False
+        bucket = Bucket((job.queue, state.catalog.spec(job.gang, job.namespace).fresh, 1, job.id, None), READY)
+        unit = unit_of(state, Row(-job.priority, False, job.submitted_at, -1, inf, job, bucket), now)
+        return any(could_ever_run(state, unit, ask) for ask in unit.asks)
+
     def put_node(self, node: Node) -> None:
-        updates.put_node(self._state, node.name, node)
+        updates.put_node(self._state, node.key, node)
 
-    def remove_node(self, name: str) -> None:
+    def remove_node(self, key: str) -> None:
         """Pods on it still count in their gangs and queues, until a put says that they are gone."""
-        updates.put_node(self._state, name, None)
+        updates.put_node(self._state, key, None)
 
-    def set_surroundings(self, surroundings: Surroundings) -> None:
-        if surroundings != self._state.around.given:
-            updates.set_surroundings(self._state, surroundings)
+    def set_surroundings(self, surroundings: Surroundings | None, cluster: str = DEFAULT_CLUSTER) -> None:
+        """None for a cluster that is gone."""
+        if surroundings != (known := self._state.around.given).get(cluster):
+            others = {name: each for name, each in known.items() if name != cluster}
+            updates.set_surroundings(self._state, others | ({cluster: surroundings} if surroundings else {}))
             self._rested_at = None
 
     def put(self, job: Job, progress: Progress = NOT_STARTED) -> None:
@@ -125,7 +140,7 @@ class Pool:
         put of their jobs.
         """
         state = self._state
-        updates.follow_devices(state)
+        updates.catch_up(state)
         timer_ran_out = self._wake_at is not None and now >= self._wake_at
         if self._rested_at == state.version and not (
             timer_ran_out or state.policy.fair_share.half_life_seconds
@@ -138,7 +153,7 @@ class Pool:
         return plan
 
     def report(self, now: float, front: int = 1000) -> Report:
-        updates.follow_devices(self._state)
+        updates.catch_up(self._state)
         return self._reporter.report(now, front)
 
     def memory(self) -> PoolMemory:
@@ -169,8 +184,9 @@ class Pool:
             copy = State(policy, queues, exposure, state.shortcuts, self._epoch_seconds)
             updates.set_windows(copy, windows)
             for node in nodes:
-                updates.put_node(copy, node.name, node)
+                updates.put_node(copy, node.key, node)
             updates.set_surroundings(copy, surroundings)
+            updates.catch_up(copy)
             for job, made in zip(jobs, progress, strict=True):
                 updates.put_job(copy, job, made)
             updates.recall(copy, memory)

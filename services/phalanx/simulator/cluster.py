@@ -11,6 +11,7 @@ from phalanx.formats.checking.records import build, check_range, inside, suggest
 from phalanx.formats.checking.typed import one_of
 from phalanx.formats.kubernetes.constraints import EFFECTS
 from phalanx.formats.kubernetes.pods import foreign_pod
+from phalanx.model.clusters import DEFAULT_CLUSTER, node_key
 from phalanx.model.errors import InvalidInput
 from phalanx.model.nodes.cluster import ForeignPod, Node
 from phalanx.model.pods.resources import GPU, MAX_AMOUNT, PODS, Amount, amounts
@@ -35,7 +36,7 @@ class Cluster:
     config_document: dict[str, Any]
     """`scheduling` and `queues` as written, in plain values, for a config file."""
     dra_nodes: frozenset[str] = frozenset()
-    """Those that offer their GPUs through a driver in a sandbox. In a simulation all can share theirs."""
+    """The keys of those that offer GPUs through a driver in a sandbox. In a simulation all can share theirs."""
     windows: tuple[Window, ...] = ()
 
 
@@ -48,6 +49,7 @@ class _NodeGroup:
     taints: tuple[Taint, ...] = ()
     unschedulable: bool = False
     dra: bool = False
+    cluster: str = DEFAULT_CLUSTER
 
     def names(self) -> list[str]:
         return [f"{self.name}-{n}" for n in range(self.count)] if self.count else [self.name]
@@ -58,6 +60,7 @@ class _ForeignPod:
     node: str
     requests: Mapping[str, str] = field(default_factory=dict)
     template: Mapping[str, Any] | None = None
+    cluster: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,15 +87,16 @@ def parse_cluster(document: Any) -> Cluster:
     check_policy(scenario.config, "config")
     queues, _ = parse_queues(list(scenario.queues), [DEFAULT_POOL])
     nodes = _nodes(scenario.nodes)
+    by_name: dict[str, list[Node]] = {}
+    for node in nodes.values() if scenario.foreign_pods else ():
+        by_name.setdefault(node.name, []).append(node)
     foreign: dict[str, list[ForeignPod]] = {}
     for i, pod in enumerate(scenario.foreign_pods):
         with inside(f"foreignPods[{i}]"):
-            if pod.node not in nodes:
-                raise InvalidInput("node", f'"{pod.node}" is not a node; {suggestion(pod.node, nodes)}')
-            foreign.setdefault(pod.node, []).append(_foreign_pod(pod))
+            foreign.setdefault(_key_of(pod, by_name), []).append(_foreign_pod(pod))
     for name, pods in foreign.items():
         nodes[name] = replace(nodes[name], foreign_pods=tuple(pods))
-    dra_nodes = frozenset(name for group in scenario.nodes if group.dra for name in group.names())
+    dra_nodes = frozenset(node_key(group.cluster, name) for group in scenario.nodes if group.dra for name in group.names())
     written = {"scheduling": document.get("config") or {}, "queues": list(scenario.queues)}
     return Cluster(
         scenario.config,
@@ -132,20 +136,31 @@ def _nodes(groups: tuple[_NodeGroup, ...]) -> dict[str, Node]:
             if dict(allocatable).get(GPU, 0) % 1:
                 raise InvalidInput(f"allocatable.{GPU}", "must be a whole number")
             for name in group.names():
-                if name in nodes:
+                if (key := node_key(group.cluster, name)) in nodes:
                     raise InvalidInput("name", f'the node "{name}" is given twice')
                 node_labels = labels({**group.labels, HOSTNAME_LABEL: name})
-                nodes[name] = Node(name, allocatable, node_labels, group.taints, group.unschedulable)
+                nodes[key] = Node(name, allocatable, node_labels, group.taints, group.unschedulable, cluster=group.cluster)
     return nodes
 
 
 def _check_group(group: _NodeGroup, most_nodes: int) -> None:
     dns_name(group.name, "name")
+    dns_label(group.cluster, "cluster")
     check_range(1 if group.count is None else group.count, 1, most_nodes, "count")
     check_labels(group.labels, "labels")
     for i, taint in enumerate(group.taints):
         check_labels({taint.key: taint.value}, f"taints[{i}]")
         one_of(taint.effect, EFFECTS, f"taints[{i}].effect")
+
+
+def _key_of(pod: _ForeignPod, by_name: Mapping[str, list[Node]]) -> str:
+    if pod.node not in by_name:
+        raise InvalidInput("node", f'"{pod.node}" is not a node; {suggestion(pod.node, by_name)}')
+    found = [node for node in by_name[pod.node] if pod.cluster in (None, node.cluster)]
+    if len(found) != 1:
+        clusters = ", ".join(node.cluster for node in by_name[pod.node])
+        raise InvalidInput("cluster", f'must name a cluster with the node "{pod.node}": {clusters}')
+    return found[0].key
 
 
 def _foreign_pod(pod: _ForeignPod) -> ForeignPod:

@@ -2,6 +2,7 @@
 
 import json
 
+from phalanx.model.clusters import DEFAULT_CLUSTER, cluster_of, name_of
 from phalanx.simulator.gpus import gpu_numbers
 from phalanx.simulator.measures import Figures, Measures
 from phalanx.simulator.outcome import JobOutcome, Outcome, PodEvent
@@ -14,8 +15,10 @@ def event_line(event: PodEvent) -> str:
         "job": event.job.name,
         "role": event.role,
         "index": event.index,
-        "node": event.node,
+        "node": name_of(event.node),
     }
+    if (cluster := cluster_of(event.node)) != DEFAULT_CLUSTER:
+        line["cluster"] = cluster
     if event.devices and event.type == "start":
         line["devices"] = gpu_numbers(event.devices)
     if event.asker is not None:

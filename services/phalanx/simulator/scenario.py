@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from phalanx.config.settings import Limits
-from phalanx.contract.guards import check_queue
+from phalanx.contract.guards import check_clusters, check_queue
 from phalanx.contract.submits import parse_submit
 from phalanx.formats.checking.records import (
     as_mapping,
@@ -55,12 +55,14 @@ def _arrivals(jobs: list[Any], cluster: Cluster) -> list[Arrival]:
     submits: dict[JobKey, Submit] = {}
     arrivals: list[Arrival] = []
     gangs: dict[Gang, Gang] = {}
+    names = sorted({node.cluster for node in cluster.nodes})
     for i, written in enumerate(jobs):
         with inside(f"jobs[{i}]"):
             submit, timing = _parse_job(as_mapping(written, ""))
             if submit.key in submits:
                 raise InvalidInput("name", f"the job {submit.key} is given twice")
             check_queue(submit.queue, cluster.queues)
+            check_clusters(submit.gang.clusters, names)
             if submit.tasks and len(arrivals) + size_of(submit.tasks.every) > _MOST_TASKS:
                 raise InvalidInput(
                     "array.indexes", f"brings the scenario to over {_MOST_TASKS:,} jobs, which is the most"

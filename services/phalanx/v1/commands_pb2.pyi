@@ -32,7 +32,7 @@ class Command(_message.Message):
     def __init__(self, submit: _Optional[_Union[Submit, _Mapping]] = ..., cancel: _Optional[_Union[Cancel, _Mapping]] = ..., reprioritize: _Optional[_Union[Reprioritize, _Mapping]] = ..., hold: _Optional[_Union[Hold, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., update: _Optional[_Union[Update, _Mapping]] = ..., retry: _Optional[_Union[Retry, _Mapping]] = ..., add_window: _Optional[_Union[Window, _Mapping]] = ..., remove_window: _Optional[_Union[WindowName, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
 
 class Submit(_message.Message):
-    __slots__ = ("name", "namespace", "run_id", "queue", "priority", "min_available", "time_limit_seconds", "preemptible", "roles", "user", "labels", "retries", "start_timeout_seconds", "framework", "topology", "depends_on", "hold", "preemption_policy", "exclude_nodes", "device_types", "array", "after", "not_before", "warn_seconds", "on_time_limit", "max_requeues", "notify")
+    __slots__ = ("name", "namespace", "run_id", "queue", "priority", "min_available", "time_limit_seconds", "preemptible", "roles", "user", "labels", "retries", "start_timeout_seconds", "framework", "topology", "depends_on", "hold", "preemption_policy", "exclude_nodes", "device_types", "array", "after", "not_before", "warn_seconds", "on_time_limit", "max_requeues", "notify", "clusters", "failover_seconds")
     class LabelsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -67,6 +67,8 @@ class Submit(_message.Message):
     ON_TIME_LIMIT_FIELD_NUMBER: _ClassVar[int]
     MAX_REQUEUES_FIELD_NUMBER: _ClassVar[int]
     NOTIFY_FIELD_NUMBER: _ClassVar[int]
+    CLUSTERS_FIELD_NUMBER: _ClassVar[int]
+    FAILOVER_SECONDS_FIELD_NUMBER: _ClassVar[int]
     name: str
     namespace: str
     run_id: str
@@ -94,7 +96,9 @@ class Submit(_message.Message):
     on_time_limit: str
     max_requeues: int
     notify: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, name: _Optional[str] = ..., namespace: _Optional[str] = ..., run_id: _Optional[str] = ..., queue: _Optional[str] = ..., priority: _Optional[int] = ..., min_available: _Optional[int] = ..., time_limit_seconds: _Optional[int] = ..., preemptible: _Optional[bool] = ..., roles: _Optional[_Iterable[_Union[Role, _Mapping]]] = ..., user: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., retries: _Optional[int] = ..., start_timeout_seconds: _Optional[int] = ..., framework: _Optional[str] = ..., topology: _Optional[_Union[Topology, _Mapping]] = ..., depends_on: _Optional[_Iterable[str]] = ..., hold: _Optional[bool] = ..., preemption_policy: _Optional[str] = ..., exclude_nodes: _Optional[_Iterable[str]] = ..., device_types: _Optional[_Iterable[str]] = ..., array: _Optional[_Union[Array, _Mapping]] = ..., after: _Optional[_Iterable[_Union[After, _Mapping]]] = ..., not_before: _Optional[_Union[_struct_pb2.Value, _Mapping]] = ..., warn_seconds: _Optional[int] = ..., on_time_limit: _Optional[str] = ..., max_requeues: _Optional[int] = ..., notify: _Optional[_Iterable[str]] = ...) -> None: ...
+    clusters: _containers.RepeatedScalarFieldContainer[str]
+    failover_seconds: int
+    def __init__(self, name: _Optional[str] = ..., namespace: _Optional[str] = ..., run_id: _Optional[str] = ..., queue: _Optional[str] = ..., priority: _Optional[int] = ..., min_available: _Optional[int] = ..., time_limit_seconds: _Optional[int] = ..., preemptible: _Optional[bool] = ..., roles: _Optional[_Iterable[_Union[Role, _Mapping]]] = ..., user: _Optional[str] = ..., labels: _Optional[_Mapping[str, str]] = ..., retries: _Optional[int] = ..., start_timeout_seconds: _Optional[int] = ..., framework: _Optional[str] = ..., topology: _Optional[_Union[Topology, _Mapping]] = ..., depends_on: _Optional[_Iterable[str]] = ..., hold: _Optional[bool] = ..., preemption_policy: _Optional[str] = ..., exclude_nodes: _Optional[_Iterable[str]] = ..., device_types: _Optional[_Iterable[str]] = ..., array: _Optional[_Union[Array, _Mapping]] = ..., after: _Optional[_Iterable[_Union[After, _Mapping]]] = ..., not_before: _Optional[_Union[_struct_pb2.Value, _Mapping]] = ..., warn_seconds: _Optional[int] = ..., on_time_limit: _Optional[str] = ..., max_requeues: _Optional[int] = ..., notify: _Optional[_Iterable[str]] = ..., clusters: _Optional[_Iterable[str]] = ..., failover_seconds: _Optional[int] = ...) -> None: ...
 
 class Array(_message.Message):
     __slots__ = ("indexes", "max_running")

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19phalanx/v1/internal.proto\x12\nphalanx.v1\"w\n\x0bJobsChanged\x12\x37\n\x08versions\x18\x01 \x03(\x0b\x32%.phalanx.v1.JobsChanged.VersionsEntry\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\"\x1d\n\nJobsToBind\x12\x0f\n\x07job_ids\x18\x01 \x03(\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19phalanx/v1/internal.proto\x12\nphalanx.v1\"w\n\x0bJobsChanged\x12\x37\n\x08versions\x18\x01 \x03(\x0b\x32%.phalanx.v1.JobsChanged.VersionsEntry\x1a/\n\rVersionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\x03\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\".\n\nJobsToBind\x12\x0f\n\x07job_ids\x18\x01 \x03(\x03\x12\x0f\n\x07\x63luster\x18\x02 \x01(\tb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,5 +38,5 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBSCHANGED_VERSIONSENTRY']._serialized_start=113
   _globals['_JOBSCHANGED_VERSIONSENTRY']._serialized_end=160
   _globals['_JOBSTOBIND']._serialized_start=162
-  _globals['_JOBSTOBIND']._serialized_end=191
+  _globals['_JOBSTOBIND']._serialized_end=208
 # @@protoc_insertion_point(module_scope)

@@ -20,7 +20,9 @@ class JobsChanged(_message.Message):
     def __init__(self, versions: _Optional[_Mapping[int, int]] = ...) -> None: ...
 
 class JobsToBind(_message.Message):
-    __slots__ = ("job_ids",)
+    __slots__ = ("job_ids", "cluster")
     JOB_IDS_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
     job_ids: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, job_ids: _Optional[_Iterable[int]] = ...) -> None: ...
+    cluster: str
+    def __init__(self, job_ids: _Optional[_Iterable[int]] = ..., cluster: _Optional[str] = ...) -> None: ...

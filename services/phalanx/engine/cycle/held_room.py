@@ -80,11 +80,11 @@ def _counted_needs(state: State, pod: Pod) -> Needs:
 def _allows(state: State, run: Run, pods: Sequence[Pod], present: Present) -> bool:
     """Whether no port, anti-affinity, volume or device of the pods that are present bars these pods."""
     own, counts = set(pods), Counter(pod.role.name for pod in pods)
-    if not Allocations(state, lambda pod: pod not in own and present(pod)).has_room_for(pods):
+    if not Allocations(state, run.cluster, lambda pod: pod not in own and present(pod)).has_room_for(pods):
         return False
     ask = run.spec.ask([(run.spec.roles[name], count) for name, count in counts.items()])
     if not is_constrained(state, run.job, ask):
         return True
-    members = Constraints(state, run.job, lambda pod: pod not in own and present(pod)).members(ask)
+    members = Constraints(state, run.job, ask.cluster, lambda pod: pod not in own and present(pod)).members(ask)
     unbarred = {name: member.unbarred() for name, member in zip(counts, members, strict=True)}
     return all(unbarred[pod.role.name][pod.node] for pod in pods)

@@ -24,6 +24,7 @@ from phalanx.engine.state.memory import Move
 from phalanx.engine.state.room import Ints, charge, slots_on
 from phalanx.engine.state.runs import Run, requests_of
 from phalanx.engine.state.state import State
+from phalanx.model.clusters import cluster_of
 
 
 def consolidate(state: State, heads: Heads, unit: Unit, ask: Ask, now: float) -> Evicts | None:
@@ -152,9 +153,10 @@ def _as_planned(
     state: State, unit: Unit, move: Move, room: Ints, present: Present
 ) -> tuple[Ask, Admission] | None:
     """On the very nodes of the plan. Constrained pods are arranged anew among those."""
-    nodes, ask, left = state.nodes, _ask_for(unit.spec, move.roles), room.copy()
-    if any(name not in nodes.columns for _, name in move.pods):
+    nodes, spec = state.nodes, unit.spec.in_cluster(cluster_of(move.pods[0][1]))
+    if spec is None or any(name not in nodes.columns for _, name in move.pods):
         return None
+    ask, left = _ask_for(spec, move.roles), room.copy()
     placed: list[int] | None = [
         nodes.columns[node] for role, _ in ask.roles for of, node in move.pods if of == role.name
     ]

@@ -63,7 +63,7 @@ def give_up_repairs(state: State, actions: Actions, now: float) -> None:
     for run in list(state.runs.broken.values()):
         if run.broken_since is None:
             run.broken_since, run.snapshot = now, None
-        if now >= run.broken_since + state.policy.repair_seconds:
+        if now >= run.broken_since + state.policy.repair_seconds and not run.unknown:
             actions.give_up_repair(run)
 
 

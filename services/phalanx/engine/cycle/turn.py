@@ -12,7 +12,7 @@ from phalanx.engine.eviction.search import Searches
 from phalanx.engine.placement.allowances import not_allowed_yet
 from phalanx.engine.placement.device_types import as_placed, of_each_type
 from phalanx.engine.placement.eligibility import forbidden
-from phalanx.engine.placement.fit import everyone, fit_avoiding, fit_now
+from phalanx.engine.placement.fit import everyone, fit_avoiding, fit_now, fits, staying
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.demand import Ask
 from phalanx.engine.state.state import State
@@ -66,6 +66,9 @@ class Turns:
     def _eviction(self, unit: Unit, asks: Sequence[Ask], own: Reservation | None) -> Evicts | Obstacle:
         """Moves, or else the cheapest victims, in whose place the whole unit fits and the heads admit it."""
         state, heads, obstacle = self._state, self._heads, Obstacle.ROOM
+        has_choices = bool(unit.bucket.demand.choices)
+        if has_choices and any(self._is_being_freed(unit, ask) for ask in asks):
+            return obstacle
         if moves := next(
             filter(None, (consolidate(state, heads, unit, ask, self._now) for ask in asks)), None
         ):
@@ -73,7 +76,10 @@ class Turns:
         calls_in_loans = own is not None and may_call_in_loans(state, own, self._now)
         if unit.bucket.demand.mixes and (mix := self._searches.mix_for(unit, calls_in_loans=calls_in_loans)):
             asks = [*asks, *self._open_asks(unit, [mix])]
-        for ask in self._with_types(unit, asks, calls_in_loans):
+        asks = self._with_types(unit, asks, calls_in_loans)
+        if has_choices:
+            asks = self._searches.cheapest_cluster_first(unit, asks, calls_in_loans=calls_in_loans)
+        for ask in asks:
             if not (search := self._searches.open_to(unit, ask, calls_in_loans=calls_in_loans)):
                 continue
             for allowed in heads.nodes_to_evict_on(unit, ask):
@@ -88,7 +94,14 @@ class Turns:
                     return Evicts(ask, admission, eviction)
         return obstacle
 
-    def _with_types(self, unit: Unit, asks: Sequence[Ask], calls_in_loans: bool) -> Iterable[Ask]:
+    def _is_being_freed(self, unit: Unit, ask: Ask) -> bool:
+        """Nobody is evicted in one cluster while terminating pods make room in another."""
+        state = self._state
+        if not state.nodes.leaving_pods or unit.caps_hit(ask, later=True):
+            return False
+        return fits(state, unit, ask, state.nodes.later(), staying)
+
+    def _with_types(self, unit: Unit, asks: Sequence[Ask], calls_in_loans: bool) -> Sequence[Ask]:
         """Grounds rest on device types: first those of the cheapest victims' nodes, and then each alone."""
         state = self._state
         if not state.nodes.devices.has_types:

@@ -25,7 +25,7 @@ def exposure(run: Run, policy: Policy) -> Exposure:
 
     It is asked again when the job or the settings change, so it may not depend on the time.
     """
-    if is_never_a_victim(run.job):
+    if is_never_a_victim(run.job) or run.unknown:
         return SHIELDED
     active, minimum = run.active.values(), run.minimum_pods()
     surplus: Collection[Pod] = ()
@@ -56,7 +56,7 @@ def disruptions_by(
     state: State, run: Run, pods: Sequence[Pod], so_far: Mapping[Budget, int]
 ) -> Mapping[Budget, int] | None:
     """None if a disruption budget forbids it. Kubernetes never evicts a pod that two budgets select."""
-    if not (budgets := state.around.budgets.get(run.job.namespace)):
+    if not (budgets := state.around.budgets.get((run.cluster, run.job.namespace))):
         return {}
     counts: Counter[Budget] = Counter()
     for pod in pods:

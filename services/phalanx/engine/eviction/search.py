@@ -1,6 +1,7 @@
 """Finds victims for units, and shares that work among the units that have the same rights."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +11,10 @@ from phalanx.engine.eviction.candidates import Candidates, Reach
 from phalanx.engine.eviction.clearing import Clearing, Take
 from phalanx.engine.eviction.grounds import Grounds, Rights, rights_of
 from phalanx.engine.eviction.preference import Preference
-from phalanx.engine.eviction.victims import choose_victims
+from phalanx.engine.eviction.victims import choose_victims, cost_of
 from phalanx.engine.placement.allocations import Present
 from phalanx.engine.placement.bounds import SlotBound
+from phalanx.engine.placement.clusters import in_order_of
 from phalanx.engine.placement.fit import needs_only_room, nobody
 from phalanx.engine.placement.mixes import mix_for
 from phalanx.engine.placement.packing import capacity
@@ -84,6 +86,14 @@ class Searches:
         if (search := self._searches.get(rights)) is None:
             search = self._searches[rights] = Search(state, rights, self._now, self._kept)
         return search if search.reach.could_free(ask) else None
+
+    def cheapest_cluster_first(self, unit: Unit, asks: Iterable[Ask], *, calls_in_loans: bool) -> list[Ask]:
+        asks, costs = list(asks), {}
+        for ask in asks:
+            search = None if ask.cluster in costs else self.open_to(unit, ask, calls_in_loans=calls_in_loans)
+            if search and (eviction := search.cheapest(unit, ask)):
+                costs[ask.cluster] = cost_of(eviction.takes)
+        return in_order_of(unit, asks, costs)
 
     def mix_for(self, unit: Unit, *, calls_in_loans: bool) -> Ask | None:
         """The mix of its roles that suits the room with every candidate gone."""

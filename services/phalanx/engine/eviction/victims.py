@@ -77,12 +77,12 @@ class _Search:
         starts = [int(first_rank[domain].min()) for domain in domains]
         best: list[Take] = []
         for start, domain in sorted(zip(starts, domains, strict=True), key=lambda pair: pair[0]):
-            if best and start > _cost(best)[0] and not clearing.unit.caps:
+            if best and start > cost_of(best)[0] and not clearing.unit.caps:
                 break
             clearing.confine(domain if allowed is None else domain & allowed)
             if self.run():
                 self.prune()
-                if not best or _cost(clearing.takes) < _cost(best):
+                if not best or cost_of(clearing.takes) < cost_of(best):
                     best = list(clearing.takes)
             for take in list(clearing.takes):
                 clearing.put_back(take)
@@ -103,11 +103,11 @@ class _Search:
     def _mind_constraints(self) -> None:
         """Nodes that stay barred with every candidate gone are not worth clearing."""
         state, unit, ask = self._clearing.state, self._clearing.unit, self._clearing.ask
-        now = Constraints(state, unit.job, staying)
+        now = Constraints(state, unit.job, ask.cluster, staying)
         now.members(ask)
         self._obstacles = {option.pod for option in self._options_among(now.obstacles)}
         members = Constraints(
-            state, unit.job, lambda pod: staying(pod) and pod not in self._obstacles
+            state, unit.job, ask.cluster, lambda pod: staying(pod) and pod not in self._obstacles
         ).members(ask)
         for shape in self._at_best:
             open_to = [member.unbarred() for member in members if member.shape is shape]
@@ -218,5 +218,5 @@ def _dearest_first(takes: Iterable[Take]) -> list[Take]:
     return sorted(takes, key=lambda take: -take.option.rank)
 
 
-def _cost(takes: Iterable[Take]) -> list[int]:
+def cost_of(takes: Iterable[Take]) -> list[int]:
     return sorted((take.option.rank for take in takes), reverse=True)

@@ -10,6 +10,7 @@ from phalanx.engine.state.room import Ints
 from phalanx.engine.state.runs import Pod
 from phalanx.engine.state.shapes import Shape
 from phalanx.engine.state.state import State
+from phalanx.model.clusters import name_of
 from phalanx.model.devices.allocating import OutOfSteps, allocate, are_free
 from phalanx.model.devices.claims import MOST_SHARERS, DeviceClaim
 from phalanx.model.devices.devices import Grant
@@ -34,11 +35,13 @@ class Seat(NamedTuple):
 class Allocations:
     """The planned pods of one node are allocated together, so their order does not matter."""
 
-    def __init__(self, state: State, present: Present, beside: Sequence[Seat] = ()) -> None:
+    def __init__(self, state: State, cluster: str, present: Present, beside: Sequence[Seat] = ()) -> None:
         """`beside` are other jobs' planned pods."""
         self._state = state
+        self._cluster = cluster
+        self._remote = state.nodes.devices.remote.get(cluster, {})
         self._present = present
-        self._beside = beside
+        self._beside = [seat for seat in beside if seat.shape.cluster == cluster]
         self._planned: dict[int, list[Shape]] = {}
         self._granted: dict[int, list[Grants]] = {}
         self._slots: dict[tuple[Shape, int], Ints] = {}
@@ -149,7 +152,7 @@ class Allocations:
         if claim.grants is not None or not claim.shared_as:
             return claim.grants
         users = (
-            *(pod.devices for pod in self._state.tenants.of(claim.shared_as) if self._present(pod)),
+            *(pod.devices for pod in self._sharing(claim.shared_as)),
             *(seat.devices for seat in self._beside),
             *(grants for other, pods in self._granted.items() if other != column for grants in pods),
         )
@@ -160,12 +163,12 @@ class Allocations:
         self, claim: DeviceClaim, grants: Grants, column: int, taken: list[Grant], pods: int
     ) -> bool:
         nodes, stock = self._state.nodes, self._stock(column)
-        if pods + sum(map(self._present, self._state.tenants.of(claim.shared_as))) > MOST_SHARERS:
+        if pods + len(self._sharing(claim.shared_as)) > MOST_SHARERS:
             return False
         if not self._all_agree(grants):
             return False
         others = [each for each in taken if each.shared_as != claim.shared_as]
-        return reaches(claim.reach, nodes.names[column], nodes.labels[column]) and are_free(
+        return reaches(claim.reach, name_of(nodes.names[column]), nodes.labels[column]) and are_free(
             stock, grants, others
         )
 
@@ -175,14 +178,17 @@ class Allocations:
         return all(
             (name, each.device) in own
             for name in {each.shared_as for each in grants} - {""}
-            for pod in filter(self._present, self._state.tenants.of(name))
+            for pod in self._sharing(name)
             for each in pod.devices
             if each.shared_as == name
         )
 
+    def _sharing(self, claim: str) -> list[Pod]:
+        return list(filter(self._present, self._state.tenants.sharing(self._cluster, claim)))
+
     def _taken(self, column: int) -> list[Grant]:
         """A shared claim's grants count once, however many pods have them."""
-        node, remote = self._state.nodes.specs[column], self._state.nodes.devices.remote
+        node, remote = self._state.nodes.specs[column], self._remote
         holdings = [pod.devices for pod in self._state.tenants.of(column) if self._present(pod)]
         holdings += [seat.devices for seat in self._beside if seat.node == column]
         taken = [*(node.foreign_grants if node else ()), *(grant for grants in holdings for grant in grants)]
@@ -200,16 +206,17 @@ class Allocations:
 
     def _taken_remotely(self) -> list[Grant]:
         if self._elsewhere is None:
-            state, remote = self._state, self._state.nodes.devices.remote
-            holdings = [pod.devices for pod in state.tenants.everywhere() if self._present(pod)]
-            holdings += [state.around.given.devices.foreign_grants, *(seat.devices for seat in self._beside)]
+            state, remote = self._state, self._remote
+            here = (pod for pod in state.tenants.everywhere() if pod.shape.cluster == self._cluster)
+            holdings = [pod.devices for pod in here if self._present(pod)]
+            holdings += [state.around.of(self._cluster).devices.foreign_grants, *(seat.devices for seat in self._beside)]
             self._elsewhere = [each for grants in holdings for each in grants if each.device in remote]
         return self._elsewhere
 
     def _reaches_others(self, shapes: Iterable[Shape]) -> bool:
         """Whether what these pods get on one node bears on other nodes."""
         is_shared = any(claim.shared_as for shape in shapes for claim in shape.claimed.claims)
-        return is_shared or bool(self._state.nodes.devices.remote)
+        return is_shared or bool(self._remote)
 
     def _stock(self, column: int) -> Stock:
         return self._state.nodes.devices.stocks.get(column, _NO_STOCK)

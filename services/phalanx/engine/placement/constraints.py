@@ -130,11 +130,15 @@ def is_constrained(state: State, job: Job, ask: Ask) -> bool:
 
 
 class Constraints:
-    def __init__(self, state: State, job: Job, present: Present) -> None:
+    """No pod of another cluster counts."""
+
+    def __init__(self, state: State, job: Job, cluster: str, present: Present) -> None:
         self._state = state
         self._job = job
         self._present = present
-        self._namespaces = state.around.given.namespace_labels
+        self._cluster = cluster
+        self._namespaces = state.around.of(cluster).namespace_labels
+        self._within = state.nodes.of_cluster(cluster)
         self.obstacles: set[Pod] = set()
         """Our pods that count against the members built so far."""
 
@@ -143,7 +147,7 @@ class Constraints:
             self._member(role, of, count) for (role, count), of in zip(ask.roles, ask.shapes, strict=True)
         ]
         if any(shape.claimed.claims for shape in ask.shapes):
-            devices = Allocations(self._state, self._present, planned.seats if planned else ())
+            devices = Allocations(self._state, self._cluster, self._present, planned.seats if planned else ())
             for member in members:
                 member.devices = devices
             self.obstacles.update(filter(self._present, self._state.tenants.everywhere()))
@@ -181,7 +185,7 @@ class Constraints:
             shape,
             count,
             own,
-            self._state.node_set(shape).usable & reaches_volumes(self._state, self._job, pod),
+            self._state.node_set(shape).usable & reaches_volumes(self._state, self._job, shape),
             tallies,
             [],
         )
@@ -194,7 +198,7 @@ class Constraints:
 
     def _volumes(self, own: Traits) -> Iterator[Tally]:
         for name in own.claims:
-            if claim := self._state.around.claims.get((own.namespace, name)):
+            if claim := self._state.around.claims.get((self._cluster, own.namespace, name)):
                 users = self._state.indexes.neighbours.mounting(own.namespace, name)
                 mounts = partial(_mounts, own.namespace, name)
                 if claim.one_pod:
@@ -243,7 +247,7 @@ class Constraints:
 
     def _spread(self, own: Traits, shape: Shape, spread: Spread) -> Tally:
         nodes, node_set = self._state.nodes, self._state.node_set(shape)
-        included = node_set.selected.copy() if spread.honors_node_affinity else np.ones(nodes.width, np.bool_)
+        included = node_set.selected.copy() if spread.honors_node_affinity else self._within.copy()
         if spread.honors_taints:
             included &= node_set.tolerated
         for each in shape.pod.spread:
@@ -278,7 +282,7 @@ class Constraints:
         groups: Iterable[Group],
         counted: Callable[[Traits], bool],
     ) -> Tally:
-        tally = Tally(name, sense, domains[0], np.zeros(domains[1], np.int64), counted, counted(own))
+        tally = Tally(name, sense, domains[0] * self._within, np.zeros(domains[1], np.int64), counted, counted(own))
         skips_terminating = sense is Sense.EVEN
         for group in groups:
             if counted(group.traits):

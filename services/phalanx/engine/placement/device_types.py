@@ -100,10 +100,11 @@ def split_by_room(state: State, unit: Unit, ask: Ask, room: Ints, allowance: All
 def is_next_guaranteed(state: State, queue: Account, demand: Demand) -> bool:
     """For the order: on a type on which it could start now or, with no room on any, on some type."""
     first = demand.asks[0]
-    if demand.device_types:
-        asks = list(demand.asks[:: -(-len(demand.asks) // len(demand.device_types))])
+    if types := demand.device_types:
+        by_type = (each.asks[:: -(-len(each.asks) // len(types))] for each in demand.by_cluster)
+        asks = [ask for of_type in zip(*by_type, strict=False) for ask in of_type]
     elif queue.names_types and first.is_untyped and state.nodes.devices.has_types:
-        asks = list(of_each_type(state, first))
+        asks = [ask for each in demand.by_cluster for ask in of_each_type(state, each.asks[0])]
     else:
         return queue.guarantees(first.requests)
     free = state.nodes.free()

@@ -48,7 +48,7 @@ def fit(
     constrained = is_constrained(state, unit.job, ask) or (planned and planned.ask.constrained)
     if not (constrained or unit.spec.topology or unit.spec.has_subgroups):
         return pack(state, ask.parts, room, allowed)
-    members = Constraints(state, unit.job, present).members(ask, planned) if constrained else None
+    members = Constraints(state, unit.job, ask.cluster, present).members(ask, planned) if constrained else None
     return _fit_by_rules(state, unit, ask, room, allowed, members)
 
 
@@ -146,7 +146,7 @@ def nodes_of_use(state: State, unit: Unit, ask: Ask) -> Mask:
     for shape, _ in ask.parts:
         usable |= capacity(state, shape, state.nodes.empty, None) > 0
     if ask.constrained:
-        members, empty = Constraints(state, unit.job, nobody).members(ask), state.nodes.empty
+        members, empty = Constraints(state, unit.job, ask.cluster, nobody).members(ask), state.nodes.empty
         usable &= np.any(
             [each.room_for(empty, usable) > 0 if each.devices else each.usable for each in members], axis=0
         )

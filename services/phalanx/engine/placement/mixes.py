@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from itertools import islice, permutations
+from itertools import islice, permutations, product
 from math import inf
 
 import numpy as np
@@ -11,7 +11,7 @@ from phalanx.engine.placement.allocations import Present
 from phalanx.engine.placement.fit import fits, room_when_alone
 from phalanx.engine.placement.packing import capacity
 from phalanx.engine.placement.units import Unit
-from phalanx.engine.state.demand import Ask
+from phalanx.engine.state.demand import Ask, Demand, Spec
 from phalanx.engine.state.mixes import Mixes
 from phalanx.engine.state.room import Ints, slots
 from phalanx.engine.state.state import State
@@ -22,13 +22,14 @@ _ORDERS = 6
 def mix_for(
     state: State, unit: Unit, room: Ints, present: Present, is_barred: Callable[[Ask], object]
 ) -> Ask | None:
-    """On the first of its job's device types that has one."""
-    types = unit.bucket.demand.device_types or (None,)
-    return next(filter(None, (_mix_of(each, state, unit, room, present, is_barred) for each in types)), None)
+    """On the first of its job's device types that has one, in the first cluster that has."""
+    choices = product(unit.bucket.demand.device_types or (None,), unit.bucket.demand.by_cluster)
+    return next(filter(None, (_mix_of(*each, state, unit, room, present, is_barred) for each in choices)), None)
 
 
 def _mix_of(
     device_type: str | None,
+    demand: Demand,
     state: State,
     unit: Unit,
     room: Ints,
@@ -36,10 +37,10 @@ def _mix_of(
     is_barred: Callable[[Ask], object],
 ) -> Ask | None:
     """Each shape in turn gives as many pods as still fit, the one with the most room first."""
-    mixes, spec = unit.bucket.demand.mixes, unit.spec
-    if mixes is None or not could_hold_a_mix(state, unit, room):
+    mixes, spec = demand.mixes, demand.spec
+    if mixes is None or not could_hold_a_mix(state, demand, room):
         return None
-    most = _most_by_shape(state, unit, mixes, room)
+    most = _most_by_shape(state, spec, mixes, room)
 
     def holds(split: list[int]) -> bool:
         ask = spec.ask(mixes.roles(split)).of_type(device_type)
@@ -49,7 +50,7 @@ def _mix_of(
         wanted = min(most[at], mixes.extra - sum(split))
         return most_that_fit(wanted, lambda count: holds([*split[:at], count, *split[at + 1 :]]))
 
-    roomiest_first = sorted(range(len(most)), key=lambda at: -_room_for(state, unit, mixes, at, room))
+    roomiest_first = sorted(range(len(most)), key=lambda at: -_room_for(state, spec, mixes, at, room))
     rotations = [(*roomiest_first[at:], *roomiest_first[:at]) for at in range(len(most))]
     for order in islice(dict.fromkeys([*rotations, *islice(permutations(roomiest_first), _ORDERS)]), _ORDERS):
         split = [0] * len(most)
@@ -60,13 +61,15 @@ def _mix_of(
     return None
 
 
-def could_hold_a_mix(state: State, unit: Unit, room: Ints) -> bool:
+def could_hold_a_mix(state: State, demand: Demand, room: Ints) -> bool:
     """False only if none fits: by each shape alone, or with every pod as small as the least of them."""
-    mixes, spec = unit.bucket.demand.mixes, unit.spec
-    if mixes is None or sum(_most_by_shape(state, unit, mixes, room)) < mixes.extra:
+    if demand.choices:
+        return any(could_hold_a_mix(state, each, room) for each in demand.choices)
+    mixes, spec = demand.mixes, demand.spec
+    if mixes is None or sum(_most_by_shape(state, spec, mixes, room)) < mixes.extra:
         return False
     usable = np.any([state.node_set(shape).usable for shape in spec.shapes.values()], axis=0)
-    return int(slots(room, state.nodes.needs(spec.least_requests)).dot(usable)) >= unit.asks[0].size
+    return int(slots(room, state.nodes.needs(spec.least_requests)).dot(usable)) >= demand.asks[0].size
 
 
 def most_that_fit(most: int, fit: Callable[[int], bool]) -> int:
@@ -90,15 +93,15 @@ def mix_when_alone(state: State, unit: Unit) -> Ask | None:
     return known[demand]
 
 
-def _room_for(state: State, unit: Unit, mixes: Mixes, at: int, room: Ints) -> int:
+def _room_for(state: State, spec: Spec, mixes: Mixes, at: int, room: Ints) -> int:
     role, _, _ = mixes.groups[at][0]
-    return int(capacity(state, unit.spec.shapes[role.name], room, None).sum())
+    return int(capacity(state, spec.shapes[role.name], room, None).sum())
 
 
-def _most_by_shape(state: State, unit: Unit, mixes: Mixes, room: Ints) -> list[int]:
+def _most_by_shape(state: State, spec: Spec, mixes: Mixes, room: Ints) -> list[int]:
     return [
         min(
-            latitude, _room_for(state, unit, mixes, at, room) - sum(least for _, least, _ in mixes.groups[at])
+            latitude, _room_for(state, spec, mixes, at, room) - sum(least for _, least, _ in mixes.groups[at])
         )
         for at, latitude in enumerate(mixes.latitude)
     ]

@@ -24,7 +24,7 @@ def seats_for(
     shapes, by_node = [shape for _, shape in ask.pods()], dict[int, list[int]]()
     for number, column in enumerate(placed):
         by_node.setdefault(column, []).append(number)
-    allocations, seats = Allocations(state, present, beside), dict[int, Seat]()
+    allocations, seats = Allocations(state, ask.cluster, present, beside), dict[int, Seat]()
     for column, numbers in by_node.items():
         costs = cache(partial(_device_costs, state, room, column))
         if (granted := allocations.seat(column, [shapes[number] for number in numbers], costs)) is None:

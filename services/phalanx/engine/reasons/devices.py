@@ -43,7 +43,7 @@ def unequipped(state: State, shape: Shape) -> Wait | None:
 
 def unallocated(state: State, ask: Ask, room: Ints, present: Present) -> str | None:
     """Set if a role's claims find too few devices on the nodes that have room for its pods."""
-    allocations = Allocations(state, present)
+    allocations = Allocations(state, ask.cluster, present)
     for shape, count in ask.parts:
         if shape.claimed.claims:
             fitting = int(np.sum(allocations.room_for(shape, capacity(state, shape, room, None), count)))

@@ -1,5 +1,6 @@
 """Why a unit waits, as a code and a sentence with numbers."""
 
+from copy import copy
 from math import inf
 
 from phalanx.engine.backfill.heads import Heads
@@ -19,6 +20,7 @@ from phalanx.engine.placement.fit import (
 )
 from phalanx.engine.placement.units import Unit
 from phalanx.engine.placement.volumes import claim_problem
+from phalanx.engine.reasons.clusters import closed_to, of_all
 from phalanx.engine.reasons.shortages import Shortages
 from phalanx.engine.reasons.words import listed, pods_text
 from phalanx.engine.state.amounts import amount_text
@@ -49,6 +51,20 @@ class Explainer:
             roles = "".join(f", {least} of them {name}" for name, least in unit.spec.role_minimums)
             message = f"needs {pods_text(unit.spec.fewest_pods)}{roles}; it has {exist}"
             return Wait(WaitReason.WAITING_FOR_PODS, message)
+        if not unit.bucket.demand.choices:
+            return self._in_its_cluster(unit)
+        by_cluster: dict[str, Unit] = {}
+        for ask in sorted(unit.asks, key=lambda ask: not could_ever_run(state, unit, ask)):
+            if ask.cluster not in by_cluster:
+                by_cluster[ask.cluster] = there = copy(unit)
+                there.asks = tuple([each for each in unit.asks if each.cluster == ask.cluster])
+        waits = [(name, self._in_its_cluster(there)) for name, there in by_cluster.items()]
+        return of_all(dict(sorted(waits, key=lambda each: each[1].reason is WaitReason.NO_CLUSTER)))
+
+    def _in_its_cluster(self, unit: Unit) -> Wait:
+        state = self._state
+        if wait := closed_to(state, unit.job, unit.asks[0].cluster):
+            return wait
         possible = (ask for ask in unit.asks if could_ever_run(state, unit, ask))
         if any(shape.device_type for shape in unit.asks[0].shapes):
             return self._among_types(unit, list(possible))
@@ -61,7 +77,7 @@ class Explainer:
 
     def _among_types(self, unit: Unit, possible: list[Ask]) -> Wait:
         """The reason of the device types on which it comes closest to starting."""
-        demand = unit.bucket.demand
+        demand = next(each for each in unit.bucket.demand.by_cluster if each.spec.cluster == unit.asks[0].cluster)
         if not possible:
             ask = unit.asks[0]
         elif demand.device_types or self._fits_now(unit, ask := demand.asks[0]):
@@ -81,7 +97,7 @@ class Explainer:
             if role.shape.unsupported:
                 problem = f"{role.shape.unsupported}, which Phalanx cannot check"
                 return Wait(WaitReason.UNSUPPORTED, f'the role "{role.name}" uses {problem}')
-            if missing := claim_problem(state, unit.job, role.shape):
+            if missing := claim_problem(state, unit.job, shape):
                 return Wait(WaitReason.VOLUME_NOT_READY, missing)
         return forbidden(state, unit, ask) or self._shortages.of(
             unit.starting_at(state, inf), ask, room_when_alone(state, unit), nobody

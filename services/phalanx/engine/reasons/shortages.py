@@ -49,7 +49,7 @@ class Shortages:
             return None
         for each in unit.asks if present is nobody else [ask]:
             fits(state, unit, each, room, present)
-        if state.searches_cut_short == before and not could_hold_a_mix(state, unit, room):
+        if state.searches_cut_short == before and not could_hold_a_mix(state, unit.bucket.demand, room):
             return None
         where = "with all other jobs gone" if present is nobody else "in the free room"
         message = (
@@ -103,7 +103,7 @@ class Shortages:
                 reason, f"needs {pods_text(ask.size)}, with {wanted}; the room is too scattered{when}"
             )
         if is_constrained(state, unit.job, ask):
-            members = Constraints(state, unit.job, present).members(ask)
+            members = Constraints(state, unit.job, ask.cluster, present).members(ask)
             names = listed(dict.fromkeys(tally.name for member in members for tally in member.tallies)) or (
                 "its device claims" if unit.spec.has_claims else "volumes"
             )
@@ -178,7 +178,7 @@ class Shortages:
 
     def _no_nodes(self, shape: Shape) -> str:
         node_set = self._state.node_set(shape)
-        total = sum(node is not None for node in self._state.nodes.specs)
+        total = self._state.nodes.in_cluster[shape.cluster]
         selected, tolerated = (
             int(node_set.selected.sum()),
             int((node_set.selected & node_set.tolerated).sum()),

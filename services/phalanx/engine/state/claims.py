@@ -50,13 +50,12 @@ class _Survey(NamedTuple):
 
 class Resolver:
     def __init__(self, devices: NodeDevices) -> None:
-        self.objects = DeviceObjects()
         self._devices = devices
         self._changes = -1
         self._known: dict[Choice, _Survey] = {}
 
-    def resolve(self, namespace: str, wanted: Sequence[PodClaim]) -> Claimed:
-        claims = tuple(self.objects.resolve(namespace, each) for each in wanted)
+    def resolve(self, objects: DeviceObjects, namespace: str, wanted: Sequence[PodClaim]) -> Claimed:
+        claims = tuple(objects.resolve(namespace, each) for each in wanted)
         for source, claim in zip(wanted, claims, strict=True):
             if problem := claim.problem or next(self._faults(source, claim), ""):
                 return Claimed(problem=problem)

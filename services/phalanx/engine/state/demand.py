@@ -37,6 +37,10 @@ class Ask:
     """Each is made once, since answers are remembered by ask."""
 
     @property
+    def cluster(self) -> str:
+        return self.shapes[0].cluster
+
+    @property
     def is_untyped(self) -> bool:
         """Its devices may be of any types."""
         return self.uses_devices and all(shape.device_type is None for shape in self.shapes)
@@ -123,13 +127,22 @@ class Demand:
     """Set if its asks are only a sample of the mixes that would do."""
     device_types: tuple[str, ...] = ()
     """Those of which its asks are, if its job lists any."""
+    choices: "tuple[Demand, ...]" = ()
+    """If it may go to several clusters, its demand in each. It has all their asks."""
+
+    @property
+    def by_cluster(self) -> "tuple[Demand, ...]":
+        return self.choices or (self,)
 
 
 class Spec:
     """A gang, prepared for the engine. Equal gangs share one."""
 
-    def __init__(self, gang: Gang, shapes: Mapping[str, Shape]) -> None:
+    def __init__(self, gang: Gang, shapes: Mapping[str, Shape], cluster: str, choices: "Sequence[Spec]" = ()) -> None:
+        """With `choices`, one for each of several clusters, its own shapes only say what its pods request."""
         self.gang = gang
+        self.cluster = cluster
+        self.choices = choices
         self.shapes = shapes
         self.roles = {role.name: role for role in gang.roles}
         self.role_minimums = [(role.name, role.min_available) for role in gang.roles if role.min_available]
@@ -153,6 +166,9 @@ class Spec:
         """What every one of its pods requests at least."""
         return _least_of([shape.plain for shape in self.shapes.values()])
 
+    def in_cluster(self, cluster: str) -> "Spec | None":
+        return next((each for each in self.choices or (self,) if each.cluster == cluster), None)
+
     def is_whole(self, have: Mapping[str, int]) -> bool:
         """Whether so many pods of each role make up the minimum."""
         if sum(have.values()) < self.gang.min_available:
@@ -174,12 +190,21 @@ class Spec:
         device_type: str | None = None,
     ) -> Demand:
         """What a job lacks to be whole. With nothing running that is at least one pod."""
+        if self.choices:
+            return self._anywhere(tuple([each.minimum(have, startable, running=running) for each in self.choices]))
         return self._of_its_types(self._minimum(have, startable, running), device_type)
 
     def surplus(
         self, have: Mapping[str, int], startable: Mapping[str, int], device_type: str | None
     ) -> Demand:
         return self._of_its_types(self._surplus(have, startable), device_type)
+
+    def _anywhere(self, choices: tuple[Demand, ...]) -> Demand:
+        if choices not in self._demands:
+            asks = tuple([ask for each in choices for ask in each.asks])
+            mixes = next(filter(None, (each.mixes for each in choices)), None)
+            self._demands[choices] = Demand(self, asks, False, None, mixes, choices[0].device_types, choices)
+        return self._demands[choices]
 
     def _of_its_types(self, demand: Demand, device_type: str | None) -> Demand:
         """A job that lists types gets one for all its pods: the one that it has, or the first that does."""

@@ -27,7 +27,8 @@ class NodeDevices:
         self.types: dict[int, str] = {}
         """Of the nodes that have any device. One without the label has the type ""."""
         self.stocks: dict[int, Stock] = {}
-        self.remote: dict[str, Device] = {}
+        self.remote: dict[str, dict[str, Device]] = {}
+        """By cluster and id: those of no one node. A cluster that has none is left out."""
         self.unsettled: set[int] = set()
         """Where one of those has changed since the pods there were last charged."""
         self.changes = 0
@@ -69,8 +70,9 @@ class NodeDevices:
         return self._effects[key]
 
     def _reached_by(self, node: Node) -> tuple[Device, ...]:
-        labels = dict(node.labels) if self.remote else {}
-        return tuple([each for each in self.remote.values() if reaches(each.reach, node.name, labels)])
+        remote = self.remote.get(node.cluster, {})
+        labels = dict(node.labels) if remote else {}
+        return tuple([each for each in remote.values() if reaches(each.reach, node.name, labels)])
 
 
 def _taken(stock: Stock, grant: Grant, foreign: bool) -> Iterator[tuple[str, int]]:

@@ -42,6 +42,8 @@ def _book_faults(state: State) -> Iterator[str]:
                     used[account].update(dict(pod.shape.requests))
             elif not pod.overdue:
                 charge(leaving, pod.shape.needs, (pod.node,), -1)
+        if {nodes.clusters[pod.node] for pod in run.pods()} - {run.spec.cluster}:
+            yield f"job {run.job.id} has pods outside its cluster"
         if +Counter(run.have) != Counter(name for name, _ in run.done.union(run.active)):
             yield f"job {run.job.id} miscounts its pods"
     for name, found, kept in (

@@ -32,6 +32,7 @@ class NodeFilter(NamedTuple):
     unclaimed: tuple[str, ...]
     """The devices of a native pod, to which no claim can be added."""
     fraction: int
+    cluster: str
     device_type: str | None = None
 
     def key(self) -> str:
@@ -45,7 +46,7 @@ class NodeSet:
     """The nodes as pods of one shape see them."""
 
     selected: Mask
-    """By its node selector and required node affinity."""
+    """By its cluster, its node selector and its required node affinity."""
     tolerated: Mask
     equipped: Mask
     """By its device type, and by whether the node can give devices in the way that it asks."""
@@ -82,7 +83,7 @@ def _judge(node_set: NodeSet, wanted: NodeFilter, nodes: Nodes, columns: list[in
     """All nodes are first taken to be plain, and only those that are not are looked at one by one."""
     shape, specs, labels = wanted.pod, nodes.specs, nodes.labels
     at = np.array(columns, np.int64)
-    present = np.array([specs[column] is not None for column in columns], np.bool_)
+    present = np.array([(node := specs[each]) is not None and node.cluster == wanted.cluster for each in columns], np.bool_)
     node_set.selected[at] = node_set.tolerated[at] = node_set.equipped[at] = node_set.usable[at] = present
     unwanted = [
         row for name, row in nodes.plain_rows().items() if is_device(name) and name not in wanted.devices
@@ -92,7 +93,7 @@ def _judge(node_set: NodeSet, wanted: NodeFilter, nodes: Nodes, columns: list[in
     for key, value in shape.node_selector:
         node_set.selected[at] &= np.array([labels[column].get(key) == value for column in columns], np.bool_)
     choosy = shape.node_affinity is not None or bool(shape.preferences)
-    for column in columns:
+    for column in at[present].tolist():
         node = specs[column]
         if node and (choosy or node.taints or not node.is_open):
             _judge_closely(node_set, shape, column, node, labels[column])
@@ -119,7 +120,7 @@ def _judge_closely(
     node_set.selected[column] = shape.selects(node.name, labels)
     node_set.tolerated[column] = tolerated = soft == len(repelling)
     uncordoned = not node.unschedulable or _tolerates(shape, _CORDON)
-    node_set.usable[column] = tolerated and node.ready and uncordoned and not node.quarantined
+    node_set.usable[column] = tolerated and uncordoned and node.takes_pods
     liked = sum(wish.weight for wish in shape.preferences if wish.term.matches(node.name, labels))
     node_set.cost[column] += soft * _SOFT_TAINT_COST - liked * _PREFERENCE_GAIN
 

@@ -9,6 +9,7 @@ from phalanx.engine.state.amounts import Counts, counted, with_type
 from phalanx.engine.state.devices import NodeDevices, share_row
 from phalanx.engine.state.journal import Journal, Memo
 from phalanx.engine.state.room import GpuNeeds, Ints, Mask, Needs, Sharing, charge
+from phalanx.model.clusters import ClusterState, cluster_of
 from phalanx.model.nodes.cluster import Node
 from phalanx.model.pods.resources import GPU, MAX_AMOUNT, PODS, WHOLE, untyped
 
@@ -24,6 +25,11 @@ class Nodes:
         self._shares_gpus = False
         self.columns: dict[str, int] = {}
         self.names: list[str] = []
+        """Their keys."""
+        self.clusters: list[str] = []
+        self.in_cluster: Counter[str] = Counter()
+        self.cluster_states: dict[str, ClusterState] = {}
+        """Of the clusters that have nodes."""
         self.specs: list[Node | None] = []
         self.labels: list[dict[str, str]] = []
         self.allocatable: Ints = np.zeros((1, 0), np.int64)
@@ -50,6 +56,7 @@ class Nodes:
         """Counts the changes by which a node may have gained free room."""
         self._pods: list[int] = []
         self._vacant: list[int] = []
+        self._masks = Memo[str, Mask](self.outline_changes)
         self._domains = Memo[str, tuple[Ints, int]](self.outline_changes)
 
     @property
@@ -117,10 +124,11 @@ class Nodes:
             return column
         if self._vacant:
             column = self._vacant.pop()
-            self.names[column] = name
+            self.names[column], self.clusters[column] = name, cluster_of(name)
         else:
             column = len(self.names)
             self.names.append(name)
+            self.clusters.append(cluster_of(name))
             self.specs.append(None)
             self.labels.append({})
             self._pods.append(0)
@@ -134,6 +142,12 @@ class Nodes:
         others[[self.columns[name] for name in names if name in self.columns]] = False
         return others
 
+    def of_cluster(self, cluster: str) -> Mask:
+        if cluster not in (known := self._masks.current()):
+            known[cluster] = np.zeros(self.width, np.bool_)
+            known[cluster][: len(self.specs)] = [bool(each and each.cluster == cluster) for each in self.specs]
+        return known[cluster]
+
     def get(self, name: str) -> Node | None:
         return self.specs[self.columns[name]] if name in self.columns else None
 
@@ -146,6 +160,7 @@ class Nodes:
         for spec, counts, sign in ((old, before[0], -1), (node, offered, 1)):
             if spec and spec.is_open:
                 self.totals.update({resource: sign * amount for resource, amount in counts})
+        self._count_in_cluster(self.clusters[column], old, node)
         self.quarantined.discard(name)
         self.repelling.discard(column)
         if node and node.quarantined:
@@ -196,6 +211,14 @@ class Nodes:
             known[label] = found, len(numbers)
         return known[label]
 
+    def _count_in_cluster(self, cluster: str, old: Node | None, node: Node | None) -> None:
+        self.in_cluster[cluster] += bool(node) - bool(old)
+        if node:
+            self.cluster_states[cluster] = node.cluster_state
+        elif not self.in_cluster[cluster]:
+            del self.in_cluster[cluster]
+            self.cluster_states.pop(cluster, None)
+
     def _offered(self, column: int, node: Node | None) -> Counts:
         return with_type(counted(node.allocatable), self.devices.types.get(column)) if node else ()
 
@@ -241,7 +264,6 @@ def _outline(node: Node | None) -> object:
         node.labels,
         node.taints,
         node.unschedulable,
-        node.ready,
-        node.quarantined,
+        node.takes_pods,
         node.allocatable,
     )

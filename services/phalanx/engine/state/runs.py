@@ -59,6 +59,7 @@ class Run:
         "avoided",
         "blocked",
         "broken_since",
+        "cluster",
         "core",
         "done",
         "have",
@@ -72,6 +73,7 @@ class Run:
         "spec",
         "startable",
         "started_at",
+        "unknown",
         "unused_pledge",
         "users",
     )
@@ -93,7 +95,8 @@ class Run:
         self.started_at: float | None = None
         self.broken_since: float | None = None
         self.hold_until: float | None = None
-        self.blocked = False
+        self.blocked = self.unknown = False
+        self.cluster = NOT_STARTED.cluster
         self.avoided = NOT_STARTED.avoided
         self.snapshot: Progress | None = None
         self.core: tuple[list[Pod], dict[str, int]] | None = None
@@ -266,6 +269,8 @@ class Run:
                 self.hold_until,
                 self.blocked,
                 self.avoided,
+                self.cluster,
+                self.unknown,
             )
         return self.snapshot
 

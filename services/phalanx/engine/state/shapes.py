@@ -30,6 +30,7 @@ class Shape:
         "_variants",
         "bottleneck",
         "claimed",
+        "cluster",
         "constrained",
         "device_type",
         "fraction",
@@ -49,10 +50,11 @@ class Shape:
     )
 
     def __init__(
-        self, pod: PodShape, nodes: Nodes, claimed: Claimed = NO_CLAIMS, native: bool = False
+        self, pod: PodShape, nodes: Nodes, cluster: str, claimed: Claimed = NO_CLAIMS, native: bool = False
     ) -> None:
         self.pod = pod
         self.root = self
+        self.cluster = cluster
         self.plain = counted(pod.requests)
         """What it asks for apart from claims."""
         self.takes = summed([*self.plain, (GPU, claimed.whole_gpus * WHOLE)])
@@ -67,7 +69,7 @@ class Shape:
         devices = tuple([name for name, _ in self.requests if is_device(name)])
         self.uses_devices = bool(devices or pod.device_claims)
         plain_devices = tuple([name for name, _ in self.plain if is_device(name)])
-        self.node_filter = NodeFilter(pod, devices, plain_devices if native else (), self.fraction)
+        self.node_filter = NodeFilter(pod, devices, plain_devices if native else (), self.fraction, cluster)
         self.node_set_key = self.node_filter.key()
         self.constrained = bool(pod.device_claims) or any(
             (pod.affinity, pod.anti_affinity, pod.spread, pod.host_ports, pod.claims, pod.storage_classes)

@@ -23,7 +23,7 @@ from phalanx.engine.state.surroundings import Around
 from phalanx.engine.state.tenants import Tenants
 from phalanx.engine.state.windows import Windows
 from phalanx.model.jobs.gangs import Job, Presence
-from phalanx.model.nodes.cluster import Surroundings
+from phalanx.model.clusters import ClusterState
 from phalanx.model.scheduling.policy import OrderBy, Policy
 from phalanx.model.scheduling.queues import QueueTree
 
@@ -56,12 +56,12 @@ class State:
         self.tenants = Tenants()
         self.kinds = Kinds()
         self.claims_resolved_at: object = None
+        self.clusters_followed_at: object = None
         self.keeping: dict[int, Run] = {}
         """The runs for whose repair or move room is kept."""
         self.searches_cut_short = 0
         """Counts the searches for a placement that ran out of steps."""
         self.memory = Memory()
-        self.around = Around(Surroundings())
         self._exposure = exposure
         self._resources_checked_at = 0
         self.indexes = self._new_indexes()
@@ -76,6 +76,10 @@ class State:
     def moves(self) -> int:
         """Rises with every change to a node or a pod."""
         return self.nodes.room_changes.position
+
+    @property
+    def around(self) -> Around:
+        return self.catalog.around
 
     def node_set(self, shape: Shape) -> NodeSet:
         return self.indexes.node_sets.of(shape.node_set_key, shape.node_filter)
@@ -93,6 +97,14 @@ class State:
             run = self.runs[job.id] = Run(job, spec, leaf, users)
         return run
 
+    def spec_of(self, run: Run) -> Spec:
+        """A job stays in the cluster of its pods, and while that is open, of those that have succeeded."""
+        job = run.job
+        stays = (run.active or run.held or run.leaving or job.gang.native) or (
+            run.done and self.nodes.cluster_states.get(run.cluster) is ClusterState.OPEN
+        )
+        return self.catalog.spec(job.gang, job.namespace, run.cluster if stays else None)
+
     def reassign(self, run: Run) -> None:
         """While none of its pods is booked."""
         run.file_with_users(counts=False)
@@ -100,6 +112,8 @@ class State:
         run.users = self.accounts.users(run.account, run.job.owner)
 
     def attach(self, run: Run, pods: Sequence[Pod]) -> None:
+        if pods:
+            run.cluster = pods[0].shape.cluster
         for pod in pods:
             if pod.devices:
                 self.tenants.add(pod)
@@ -175,6 +189,8 @@ class State:
 
     def refile(self, run: Run) -> None:
         """Call it when a run has changed. It queues the run's next unit."""
+        if not run.active or run.spec.cluster != run.cluster:
+            run.spec = self.spec_of(run)
         job, broken = run.job, run.is_broken
         self.runs.file(run, broken)
         if job.id in self.memory.loans.by_job:
@@ -232,6 +248,7 @@ class State:
         is_due = 8 * (self.version - self._resources_checked_at) > len(buckets) + len(self.runs)
         if is_due and len(self.nodes.resources) > _FEW_RESOURCES + len(self.nodes.sharing.rows):
             specs = {bucket.demand.spec for bucket in buckets} | {run.spec for run in self.runs.values()}
+            specs.update([each for spec in specs for each in spec.choices])
             shapes = {shape for spec in specs for shape in spec.shapes.values()}
             shapes.update(pod.shape for run in self.runs.values() for pod in run.pods())
             named = {name for shape in shapes for each in shape.root.family() for name, _ in each.takes}

@@ -1,6 +1,6 @@
 """Our pods that have been given single devices."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 from phalanx.engine.state.runs import Pod
 
@@ -13,8 +13,11 @@ class Tenants:
         """The nodes of pods that may have to take over the charge for a shared claim."""
         self._pods: dict[Hashable, dict[Pod, None]] = {}
 
-    def of(self, node_or_claim: int | str) -> Mapping[Pod, None]:
-        return self._pods.get(node_or_claim, {})
+    def of(self, node: int) -> Mapping[Pod, None]:
+        return self._pods.get(node, {})
+
+    def sharing(self, cluster: str, claim: str) -> Iterator[Pod]:
+        return iter(self._pods.get((cluster, claim), ()))
 
     def everywhere(self) -> Iterable[Pod]:
         return (pod for key, pods in self._pods.items() if isinstance(key, int) for pod in pods)
@@ -22,7 +25,7 @@ class Tenants:
     def paid_by_others(self, pod: Pod) -> list[str]:
         """The first of a shared claim's pods is charged for it."""
         names = {grant.shared_as for grant in pod.devices if grant.shared_as}
-        return [name for name in names if next(iter(self.of(name)), pod) is not pod]
+        return [name for name in names if next(self.sharing(pod.shape.cluster, name), pod) is not pod]
 
     def add(self, pod: Pod) -> None:
         for key in _keys(pod):
@@ -33,9 +36,9 @@ class Tenants:
             del (others := self._pods[key])[pod]
             if not others:
                 del self._pods[key]
-            elif isinstance(key, str):
+            elif isinstance(key, tuple):
                 self.unsettled.update(other.node for other in others)
 
 
-def _keys(pod: Pod) -> set[int | str]:
-    return {pod.node, *(grant.shared_as for grant in pod.devices if grant.shared_as)}
+def _keys(pod: Pod) -> set[Hashable]:
+    return {pod.node, *((pod.shape.cluster, grant.shared_as) for grant in pod.devices if grant.shared_as)}

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from msgspec import structs
+
 from phalanx.engine.state.accounts import Accounts
 from phalanx.engine.state.amounts import counted
-from phalanx.engine.state.demand import Spec
+from phalanx.engine.state.backlog import Row
 from phalanx.engine.state.memory import PoolMemory
 from phalanx.engine.state.runs import Pod, Run
 from phalanx.engine.state.state import State
 from phalanx.engine.state.surroundings import Around
+from phalanx.model.clusters import cluster_of
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress
 from phalanx.model.nodes.cluster import Node, Surroundings
 from phalanx.model.scheduling.policy import OrderBy, Policy
@@ -45,6 +48,8 @@ def add_waiting(state: State, jobs: Iterable[Job]) -> None:
 
 def _only_waits(job: Job, progress: Progress) -> bool:
     """Such a job needs no run."""
+    if progress is not NOT_STARTED and progress.cluster != NOT_STARTED.cluster and not job.gang.native:
+        progress = structs.replace(progress, cluster=NOT_STARTED.cluster)
     return (progress is NOT_STARTED or progress == NOT_STARTED) and not job.gang.pledge
 
 
@@ -59,6 +64,9 @@ def _replace_pods(state: State, run: Run, job: Job, pods: Sequence[PlacedPod]) -
         state.detach(run, before)
         run.job = job
         state.reassign(run)
+    if pods and (rebook or run.spec.cluster != cluster_of(pods[0].node)):
+        run.spec = state.catalog.spec(job.gang, job.namespace, cluster_of(pods[0].node))
+    elif rebook:
         run.spec = state.catalog.spec(job.gang, job.namespace)
     for name, role in run.spec.roles.items():
         roles[name] = role, run.spec.shapes[name]
@@ -94,6 +102,9 @@ def _replace_progress(state: State, run: Run, progress: Progress) -> None:
     state.memory.stirred |= not progress.done <= run.done
     run.done, run.absent, run.blocked = progress.done, progress.absent, progress.blocked
     run.hold_until, run.avoided = progress.hold_until, progress.avoided
+    run.unknown = progress.unknown
+    if not progress.pods:
+        run.cluster = progress.cluster
     if progress.broken_since is not None:
         run.broken_since = progress.broken_since
     run.started_at = progress.started_at
@@ -135,25 +146,44 @@ def put_node(state: State, name: str, node: Node | None) -> None:
         state.accounts.forget_shares()
 
 
-def set_surroundings(state: State, surroundings: Surroundings) -> None:
-    state.around = Around(surroundings, state.around.disruptions)
-    state.catalog.resolver.objects = objects = surroundings.devices
-    if (remote := {device.id: device for device in objects.remote}) != state.nodes.devices.remote:
+def set_surroundings(state: State, given: Mapping[str, Surroundings]) -> None:
+    """`given` is by cluster."""
+    state.catalog.around = Around(given, state.around.disruptions)
+    remote = {
+        cluster: {device.id: device for device in each.devices.remote}
+        for cluster, each in given.items()
+        if each.devices.remote
+    }
+    if remote != state.nodes.devices.remote:
         state.nodes.devices.remote = remote
         _put_all_nodes(state)
 
 
 def _put_all_nodes(state: State) -> None:
     for node in filter(None, state.nodes.specs):
-        state.nodes.put(node.name, node)
+        state.nodes.put(node.key, node)
     state.accounts.forget_shares()
 
 
-def follow_devices(state: State) -> None:
+def catch_up(state: State) -> None:
     """Before the state is read. One look at all jobs and pods serves any number of changes."""
+    _follow_clusters(state)
+    _follow_devices(state)
+
+
+def _follow_clusters(state: State) -> None:
+    if state.clusters_followed_at != (now := (state.around, dict(state.nodes.cluster_states))):
+        state.clusters_followed_at = now
+        if state.catalog.follow_clusters():
+            _renew_specs(state, state.runs.values(), state.backlog.rows.values())
+        else:
+            _renew_specs(state, (run for run in state.runs.values() if run.done and not run.active), ())
+
+
+def _follow_devices(state: State) -> None:
     devices, catalog = state.nodes.devices, state.catalog
     if catalog.has_claims and state.claims_resolved_at != (
-        now := (devices.changes, catalog.resolver.objects)
+        now := (devices.changes, {name: each.devices for name, each in state.around.given.items()})
     ):
         state.claims_resolved_at = now
         _resolve_claims(state)
@@ -171,18 +201,31 @@ def follow_devices(state: State) -> None:
 
 
 def _resolve_claims(state: State) -> None:
-    def spec_of(job: Job) -> Spec:
-        return state.catalog.spec(job.gang, job.namespace)
-
+    """The jobs of a bucket with claims all have one namespace."""
     state.catalog.forget_claims()
-    for run in state.runs.values():
-        if run.spec.has_claims and spec_of(run.job) is not run.spec:
-            run.spec = spec_of(run.job)
+    outdated = [
+        bucket
+        for bucket in state.backlog.buckets.values()
+        if bucket.demand.spec.has_claims and _is_outdated(state, bucket.front)
+    ]
+    runs = (run for run in state.runs.values() if run.spec.has_claims)
+    _renew_specs(state, runs, (row for bucket in outdated for row in bucket))
+
+
+def _renew_specs(state: State, runs: Iterable[Run], rows: Iterable[Row]) -> None:
+    outdated = [row.job_id for row in rows if _is_outdated(state, row)]
+    for run in runs:
+        if (spec := state.spec_of(run)) is not run.spec:
+            run.spec = spec
             state.refile(run)
-    for bucket in [each for each in state.backlog.buckets.values() if each.demand.spec.has_claims]:
-        if spec_of(bucket.front.job) is not bucket.demand.spec:
-            for row in list(bucket):
-                state.requeue(row.job_id)
+    for job_id in outdated:
+        state.requeue(job_id)
+
+
+def _is_outdated(state: State, row: Row) -> bool:
+    job, run = row.job, state.runs.get(row.job_id)
+    spec = state.spec_of(run) if run else state.catalog.spec(job.gang, job.namespace)
+    return spec is not row.bucket.demand.spec
 
 
 def configure(state: State, policy: Policy, queues: QueueTree) -> None:

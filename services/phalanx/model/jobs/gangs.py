@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.devices.devices import Grant
 from phalanx.model.pods.resources import Amounts
 from phalanx.model.pods.selectors import Labels
@@ -91,6 +92,10 @@ class Gang:
     """No pod of it is evicted as surplus."""
     device_types: tuple[str, ...] = ()
     """If there are any, all its pods with devices get one of these, best first."""
+    clusters: tuple[str, ...] = ()
+    """If there are any, it runs in one of these."""
+    failover_seconds: int | None = None
+    """It may start elsewhere once its cluster has been silent for this long."""
 
     def may_lose_pods_of(self, role: Role) -> bool:
         """One by one, as surplus."""
@@ -140,6 +145,7 @@ class PlacedPod(Struct, frozen=True, gc=False):
     role: str
     index: int
     node: str
+    """Its key."""
     since: float
     presence: Presence = Presence.ACTIVE
     protected: bool = False
@@ -164,6 +170,10 @@ class Progress(Struct, frozen=True, gc=False):
     """It waits for something other than room: it keeps its position, asks for nothing and is no head."""
     avoided: tuple[str, ...] = ()
     """The nodes that it takes only if it fits nowhere else. The one to avoid most is last."""
+    cluster: str = DEFAULT_CLUSTER
+    """Where its pods are, or last were."""
+    unknown: bool = False
+    """Its cluster is silent, so its pods can be neither evicted nor replaced."""
 
 
 NOT_STARTED = Progress()

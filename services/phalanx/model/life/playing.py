@@ -59,4 +59,6 @@ class Life:
             hold_until,
             self.blocked or waits,
             planned.avoided,
+            planned.cluster,
+            planned.unknown,
         )

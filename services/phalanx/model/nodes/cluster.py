@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from phalanx.model.clusters import DEFAULT_CLUSTER, ClusterState, node_key
 from phalanx.model.devices.claims import DeviceObjects
 from phalanx.model.devices.devices import Device, Grant, Offer
 from phalanx.model.pods.resources import Amounts
@@ -37,11 +38,22 @@ class Node:
     offers: tuple[Offer, ...] = ()
     """Each is counted in `allocatable` too."""
     foreign_grants: tuple[Grant, ...] = ()
+    cluster: str = DEFAULT_CLUSTER
+    cluster_state: ClusterState = ClusterState.OPEN
+
+    @property
+    def key(self) -> str:
+        return node_key(self.cluster, self.name)
+
+    @property
+    def takes_pods(self) -> bool:
+        """No toleration opens a node that does not."""
+        return self.ready and not self.quarantined and self.cluster_state is ClusterState.OPEN
 
     @property
     def is_open(self) -> bool:
         """Nothing but a taint keeps a pod off it."""
-        return self.ready and not self.unschedulable and not self.quarantined
+        return self.takes_pods and not self.unschedulable
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +64,7 @@ class Budget:
     name: str
     selector: Selector
     allowed: int
+    cluster: str = DEFAULT_CLUSTER
 
 
 @dataclass(frozen=True, slots=True)

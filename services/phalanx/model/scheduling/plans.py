@@ -95,6 +95,7 @@ class WaitReason(StrEnum):
 
     TOO_LARGE = "TooLarge"
     NO_MATCHING_NODES = "NoMatchingNodes"
+    NO_CLUSTER = "NoCluster"
     EXCEEDS_QUEUE_MAX = "ExceedsQueueMax"
     QUEUE_AT_MAX = "QueueAtMax"
     USER_AT_MAX = "UserAtMax"

@@ -86,8 +86,9 @@ class Inventory:
     def __init__(self, client: Redis, settings: RedisSettings, instance: str) -> None:
         self._client = client
         self._fresh_ms = int(settings.stale_seconds * 1000)
+        # The braces put all four keys into one slot of a Redis Cluster, as a script needs.
         self._keys = [
-            f"{settings.key_prefix}:{instance}:{key}" for key in ("meta", "entries", "changes", "fresh")
+            f"{settings.key_prefix}:{{{instance}}}:{key}" for key in ("meta", "entries", "changes", "fresh")
         ]
         self._write = client.register_script(_WRITE)
         self._read = client.register_script(_READ)

@@ -44,7 +44,7 @@ class Seeder:
         }
         async with self.store.database.transaction() as transaction:
             rows = [node_row(entry.node, entry.pool, "", Quarantine(), "") for entry in entries.values()]
-            await write_nodes(transaction, rows, [], whole=True)
+            await write_nodes(transaction, "default", rows, [], whole=True)
         async with open_inventory(self.phalanx.settings.redis, self.store.instance) as inventory:
             await inventory.write(1, Cursor(), Changes(entries, Surroundings(), whole=True))
 

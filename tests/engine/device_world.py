@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace as changed
 from fractions import Fraction
 
+from phalanx.model.clusters import name_of
 from phalanx.model.devices.claims import Choice, DeviceClaim, DeviceClass, DeviceObjects
 from phalanx.model.devices.devices import GPU_DRIVER, Capacity, Device, Offer
 from phalanx.model.jobs.gangs import NOT_STARTED, Role
@@ -122,7 +123,7 @@ class DeviceWorld(World):
         assert len({each.device for _, pod in pods for each in pod.devices if each.shared_as}) <= 1, pods
         for job_id, pod in pods:
             self.seen["fractions"] += any(each.thousandths < 1000 for each in pod.devices)
-            assert all(each.device.split("/")[1] == pod.node for each in pod.devices)
+            assert all(each.device.split("/")[1] == name_of(pod.node) for each in pod.devices)
             if (listed := self.jobs[job_id].gang.device_types) and pod.devices and pod.presence is ACTIVE:
                 own = dict(self.nodes[pod.node].labels).get(TYPE)
                 assert own in listed and types.setdefault(job_id, own) == own

@@ -51,12 +51,15 @@ class World:
         self.nodes, self.jobs, self.progress = {}, {}, {}
         self.now, self.serial, self.seen = 0, 0, Counter()
         self.pool = Pool(self.policy, self.queues)
-        self.pool.set_surroundings(self.surroundings)
+        self.tell_surroundings()
         for _ in range(rng.randint(2, 4)):
             self.add_node()
 
     def adjusted(self, policy, queues):
         return policy, queues
+
+    def tell_surroundings(self):
+        self.pool.set_surroundings(self.surroundings)
 
     def new_node(self, name, gpus, zone):
         return node(name, 8, gpus, labels=(("zone", zone),))
@@ -95,12 +98,13 @@ class World:
     def add_node(self):
         self.serial += 1
         name, zone = f"n{self.serial}", self.rng.choice("ab")
-        added = self.nodes[name] = self.new_node(name, self.rng.choice([0, 4, 4]), zone)
+        added = self.new_node(name, self.rng.choice([0, 4, 4]), zone)
+        self.nodes[added.key] = added
         self.pool.put_node(added)
 
     def lose_node(self):
         if self.nodes:
-            self.pool.remove_node(name := self.nodes.pop(self.rng.choice(list(self.nodes))).name)
+            self.pool.remove_node(name := self.nodes.pop(self.rng.choice(list(self.nodes))).key)
             for job_id, made in self.progress.items():
                 kept = tuple(pod for pod in made.pods if pod.node != name or pod.presence is HELD)
                 self.tell(job_id, replace(made, pods=kept))
@@ -155,7 +159,7 @@ class World:
             self.tell(job_id, made)
         for each in self.nodes.values():
             self.pool.put_node(each)
-        self.pool.set_surroundings(self.surroundings)
+        self.tell_surroundings()
         self.pool.recall(memory)
 
     def tell(self, job_id, progress):

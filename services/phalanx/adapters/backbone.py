@@ -66,7 +66,8 @@ class _Backbone:
                 await relay.flush()
 
     async def _be_seen(self) -> None:
-        await registry.worker_seen(self._database, self._service.id, self._service.name, self._service.pools)
+        service = self._service
+        await registry.worker_seen(self._database, service.id, service.name, service.pools, service.clusters)
 
     async def _check_kafka(self) -> None:
         await self._producer.ping()

@@ -21,7 +21,7 @@ class QueueDirectory:
     async def current(self, max_age_seconds: float = 1) -> tuple[Settings, QueueTree]:
         """The very same pair is returned for as long as nothing changes."""
         if time.monotonic() - self._read_at >= max_age_seconds:
-            found = await read_cluster_queues(self._database)
+            found = [queue for _, queue in await read_cluster_queues(self._database)]
             self._read_at = time.monotonic()
             if found != self._from_cluster:
                 self._from_cluster, self._current = found, None

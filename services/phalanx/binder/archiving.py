@@ -24,7 +24,8 @@ from phalanx.model.life.records import PodRecord, PodState, Stop
 from phalanx.model.life.timers import Work
 from phalanx.runtime import metrics
 from phalanx.runtime.backoff import wait_for
-from phalanx.runtime.service import Service, run_beside
+from phalanx.runtime.clusters import InCluster
+from phalanx.runtime.service import run_beside
 
 log = structlog.get_logger(__name__)
 
@@ -50,7 +51,7 @@ class _Underway:
 
 class Archiver:
     def __init__(
-        self, service: Service, database: Database, client: Kubernetes, group: asyncio.TaskGroup
+        self, service: InCluster, database: Database, client: Kubernetes, group: asyncio.TaskGroup
     ) -> None:
         self._service = service
         self._database = database
@@ -103,7 +104,7 @@ class Archiver:
             if time.monotonic() - self._renewed_at > _RENEW_SECONDS:
                 await self._renew()
             if not self._service.stopping.is_set():
-                for chore in await pod_logs.claim(self._database, self._room()):
+                for chore in await pod_logs.claim(self._database, self._service.cluster, self._room()):
                     self._begin(chore)
             await wait_for(self._woken, _POLL_SECONDS)
             await asyncio.sleep(_GAP_SECONDS)
@@ -182,7 +183,7 @@ class Archiver:
 
 
 async def with_archiver(
-    service: Service, database: Database, main: Callable[[Archiver], Awaitable[None]]
+    service: InCluster, database: Database, main: Callable[[Archiver], Awaitable[None]]
 ) -> None:
     """Run `main` with an archiver beside it, and let that finish what it can afterwards."""
     settings = service.settings

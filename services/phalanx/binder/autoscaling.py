@@ -24,7 +24,7 @@ from phalanx.model.jobs.gangs import JOB_ID_LABEL, Role
 from phalanx.model.life.progress import engine_view
 from phalanx.model.life.records import JobRecord
 from phalanx.model.pods.resources import PODS, Amount
-from phalanx.runtime.service import Service
+from phalanx.runtime.clusters import InCluster
 
 log = structlog.get_logger(__name__)
 
@@ -42,7 +42,7 @@ _UNSCHEDULABLE = {
 
 
 class Autoscaling:
-    def __init__(self, service: Service, store: Store, client: Kubernetes) -> None:
+    def __init__(self, service: InCluster, store: Store, client: Kubernetes) -> None:
         self._service = service
         self._store = store
         self._client = client
@@ -57,7 +57,7 @@ class Autoscaling:
         is_tidy = self._tidied_for == (namespace,)
         if namespace is None and is_tidy:
             return
-        if not await is_first_binder(self._store, self._service.id):
+        if not await is_first_binder(self._store, self._service.id, self._service.cluster):
             self._tidied_for = None
             return
         earlier, self._refusals = self._refusals, {}
@@ -88,6 +88,8 @@ class Autoscaling:
         quotas: dict[str, list[dict[str, Amount]]] = {}
         wanted: list[Object] = []
         for job in demand.jobs:
+            if _cluster_to_grow(job, demand, settings) != self._service.cluster:
+                continue
             minimum = pods_to_start(job.gang, job.done)
             if len(wanted) + sum(count for _, count in minimum) > most:
                 continue
@@ -142,6 +144,12 @@ class Autoscaling:
 
 def _key(pod: Object) -> tuple[str, str]:
     return pod["metadata"]["namespace"], pod["metadata"]["name"]
+
+
+def _cluster_to_grow(job: JobRecord, demand: Demand, settings: Settings) -> str | None:
+    """The first in the config that is open to it. If all grew, the nodes of all but one would be idle."""
+    names = [each.name for each in settings.clusters if each.name in demand.open_clusters]
+    return next((name for name in names if name in (job.gang.clusters or names)), None)
 
 
 def _pool_selector(job: JobRecord, settings: Settings) -> dict[str, str]:

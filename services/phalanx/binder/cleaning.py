@@ -7,16 +7,22 @@ from phalanx.adapters.kubernetes.pods import delete_pod
 from phalanx.adapters.postgres.chores import Leftovers, claim_leftovers, leftovers_removed
 from phalanx.adapters.postgres.database import Database
 from phalanx.contract.rendering import service_name
+from phalanx.runtime.clusters import InCluster
 
 log = structlog.get_logger(__name__)
 
 _BATCH = 100
 
 
-async def remove_leftovers(database: Database, client: Kubernetes, *, archives_logs: bool) -> None:
+async def remove_leftovers(
+    service: InCluster, database: Database, client: Kubernetes, *, archives_logs: bool
+) -> None:
     """One call at a time, so that it never competes with starting jobs."""
-    while batch := await claim_leftovers(database, _BATCH, archives_logs):
-        await leftovers_removed(database, [job.job_id for job in batch if await _remove(client, job)])
+    while service.is_answered and (
+        batch := await claim_leftovers(database, service.cluster, _BATCH, archives_logs)
+    ):
+        removed = [job.job_id for job in batch if await _remove(client, job)]
+        await leftovers_removed(database, service.cluster, removed)
 
 
 async def _remove(client: Kubernetes, job: Leftovers) -> bool:

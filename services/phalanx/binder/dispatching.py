@@ -20,7 +20,7 @@ from phalanx.contract.rendering import Launch
 from phalanx.model.life import settling
 from phalanx.model.life.timers import Work, has_work
 from phalanx.runtime.backoff import wait_for
-from phalanx.runtime.service import Service
+from phalanx.runtime.clusters import InCluster
 
 if TYPE_CHECKING:
     from phalanx.binder.archiving import Archiver
@@ -33,7 +33,7 @@ _CALLS_PER_SLOT = 6
 
 class Dispatcher:
     def __init__(
-        self, service: Service, store: Store, client: Kubernetes, archiver: "Archiver | None"
+        self, service: InCluster, store: Store, client: Kubernetes, archiver: "Archiver | None"
     ) -> None:
         self.has_room = asyncio.Event()
         self.has_room.set()
@@ -59,7 +59,7 @@ class Dispatcher:
     async def sweep(self) -> None:
         """Pick up the jobs whose timers have run out, or whose work no binder has taken or finished."""
         if len(self._backlog) < _SWEEP_JOBS:
-            self.wake(await chores.due_jobs(self._store.database, _SWEEP_JOBS))
+            self.wake(await chores.due_jobs(self._store.database, self._service.cluster, _SWEEP_JOBS))
 
     async def run(self) -> None:
         """On a stop it leases no more, and returns once the calls under way are answered and recorded."""
@@ -137,10 +137,14 @@ class Dispatcher:
         askers = await chores.holders(edit.transaction, asking)
         orders: list[Order] = []
         unfinished: list[int] = []
+        # A start that gets no answer ties its job to this cluster, so it is not risked while others are open.
+        may_start = self._service.is_answered or len(settings.clusters) == 1
         for job in edit.jobs.values():
+            if job.cluster != self._service.cluster:
+                continue
             review_evictions(job, askers, at)
             settling.settle(job, at)
-            calls = lease(job, askers, at, timeout, room)
+            calls = lease(job, askers, at, timeout, room, may_start=may_start)
             room -= sum(weight(call.pod) for call in calls)
             may_vet = room > 0 and job.id not in self._vetting and job.id not in vetted
             order = Order(job, deadline, calls, to_vet(job) if may_vet else [], timeout_seconds=timeout)

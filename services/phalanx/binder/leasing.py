@@ -29,7 +29,13 @@ def review_evictions(job: JobRecord, askers: Mapping[int, bool], at: Moment) -> 
 
 
 def lease(
-    job: JobRecord, askers: Mapping[int, bool], at: Moment, timeout_seconds: float, most: int
+    job: JobRecord,
+    askers: Mapping[int, bool],
+    at: Moment,
+    timeout_seconds: float,
+    most: int,
+    *,
+    may_start: bool,
 ) -> list[Call]:
     calls: list[Call] = []
     # A large gang takes several leases. The first has a pod of each role, for the dry runs.
@@ -38,6 +44,8 @@ def lease(
         if most <= 0:
             break
         if (work := owed(pod)) is None or leasable_at(pod, work) > at.now:
+            continue
+        if work is Work.START and not (may_start and job.unknown_since is None):
             continue
         if work is Work.EVICT and askers.get(pod.for_job_id or 0) is False:
             continue

@@ -49,6 +49,7 @@ def rules_of(
     definitions: Iterable[Definition],
     classes: Mapping[str, PriorityClass],
     network: Network,
+    of_other_clusters: Sequence[Queue] = (),
 ) -> Rules:
     """Of `definitions` it reads the Queues, and the ElasticQuotas of the adopted namespaces."""
     winners: dict[str, Definition] = {}
@@ -65,8 +66,11 @@ def rules_of(
         else:
             rival = f"the {winner.kind.name} {winner.name} of {winner.kind.api_version}"
             left_out.append((each, f'{rival} defines the queue "{each.queue.name}", and wins'))
-    tree, refused = all_queues(settings, offered, unreadable)
-    left_out += [(winners[name], cause) for name, cause in refused.items()]
+    in_force = {queue.name: queue for queue in (*offered, *of_other_clusters)}
+    tree, refused = all_queues(settings, in_force.values(), unreadable)
+    overruled = [queue.name for queue in offered if in_force[queue.name] != queue]
+    refused = dict.fromkeys(overruled, "another cluster defines this queue, and wins") | refused
+    left_out += [(winners[name], cause) for name, cause in refused.items() if name in winners]
     closed = frozenset(name for name, each in winners.items() if each.closed and name not in refused)
     return Rules(settings, tree, dict(classes), tuple(offered), closed, tuple(left_out), network)
 

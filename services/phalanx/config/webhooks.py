@@ -9,7 +9,7 @@ from phalanx.model.errors import InvalidInput
 
 EVENT_TYPES = (
     *("accepted", "starting", "running", "succeeded", "failed", "cancelled", "requeued", "warned"),
-    *("evicted", "podLost", "restarting", "repairing", "repaired"),
+    *("evicted", "podLost", "restarting", "repairing", "repaired", "unknown", "found"),
 )
 _LEAST_KEY_BYTES = 24
 _NO_SECRET = f"is not valid; write whsec_ and then {_LEAST_KEY_BYTES} or more random bytes in base64"

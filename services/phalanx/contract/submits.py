@@ -196,7 +196,16 @@ def _gang(
         raise InvalidInput("deviceTypes", f"is given, but no role asks for a device, such as {GPU}")
     if failover_seconds and len(clusters) == 1:
         raise InvalidInput("failoverSeconds", "is given, but `clusters` lists no second cluster to go to")
-    return Gang(roles, minimum, preemptible, may_preempt, topology, device_types=device_types, clusters=clusters, failover_seconds=failover_seconds)
+    return Gang(
+        roles,
+        minimum,
+        preemptible,
+        may_preempt,
+        topology,
+        device_types=device_types,
+        clusters=clusters,
+        failover_seconds=failover_seconds,
+    )
 
 
 def check_roles(roles: Sequence[Role]) -> None:

@@ -7,14 +7,14 @@ from math import inf
 from phalanx.engine.cycle.loop import run_cycle
 from phalanx.engine.cycle.shortcuts import NoShortcuts, Shortcuts
 from phalanx.engine.eviction.protection import exposure
+from phalanx.engine.placement.asks import unit_of
+from phalanx.engine.placement.eligibility import could_ever_run
 from phalanx.engine.reasons.extending import objection_to_limit
 from phalanx.engine.reasons.report import Reporter, front_rows
 from phalanx.engine.state import invariants, updates
+from phalanx.engine.state.backlog import READY, Bucket, Row
 from phalanx.engine.state.memory import PoolMemory
 from phalanx.engine.state.state import State
-from phalanx.engine.placement.asks import unit_of
-from phalanx.engine.placement.eligibility import could_ever_run
-from phalanx.engine.state.backlog import READY, Bucket, Row
 from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, Progress
 from phalanx.model.life.playing import Life
@@ -79,7 +79,9 @@ class Pool:
         updates.catch_up(state := self._state)
         if (job := state.job(job_id)) is None:
             return False
-        bucket = Bucket((job.queue, state.catalog.spec(job.gang, job.namespace).fresh, 1, job.id, None), READY)
+        bucket = Bucket(
+            (job.queue, state.catalog.spec(job.gang, job.namespace).fresh, 1, job.id, None), READY
+        )
         unit = unit_of(state, Row(-job.priority, False, job.submitted_at, -1, inf, job, bucket), now)
         return any(could_ever_run(state, unit, ask) for ask in unit.asks)
 

@@ -68,7 +68,11 @@ async def _fates(window: Window, step: Step) -> list[str]:
         labels = [gang.pod_labels(role, job.name, job.id) for role in gang.roles]
         if stays_through_windows(gang, step.settings.scheduling):
             staying.append(name)
-        elif any(selector.matches(each) for selector in budgets.get(job.namespace, ()) for each in labels):
+        elif any(
+            selector.matches(each)
+            for selector in budgets.get((job.cluster, job.namespace), ())
+            for each in labels
+        ):
             covered.append(name)
     evicted = len(jobs) - len(staying) - len(covered)
     parts = [f"{count_of(evicted, 'job')} will be evicted if still running at its start"] * bool(evicted)

@@ -22,7 +22,7 @@ from phalanx.observer.nodes import SeenNode, seen_node
 from phalanx.observer.pods import SeenPod, seen_pod
 from phalanx.observer.setting_aside import Aside
 from phalanx.runtime import metrics
-from phalanx.runtime.service import Service
+from phalanx.runtime.clusters import InCluster
 
 T = TypeVar("T")
 Watch = Coroutine[Any, Any, None]
@@ -31,7 +31,8 @@ _MOST_UNRECORDED = 20_000
 
 
 class Cluster:
-    def __init__(self, service: Service, client: Kubernetes, instance: str) -> None:
+    def __init__(self, service: InCluster, client: Kubernetes, instance: str) -> None:
+        self.name = service.cluster
         self.nodes: dict[str, Node] = {}
         self.not_ready_since: dict[str, float] = {}
         self.lift_marks: dict[str, str] = {}

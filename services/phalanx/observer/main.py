@@ -1,18 +1,20 @@
-"""The observer service. One worker is active, and the others stand by."""
+"""The observer service. For each cluster one worker is active, and the others stand by."""
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 from phalanx.adapters.backbone import run_on_backbone
 from phalanx.adapters.kafka.consuming import Record
 from phalanx.adapters.kafka.leading import Leader
 from phalanx.adapters.kafka.topics import Topic
 from phalanx.adapters.kubernetes.client import Kubernetes, connect
-from phalanx.adapters.postgres.epochs import Epoch, take_over
+from phalanx.adapters.postgres.epochs import Epoch, observer_of, take_over
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.redis.inventory import Inventory, open_inventory
 from phalanx.config.settings import Settings
 from phalanx.observer.cluster import Cluster
+from phalanx.observer.identity import Identity
 from phalanx.observer.native.adopting import Adopter
 from phalanx.observer.native.definitions import Definitions
 from phalanx.observer.native.owners import Owners
@@ -24,13 +26,14 @@ from phalanx.observer.reconciling import Reconciler
 from phalanx.observer.stranding import Stranding
 from phalanx.observer.surroundings import SurroundingsWatch
 from phalanx.observer.warnings import warning_watches
+from phalanx.runtime.clusters import InCluster, in_each_cluster
 from phalanx.runtime.service import Service, run_beside
 
 _SCOPE_SECONDS = 0.25
 
 
 class Observer:
-    def __init__(self, service: Service, store: Store, client: Kubernetes, inventory: Inventory) -> None:
+    def __init__(self, service: InCluster, store: Store, client: Kubernetes, inventory: Inventory) -> None:
         self._service = service
         self._store = store
         self._client = client
@@ -48,7 +51,7 @@ class Observer:
     async def _observe(self) -> None:
         service = self._service
         service.wait_on("cluster", "taking over")
-        epoch = await take_over(self._store.database, "observer")
+        epoch = await take_over(self._store.database, observer_of(service.cluster))
         while not service.stopping.is_set():
             await run_beside(self._follow_cluster(epoch), [self._show_pools()])
 
@@ -75,6 +78,7 @@ class Observer:
         publisher = Publisher(service, store, self._inventory, epoch, cluster, surroundings)
         reporter = Reporter(service, store.database, client, cluster, definitions)
         loops = [
+            Identity(store, client, epoch, cluster).run,
             outcomes.run,
             adopter.run,
             reporter.run,
@@ -105,21 +109,21 @@ def _scope(settings: Settings) -> object:
 
 
 async def serve(service: Service) -> None:
-    async def duties() -> dict[int, str]:
-        return {0: "observer"}
-
     async def main(store: Store) -> None:
-        settings = service.settings
-        async with (
-            connect(settings.kubernetes) as client,
-            open_inventory(settings.redis, store.instance) as inventory,
-        ):
-            leader = Leader(
-                service, Topic.OBSERVER, duties, lambda _: Observer(service, store, client, inventory)
-            )
+        async with open_inventory(service.settings.redis, store.instance) as inventory:
             await run_beside(
-                service.persist(leader.run),
-                [service.probing("redis", inventory.ping), service.probing("kubernetes", client.ping)],
+                in_each_cluster(service, partial(_serve_cluster, store, inventory)),
+                [service.probing("redis", inventory.ping)],
             )
 
     await run_on_backbone(service, main)
+
+
+async def _serve_cluster(store: Store, inventory: Inventory, service: InCluster) -> None:
+    async def duties() -> dict[int, str]:
+        return {0: observer_of(service.cluster)}
+
+    async with connect(service.settings.kubernetes) as client:
+        own = inventory.of(service.cluster)
+        leader = Leader(service, Topic.OBSERVER, duties, lambda _: Observer(service, store, client, own))
+        await run_beside(service.persist(leader.run), [service.probing("kubernetes", client.ping)])

@@ -65,6 +65,8 @@ class Publisher:
                 if cursor is None:
                     continue
                 cluster.first_published_at = min(cluster.first_published_at, time.monotonic())
+            elif cursor and "kubernetes" in service.waiting and len(service.settings.clusters) > 1:
+                await self._inventory.withdraw()
             await wait_for(
                 cluster.inventory_changed, min(_CONFIRM_SECONDS, service.settings.redis.stale_seconds / 3)
             )
@@ -96,9 +98,9 @@ class Publisher:
         async with self._store.database.transaction() as transaction:
             await require_epoch(transaction, self._epoch)
             if whole or changed or removed:
-                await write_nodes(transaction, changed, removed, whole=whole)
+                await write_nodes(transaction, cluster.name, changed, removed, whole=whole)
             if surroundings and (whole or surroundings.budgets != self._budgets):
-                await write_disruption_budgets(transaction, surroundings.budgets)
+                await write_disruption_budgets(transaction, cluster.name, surroundings.budgets)
                 self._budgets = surroundings.budgets
         self._remember(changed, removed, pools)
         if whole or removed:
@@ -117,7 +119,12 @@ class Publisher:
         quarantined = bool(self._quarantine(name).cause)
         node = self._surroundings.devices.directory.equipped(node)
         return NodeEntry(
-            replace(self._cluster.network.labelled(node), foreign_pods=foreign, quarantined=quarantined),
+            replace(
+                self._cluster.network.labelled(node),
+                foreign_pods=foreign,
+                quarantined=quarantined,
+                cluster=self._cluster.name,
+            ),
             pool,
             node_type,
         )
@@ -134,5 +141,5 @@ class Publisher:
             counts = Counter(row.pool for row in self._rows.values())
             confined = Counter(row.pool for row in self._rows.values() if row.quarantine.cause)
             for pool in pools:
-                metrics.QUARANTINED.labels(pool.name).set(confined[pool.name])
-                metrics.NODES.labels(pool.name).set(counts[pool.name])
+                metrics.QUARANTINED.labels(pool.name, self._cluster.name).set(confined[pool.name])
+                metrics.NODES.labels(pool.name, self._cluster.name).set(counts[pool.name])

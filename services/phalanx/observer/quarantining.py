@@ -29,7 +29,7 @@ class Warden:
 
     async def recall(self, database: Database) -> None:
         """Quarantines outlast an observer. The strikes that would lead to the next ones do not."""
-        self._cluster.quarantines = await read_quarantines(database)
+        self._cluster.quarantines = await read_quarantines(database, self._cluster.name)
 
     async def run(self) -> None:
         while True:

@@ -72,7 +72,7 @@ class Reconciler:
 
     async def _reconcile(self) -> None:
         cluster = self._cluster
-        rows = await open_pods(self._store.database)
+        rows = await open_pods(self._store.database, cluster.name)
         expected = {pod.sighting.uid for pod in cluster.unrecorded}
         # Adoption compares native jobs with their pods by itself.
         created = [row for row in rows if row.uid and not row.native]

@@ -29,7 +29,7 @@ class Stranding:
             if cluster.not_ready_since and cluster.has_been_recorded and not cluster.behind:
                 lost_before = time.time() - self._service.settings.kubernetes.node_lost_seconds
                 silent = dict(cluster.not_ready_since)
-                rows = await open_pods(self._store.database, list(silent))
+                rows = await open_pods(self._store.database, cluster.name, list(silent))
                 await self.give_up([row for row in rows if row.kept or silent[row.node or ""] <= lost_before])
 
     async def give_up(self, rows: list[OpenPod]) -> None:

@@ -39,8 +39,9 @@ ACTIVE = Gauge(
 )
 API_CALLS = Counter("phalanx_binder_calls_total", "Pod operations toward Kubernetes", ["action", "result"])
 POD_EVENTS = Counter("phalanx_observed_pod_events_total", "Pod changes seen by the observer")
-NODES = Gauge("phalanx_nodes", "Nodes in the inventory", ["pool"])
-QUARANTINED = Gauge("phalanx_quarantined_nodes", "Nodes in quarantine", ["pool"])
+NODES = Gauge("phalanx_nodes", "Nodes in the inventory", ["pool", "cluster"])
+QUARANTINED = Gauge("phalanx_quarantined_nodes", "Nodes in quarantine", ["pool", "cluster"])
+CLUSTER_SILENT = Gauge("phalanx_cluster_silent", "1 while no observer reports on a cluster", ["cluster"])
 ARCHIVED = Counter("phalanx_pod_logs_total", "Pods whose logs were archived or lost", ["result"])
 WEBHOOK_REQUESTS = Counter("phalanx_webhook_requests_total", "Requests to webhooks", ["webhook", "result"])
 NOTIFICATIONS_GIVEN_UP = Counter(

@@ -33,6 +33,10 @@ class Service:
         self.stopping = stopping
         self.pools: list[str] = []
         """The pools that it is the active worker for."""
+        self.clusters: set[str] = set()
+        """Those whose API servers answer it."""
+        self.group = name
+        """The consumer group that shares out its work."""
         self.waiting: dict[str, str] = {"start": "starting"}
         """What keeps it from working, by subject. Empty means ready."""
 

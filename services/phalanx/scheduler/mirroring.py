@@ -16,17 +16,16 @@ from phalanx.adapters.postgres.reading import BY_ID, read_jobs, read_touched, re
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.postgres.windows import read_windows
 from phalanx.adapters.queue_directory import QueueDirectory
-from phalanx.adapters.redis.inventory import Changes, Cursor, Inventory
+from phalanx.adapters.redis.inventory import Inventory
 from phalanx.config.queue_sources import pool_of
 from phalanx.config.settings import Settings
 from phalanx.engine import Pool, PoolMemory
 from phalanx.model.devices.devices import Grant
-from phalanx.model.errors import Unavailable
 from phalanx.model.jobs.gangs import Gang, Job
 from phalanx.model.jobs.predictions import RunTimes
 from phalanx.model.life.progress import engine_view
 from phalanx.model.life.records import JobRecord, Wish
-from phalanx.model.nodes.cluster import ForeignPod, Node
+from phalanx.model.nodes.cluster import ForeignPod
 from phalanx.model.pods.selectors import labels
 from phalanx.model.scheduling.policy import BackfillOrder
 from phalanx.model.scheduling.queues import Queue, QueueTree
@@ -34,6 +33,7 @@ from phalanx.model.scheduling.windows import Window
 from phalanx.runtime import heap
 from phalanx.scheduler.accounting import read_run_times, read_spent
 from phalanx.scheduler.arrays import Arrays
+from phalanx.scheduler.inventories import Inventories
 
 T = TypeVar("T")
 
@@ -55,15 +55,12 @@ class Mirror:
         self.gangs_of_started: dict[int, Gang] = {}
         self.arrays = Arrays(store, self.engine, pool, epoch)
         self.wishes: dict[int, Wish] = {}
-        self.nodes: dict[str, Node] = {}
-        self.inventory_problem: str | None = "waiting for the inventory"
+        self.inventories = Inventories(inventory, self.engine, pool)
         self.on_put: Callable[[int], None] = lambda job_id: None
         self._store = store
-        self._inventory = inventory
         self._directory = directory
         self._epoch = epoch
         self._configured: tuple[Settings, QueueTree] | None = None
-        self._cursor = Cursor()
         self._run_times = RunTimes()
         self._windows: list[Window] = []
         self._guests: Mapping[str, tuple[ForeignPod, ...]] = {}
@@ -215,38 +212,13 @@ class Mirror:
         return bool(jobs)
 
     async def _follow_inventory(self) -> bool:
-        try:
-            found = await self._inventory.read(self._cursor)
-        except Unavailable as outage:
-            self.inventory_problem = str(outage)
-            return False
-        self.inventory_problem = (
-            None if found else "the inventory is missing or stale; is an observer running?"
-        )
-        if not found:
-            return False
-        self._cursor, changes = found
-        self._apply(changes)
-        if changes.whole:
-            await self._reread_native()
-        return changes.whole or bool(changes.nodes) or changes.surroundings is not None
-
-    def _apply(self, changes: Changes) -> None:
-        ours = {
-            name: entry.node for name, entry in changes.nodes.items() if entry and entry.pool == self.pool
-        }
-        for name in (
-            self.nodes.keys() if changes.whole else self.nodes.keys() & changes.nodes.keys()
-        ) - ours.keys():
-            del self.nodes[name]
-            self.engine.remove_node(name)
-        if not ours.keys() <= self.nodes.keys():
+        news = await self.inventories.follow(self.settings.clusters)
+        self._put_nodes(news.to_put)
+        if news.has_new_nodes:
             self._guests_due = 0
-        fresh = [name for name, node in ours.items() if self.nodes.get(name) != node]
-        self.nodes |= ours
-        self._put_nodes(fresh)
-        if changes.surroundings is not None:
-            self.engine.set_surroundings(changes.surroundings)
+        if news.is_whole:
+            await self._reread_native()
+        return news.changed
 
     async def _reread_native(self) -> None:
         """A new inventory leaves out the pods that its observer adopted, whose messages may lag behind it."""
@@ -273,7 +245,7 @@ class Mirror:
                 )
         changed = [
             name
-            for name in self.nodes.keys() & {*guests, *self._guests}
+            for name in self.inventories.nodes.keys() & {*guests, *self._guests}
             if guests[name] != self._guests.get(name, ()) or grants[name] != self._guests_grants.get(name, ())
         ]
         self._guests, self._guests_grants = dict(guests), dict(grants)
@@ -285,7 +257,7 @@ class Mirror:
 
     def _put_nodes(self, names: Iterable[str]) -> None:
         for name in sorted(names):
-            node = self.nodes[name]
+            node = self.inventories.as_the_engine_has_it(name)
             if guests := self._guests.get(name):
                 grants = node.foreign_grants + self._guests_grants.get(name, ())
                 node = replace(node, foreign_pods=node.foreign_pods + guests, foreign_grants=grants)

@@ -27,7 +27,9 @@ def with_unlined_tasks(report: Report, mirror: Mirror) -> Report:
 
 def queue_rows(report: Report, mirror: Mirror, now: float) -> Keyed:
     offered = {
-        name for amounts in {node.allocatable for node in mirror.nodes.values()} for name, _ in amounts
+        name
+        for amounts in {node.allocatable for node in mirror.inventories.nodes.values()}
+        for name, _ in amounts
     }
     queues = {queue.name: queue for queue in mirror.queues}
     return {

@@ -17,6 +17,7 @@ from phalanx.runtime.service import Service, run_beside
 from phalanx.scheduler.committing import commit
 from phalanx.scheduler.mirroring import Mirror
 from phalanx.scheduler.reporting import Reporter
+from phalanx.scheduler.silence import Silence
 from phalanx.scheduler.wishes import judge_a_wish
 from phalanx.v1.internal_pb2 import JobsChanged
 
@@ -68,13 +69,14 @@ class PoolRunner:
         )
 
     async def _cycle(self, mirror: Mirror, reporter: Reporter, epoch: Epoch) -> None:
-        plan_at = 0.0
+        plan_at, silence = 0.0, Silence(self._service, self._store, mirror, epoch)
         while not self._service.stopping.is_set():
             self._woken.clear()
             announced, self._announced = self._announced, {}
             changed = await mirror.catch_up(announced)
-            self._service.wait_on(f"pool {self._pool}", mirror.inventory_problem)
-            if mirror.inventory_problem is not None:
+            changed |= await silence.tend()
+            self._service.wait_on(f"pool {self._pool}", mirror.inventories.problem)
+            if mirror.inventories.problem is not None:
                 plan_at = 0
                 await wait_for(self._woken, _IDLE_SECONDS)
                 continue

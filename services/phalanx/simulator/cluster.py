@@ -36,7 +36,7 @@ class Cluster:
     config_document: dict[str, Any]
     """`scheduling` and `queues` as written, in plain values, for a config file."""
     dra_nodes: frozenset[str] = frozenset()
-    """The keys of those that offer GPUs through a driver in a sandbox. In a simulation all can share theirs."""
+    """By key, those that offer GPUs through a driver in a sandbox. In a simulation all can share theirs."""
     windows: tuple[Window, ...] = ()
 
 
@@ -96,7 +96,9 @@ def parse_cluster(document: Any) -> Cluster:
             foreign.setdefault(_key_of(pod, by_name), []).append(_foreign_pod(pod))
     for name, pods in foreign.items():
         nodes[name] = replace(nodes[name], foreign_pods=tuple(pods))
-    dra_nodes = frozenset(node_key(group.cluster, name) for group in scenario.nodes if group.dra for name in group.names())
+    dra_nodes = frozenset(
+        node_key(group.cluster, name) for group in scenario.nodes if group.dra for name in group.names()
+    )
     written = {"scheduling": document.get("config") or {}, "queues": list(scenario.queues)}
     return Cluster(
         scenario.config,
@@ -139,7 +141,9 @@ def _nodes(groups: tuple[_NodeGroup, ...]) -> dict[str, Node]:
                 if (key := node_key(group.cluster, name)) in nodes:
                     raise InvalidInput("name", f'the node "{name}" is given twice')
                 node_labels = labels({**group.labels, HOSTNAME_LABEL: name})
-                nodes[key] = Node(name, allocatable, node_labels, group.taints, group.unschedulable, cluster=group.cluster)
+                nodes[key] = Node(
+                    name, allocatable, node_labels, group.taints, group.unschedulable, cluster=group.cluster
+                )
     return nodes
 
 

@@ -59,7 +59,7 @@ class Leader:
             service.wait_on("group", "joining the consumer group")
             try:
                 async with (
-                    joining(service.settings.kafka, service.name, [self._topic], sticky=True) as membership,
+                    joining(service.settings.kafka, service.group, [self._topic], sticky=True) as membership,
                     asyncio.TaskGroup() as group,
                 ):
                     await self._serve(membership, group)

@@ -20,7 +20,7 @@ class Topic(StrEnum):
     """One partition per pool, which the schedulers' group deals out."""
     PLACEMENTS = "placements"
     OBSERVER = "observer"
-    """Stays empty. The observer that is dealt its one partition is the active one."""
+    """Stays empty. In each cluster's group, the observer that is dealt its one partition is active."""
 
     def named(self, settings: KafkaSettings) -> str:
         return f"{settings.topic_prefix}.{self}"

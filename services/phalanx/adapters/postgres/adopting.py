@@ -10,8 +10,10 @@ from phalanx.model.life.records import PodRecord, Reason
 from phalanx.model.native.groups import GroupKey
 
 
-async def live_jobs(database: Database) -> dict[GroupKey, int]:
-    rows = await database.rows("SELECT id, namespace, name, origin FROM jobs WHERE live AND origin <> ''")
+async def live_jobs(database: Database, cluster: str) -> dict[GroupKey, int]:
+    rows = await database.rows(
+        "SELECT id, namespace, name, origin FROM jobs WHERE live AND origin <> '' AND cluster = $1", cluster
+    )
     return {GroupKey.of_job(namespace, name, origin): job_id for job_id, namespace, name, origin in rows}
 
 
@@ -47,7 +49,7 @@ class Eviction(NamedTuple):
     message: str
 
 
-async def native_waits(database: Database) -> list[NativeWait]:
+async def native_waits(database: Database, cluster: str) -> list[NativeWait]:
     """Why pods have no node, as the views say it, in the order in which each queue will serve them."""
     why = """CASE WHEN p.reason <> '' THEN p.{0}
                   WHEN j.state <> 'pending' THEN coalesce(s.{0}, nullif(j.{0}, ''))
@@ -59,8 +61,9 @@ async def native_waits(database: Database) -> list[NativeWait]:
                  LEFT JOIN waits w ON w.job_id = j.id
                  LEFT JOIN bucket_waits b ON (b.pool, b.queue, b.gang_id) = (j.pool, j.queue, j.gang_id)
                  LEFT JOIN surplus_waits s ON (s.pool, s.job_id) = (j.pool, j.id)
-            WHERE j.live AND j.origin <> '' AND p.state IN ('waiting', 'held')
-            GROUP BY j.id, 5, 6 ORDER BY j.priority DESC, j.submitted_at, j.id"""
+            WHERE j.live AND j.origin <> '' AND j.cluster = $1 AND p.state IN ('waiting', 'held')
+            GROUP BY j.id, 5, 6 ORDER BY j.priority DESC, j.submitted_at, j.id""",
+        cluster,
     )
     return [
         NativeWait(GroupKey.of_job(namespace, name, origin), queue, reason, message or "", uids)
@@ -77,25 +80,26 @@ async def queue_use(database: Database) -> dict[str, dict[str, int]]:
     return _nested(rows)
 
 
-async def pool_sizes(database: Database) -> dict[str, dict[str, int]]:
-    """What each pool's usable nodes have, less what foreign pods take."""
+async def pool_sizes(database: Database, cluster: str) -> dict[str, dict[str, int]]:
+    """What each pool's usable nodes have in the cluster, less what foreign pods take."""
     rows = await database.rows(
         """SELECT pool, e->>0, greatest(0, sum(sign * (e->>1)::numeric))
            FROM nodes, LATERAL (VALUES (1, allocatable), (-1, foreign_used)) AS parts(sign, amounts),
                 jsonb_array_elements(amounts) AS e
-           WHERE ready AND NOT unschedulable AND pool IS NOT NULL GROUP BY 1, 2"""
+           WHERE ready AND NOT unschedulable AND pool IS NOT NULL AND cluster = $1 GROUP BY 1, 2""",
+        cluster,
     )
     return _nested(rows)
 
 
-async def stakes_in(database: Database, queues: Sequence[str]) -> list[tuple[GroupKey, Stake]]:
-    """What each job of these queues takes now, resource by resource."""
+async def stakes_in(database: Database, cluster: str, queues: Sequence[str]) -> list[tuple[GroupKey, Stake]]:
+    """What each job of these queues takes now, resource by resource. No group has another cluster's key."""
     rows = await database.rows(
-        """SELECT j.namespace, j.name, j.origin, j.queue, j.priority, date_part('epoch', j.submitted_at),
-                  e->>0, sum((e->>1)::numeric)
+        """SELECT j.namespace, j.name, CASE j.cluster WHEN $2 THEN j.origin ELSE '' END, j.queue, j.priority,
+                  date_part('epoch', j.submitted_at), e->>0, sum((e->>1)::numeric)
            FROM pods p JOIN jobs j ON j.id = p.job_id, jsonb_array_elements(p.requests) AS e
            WHERE p.finished_at IS NULL AND p.node IS NOT NULL AND j.queue = ANY($1) GROUP BY j.id, 7""",
-        queues,
+        *(queues, cluster),
     )
     return [
         (GroupKey.of_job(space, name, origin), Stake(queue, rank, since, ((resource, int(amount)),)))
@@ -121,13 +125,13 @@ async def stopped_controllers(
     return found
 
 
-async def native_evictions(database: Database, within_seconds: float) -> list[Eviction]:
+async def native_evictions(database: Database, cluster: str, within_seconds: float) -> list[Eviction]:
     rows = await database.rows(
         """SELECT j.namespace, p.name, p.uid,
                   format('Evicted for %s/%s on the ground %s', p.for_namespace, p.for_job, p.ground)
            FROM pods p JOIN jobs j ON j.id = p.job_id
-           WHERE p.evicted_at > now() - make_interval(secs => $1) AND j.origin <> ''""",
-        within_seconds,
+           WHERE p.evicted_at > now() - make_interval(secs => $1) AND j.origin <> '' AND p.cluster = $2""",
+        *(within_seconds, cluster),
     )
     return [Eviction(*row) for row in rows]
 

@@ -17,13 +17,15 @@ class Demand:
     parents: dict[str, str | None] = field(default_factory=dict)
     headroom: dict[str, dict[str, Amount]] = field(default_factory=dict)
     """By queue, for the resources that have a max."""
+    open_clusters: Sequence[str] = ()
 
 
-async def is_first_binder(store: Store, worker_id: str) -> bool:
-    """Of those seen lately. Two may both think so for a moment."""
+async def is_first_binder(store: Store, worker_id: str, cluster: str) -> bool:
+    """Of those that lately reached the cluster. Two may both think so for a moment."""
     statement = """SELECT FROM workers
-                   WHERE service = 'binder' AND id < $1 AND last_seen > now() - interval '10 seconds'"""
-    return not await store.database.rows(statement, f"binder-{worker_id}")
+                   WHERE service = 'binder' AND id < $1 AND clusters ? $2
+                     AND last_seen > now() - interval '10 seconds'"""
+    return not await store.database.rows(statement, f"binder-{worker_id}", cluster)
 
 
 async def read_demand(store: Store, front: int, most: int) -> Demand:
@@ -44,6 +46,9 @@ async def read_demand(store: Store, front: int, most: int) -> Demand:
         position_of = {job_id: position for job_id, position in positions}
         ending = "WHERE id = ANY($1) AND origin = '' AND NOT blocked AND state = 'pending'"
         jobs = await read_jobs(transaction, store.gangs, ending, list(position_of))
+        open_clusters = await transaction.column("SELECT name FROM clusters WHERE state = 'open'")
     # No placeholder can stand for a claim, whose template is in its job's namespace.
     jobs = [job for job in jobs if not any(role.shape.device_claims for role in job.gang.roles)]
-    return Demand(sorted(jobs, key=lambda job: (position_of[job.id], job.id)), parents, headroom)
+    return Demand(
+        sorted(jobs, key=lambda job: (position_of[job.id], job.id)), parents, headroom, open_clusters
+    )

@@ -97,7 +97,7 @@ class Edit:
         await self._name_new_pods()
         changed: defaultdict[str, dict[int, int]] = defaultdict(dict)
         changed |= {pool: {WINDOWS: 1} for pool in self.pools_with_new_windows}
-        to_bind: list[int] = []
+        to_bind: dict[int, str] = {}
         for job in self.jobs.values():
             settling.settle(job, self.at)
             before = self._as_read.get(job.id)
@@ -108,7 +108,7 @@ class Edit:
                     changed[pool][job.id] = job.version
             is_news = is_news or not (before and before.had_work)
             if self.wakes_binders and is_news and has_work(job, self.at.now):
-                to_bind.append(job.id)
+                to_bind[job.id] = job.cluster
         await self._write_jobs()
         await store_submits(self.transaction, self._submits)
         new = (job for job in self.jobs.values() if job.waiting_for and job.id not in self._as_read)
@@ -127,7 +127,7 @@ class Edit:
     async def _name_new_pods(self) -> None:
         new = [(job, pod) for job in self.jobs.values() for pod in job.pods if not pod.id]
         for (job, pod), pod_id in zip(new, await self._next_ids("pods", len(new)), strict=True):
-            pod.id = pod_id
+            pod.id, pod.cluster = pod_id, job.cluster
             pod.name = pod.name or pod_name(job.name, pod.role, pod.index, pod_id)
 
     async def _write_jobs(self) -> None:

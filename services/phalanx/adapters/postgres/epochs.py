@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from phalanx.adapters.postgres.database import Database, Transaction
+from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.errors import Fenced
 from phalanx.runtime.service import run_beside
 
@@ -14,6 +15,16 @@ _PATIENCE_SECONDS = 0.5
 class Epoch:
     name: str
     number: int
+
+
+def observer_of(cluster: str) -> str:
+    """The name of its observers' epoch."""
+    return "observer" if cluster == DEFAULT_CLUSTER else f"observer/{cluster}"
+
+
+async def fence(transaction: Transaction, name: str) -> None:
+    """Whoever has the epoch must take over anew."""
+    await transaction.run("UPDATE epochs SET epoch = epoch + 1 WHERE name = $1", name)
 
 
 async def take_over(database: Database, name: str, ours: Epoch | None = None) -> Epoch:

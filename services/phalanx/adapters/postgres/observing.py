@@ -28,6 +28,7 @@ class NodeRow(NamedTuple):
     device_type: str
     gpus: tuple[tuple[str | None, int], ...]
     labels: Mapping[str, str]
+    cluster: str
 
 
 class OpenPod(NamedTuple):
@@ -53,38 +54,49 @@ def node_row(
 
     state = node.name, pool, node_type, node.ready, node.unschedulable
     amounts_used = with_types(node.allocatable), with_types(foreign_use(node))
-    return NodeRow(*state, *amounts_used, quarantine, device_type, foreign_gpus(node), dict(node.labels))
+    return NodeRow(
+        *state, *amounts_used, quarantine, device_type, foreign_gpus(node), dict(node.labels), node.cluster
+    )
 
 
 async def write_nodes(
-    transaction: Transaction, changed: Collection[NodeRow], removed: Collection[str], *, whole: bool
+    transaction: Transaction,
+    cluster: str,
+    changed: Collection[NodeRow],
+    removed: Collection[str],
+    *,
+    whole: bool,
 ) -> None:
-    """With `whole`, every node that is not among the changed is removed."""
+    """With `whole`, every node of the cluster that is not among the changed is removed."""
     names = [row.name for row in changed]
     # In name order, as the schedulers lock them.
     touched = await transaction.column(
-        "SELECT name FROM nodes WHERE $1 OR name = ANY($2) ORDER BY name FOR UPDATE",
+        "SELECT name FROM nodes WHERE cluster = $3 AND ($1 OR name = ANY($2)) ORDER BY name FOR UPDATE",
         whole,
         [*names, *removed],
+        cluster,
     )
-    await _NODES.delete(transaction, [(name,) for name in set(touched).difference(names)])
+    await _NODES.delete(transaction, [(name, cluster) for name in set(touched).difference(names)])
     await _NODES.upsert(transaction, list(changed))
 
 
-async def read_quarantines(database: Database) -> dict[str, Quarantine]:
-    rows = await database.rows("SELECT name, quarantine::text FROM nodes WHERE quarantine->'count' > '0'")
+async def read_quarantines(database: Database, cluster: str) -> dict[str, Quarantine]:
+    rows = await database.rows(
+        "SELECT name, quarantine::text FROM nodes WHERE quarantine->'count' > '0' AND cluster = $1", cluster
+    )
     return {name: msgspec.json.decode(stored, type=Quarantine) for name, stored in rows}
 
 
-async def open_pods(database: Database, nodes: list[str] | None = None) -> list[OpenPod]:
-    """On these nodes, or else anywhere."""
+async def open_pods(database: Database, cluster: str, nodes: list[str] | None = None) -> list[OpenPod]:
+    """On these nodes, or else anywhere in the cluster."""
     statement = """SELECT p.id, p.job_id, j.namespace, p.name, p.uid, p.node, j.origin <> '', p.kept,
                           p.stop IS NOT DISTINCT FROM 'force'
-                   FROM pods p JOIN jobs j ON j.id = p.job_id WHERE p.finished_at IS NULL"""
+                   FROM pods p JOIN jobs j ON j.id = p.job_id
+                   WHERE p.finished_at IS NULL AND p.cluster = $1"""
     found = (
-        database.rows(statement)
+        database.rows(statement, cluster)
         if nodes is None
-        else database.rows(f"{statement} AND p.node = ANY($1)", nodes)
+        else database.rows(f"{statement} AND p.node = ANY($2)", cluster, nodes)
     )
     return [OpenPod(*row) for row in await found]
 

@@ -71,22 +71,23 @@ class Posted:
 async def post(
     transaction: Transaction,
     changed: Mapping[str, Mapping[int, int]],
-    to_bind: Sequence[int],
+    to_bind: Mapping[int, str],
     binder_partitions: int,
     events: Sequence[Event],
 ) -> Posted:
-    """`changed` has versions by pool and job."""
+    """`changed` has versions by pool and job, and `to_bind` clusters by job."""
     rows: list[tuple[int, str, str, bytes]] = []
     for pool, versions in changed.items():
         pairs = list(versions.items())
         for first in range(0, len(pairs), _JOBS_PER_MESSAGE):
             message = JobsChanged(versions=dict(pairs[first : first + _JOBS_PER_MESSAGE]))
             rows.append((WAKE_UP_SHARD, "accepted", pool, message.SerializeToString()))
-    by_key: defaultdict[int, list[int]] = defaultdict(list)
-    for job_id in to_bind:
-        by_key[job_id % binder_partitions].append(job_id)
-    for key, job_ids in by_key.items():
-        rows.append((WAKE_UP_SHARD, "placements", str(key), JobsToBind(job_ids=job_ids).SerializeToString()))
+    by_key: defaultdict[tuple[int, str], list[int]] = defaultdict(list)
+    for job_id, cluster in to_bind.items():
+        by_key[job_id % binder_partitions, cluster].append(job_id)
+    for (key, cluster), job_ids in by_key.items():
+        wake_up = JobsToBind(job_ids=job_ids, cluster=cluster)
+        rows.append((WAKE_UP_SHARD, "placements", str(key), wake_up.SerializeToString()))
     stored: Sequence[Row] = ()
     if rows:
         insertion, values = _OUTBOX.insertion(rows)

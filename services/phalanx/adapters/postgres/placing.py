@@ -5,23 +5,24 @@ from collections.abc import Collection, Sequence
 from phalanx.adapters.postgres.database import Database, Transaction
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import read_jobs
+from phalanx.model.clusters import cluster_of, name_of, node_key
 from phalanx.model.life.records import JobRecord
 
 
-async def hold_nodes(transaction: Transaction, pool: str, names: Collection[str]) -> dict[str, str]:
+async def hold_nodes(transaction: Transaction, pool: str, keys: Collection[str]) -> dict[str, str]:
     """The type of each of these nodes that is still in the pool. It stays there until the commit.
 
     The observer moves a node here before it does in Redis, so a pool that finds a new node in its
     inventory can already see every placement that the node's old pool will ever make on it.
     """
-    if not names:
+    if not keys:
         return {}
     rows = await transaction.rows(
-        "SELECT name, node_type FROM nodes WHERE name = ANY($1) AND pool = $2 ORDER BY name FOR SHARE",
-        list(names),
-        pool,
+        """SELECT cluster, name, node_type FROM nodes WHERE name = ANY($1) AND cluster = ANY($2)
+           AND pool = $3 ORDER BY cluster, name FOR SHARE""",
+        *(list(map(name_of, keys)), list(set(map(cluster_of, keys))), pool),
     )
-    return {name: node_type for name, node_type in rows}
+    return {node_key(cluster, name): node_type for cluster, name, node_type in rows}
 
 
 async def read_guests(transaction: Transaction, gangs: Gangs, pool: str) -> list[JobRecord]:
@@ -29,7 +30,7 @@ async def read_guests(transaction: Transaction, gangs: Gangs, pool: str) -> list
     if not await transaction.value("SELECT EXISTS (SELECT FROM pools WHERE name <> $1)", pool):
         return []
     ending = """WHERE pool <> $1 AND id IN (
-                    SELECT job_id FROM pods JOIN nodes ON nodes.name = pods.node
+                    SELECT job_id FROM pods JOIN nodes ON (nodes.name, nodes.cluster) = (pods.node, pods.cluster)
                     WHERE nodes.pool = $1 AND pods.finished_at IS NULL)"""
     return await read_jobs(transaction, gangs, ending, pool)
 

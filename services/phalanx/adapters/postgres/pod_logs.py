@@ -39,8 +39,8 @@ class Chore:
 
 _LEASE = f"now() + interval '{LEASE_SECONDS} seconds'"
 _ADD = """
-    INSERT INTO pod_logs (pod_id, job_id, namespace, name, uid, state, due_at, busy_until)
-    SELECT p.id, job_id, namespace, p.name, uid,
+    INSERT INTO pod_logs (pod_id, job_id, namespace, name, uid, cluster, state, due_at, busy_until)
+    SELECT p.id, job_id, namespace, p.name, uid, p.cluster,
            CASE WHEN p.finished_at IS NULL THEN 'leaving' ELSE 'ended' END, now(), {busy_until}
     FROM pods p JOIN jobs j ON j.id = job_id WHERE p.id = ANY($1)
     ON CONFLICT (pod_id) DO UPDATE SET state = excluded.state, due_at = now(), tries = 0,
@@ -52,6 +52,7 @@ _CLAIM = f"""
             SELECT pod_id FROM unnest($1::text[], $2::int[]) AS wanted(kind, most), LATERAL (
                 SELECT pod_id FROM pod_logs
                 WHERE state = kind AND due_at <= now() AND coalesce(busy_until <= now(), true)
+                  AND (cluster = $3 OR kind = 'pruned')
                 ORDER BY due_at LIMIT most FOR UPDATE SKIP LOCKED) AS due))
         RETURNING state, pod_id, job_id, namespace, name, uid, tries)
     SELECT claimed.*, started_at IS NOT NULL, coalesce(date_part('epoch', now() - finished_at), 0)
@@ -84,9 +85,9 @@ async def add(transaction: Transaction, pod_ids: Sequence[int], *, claimed: bool
         await transaction.run(_ADD.format(busy_until=_LEASE if claimed else "NULL"), pod_ids)
 
 
-async def claim(database: Database, most: Mapping[LogState, int]) -> list[Chore]:
+async def claim(database: Database, cluster: str, most: Mapping[LogState, int]) -> list[Chore]:
     """They come up again after `LEASE_SECONDS`, unless they are renewed."""
-    rows = await database.rows(_CLAIM, list(most), list(most.values()))
+    rows = await database.rows(_CLAIM, list(most), list(most.values()), cluster)
     return [Chore(LogState(state), *rest) for state, *rest in rows]
 
 

@@ -1,6 +1,6 @@
 """The small tables that say what there is: the installation, its pools, its workers and its queues."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 import msgspec
 
@@ -11,7 +11,7 @@ from phalanx.bundled import bundled
 from phalanx.model.errors import Unavailable
 from phalanx.model.scheduling.queues import Queue
 
-_CLUSTER_QUEUES = Columns(tables.cluster_queues, ["name", "spec"])
+_CLUSTER_QUEUES = Columns(tables.cluster_queues, ["name", "spec", "cluster"])
 
 
 async def installation_id(database: Database) -> str:
@@ -43,13 +43,17 @@ async def pool_partitions(database: Database, names: Collection[str]) -> dict[st
         return {name: partition for name, partition in await transaction.rows(listing)}
 
 
-async def worker_seen(database: Database, worker_id: str, service: str, pools: Sequence[str]) -> None:
+async def worker_seen(
+    database: Database, worker_id: str, service: str, pools: Collection[str], clusters: Collection[str]
+) -> None:
     await database.rows(
-        """INSERT INTO workers (id, service, pools, last_seen) VALUES ($1, $2, $3::text::jsonb, now())
-           ON CONFLICT (id) DO UPDATE SET pools = excluded.pools, last_seen = excluded.last_seen""",
+        """INSERT INTO workers (id, service, pools, clusters, last_seen)
+           VALUES ($1, $2, $3::text::jsonb, $4::text::jsonb, now()) ON CONFLICT (id) DO UPDATE
+           SET pools = excluded.pools, clusters = excluded.clusters, last_seen = excluded.last_seen""",
         f"{service}-{worker_id}",
         service,
-        to_json(pools),
+        to_json(sorted(set(pools))),
+        to_json(sorted(clusters)),
     )
 
 
@@ -57,12 +61,14 @@ async def worker_left(database: Database, worker_id: str, service: str) -> None:
     await database.rows("DELETE FROM workers WHERE id = $1", f"{service}-{worker_id}")
 
 
-async def read_cluster_queues(database: Database) -> list[Queue]:
-    """The queues that objects in the cluster define, as the observer last saw them."""
-    rows = await database.rows("SELECT spec::text FROM cluster_queues ORDER BY name")
-    return [msgspec.json.decode(spec, type=Queue) for (spec,) in rows]
+async def read_cluster_queues(database: Database) -> list[tuple[str, Queue]]:
+    """The queues that objects define, each with its cluster. Of two with one name, only the first's."""
+    rows = await database.rows(
+        "SELECT DISTINCT ON (name) cluster, spec::text FROM cluster_queues ORDER BY name, cluster"
+    )
+    return [(cluster, msgspec.json.decode(spec, type=Queue)) for cluster, spec in rows]
 
 
-async def write_cluster_queues(transaction: Transaction, queues: Iterable[Queue]) -> None:
-    await transaction.run("DELETE FROM cluster_queues")
-    await _CLUSTER_QUEUES.insert(transaction, [(queue.name, queue) for queue in queues])
+async def write_cluster_queues(transaction: Transaction, cluster: str, queues: Iterable[Queue]) -> None:
+    await transaction.run("DELETE FROM cluster_queues WHERE cluster = $1", cluster)
+    await _CLUSTER_QUEUES.insert(transaction, [(queue.name, queue, cluster) for queue in queues])

@@ -43,6 +43,10 @@ def _key(kind: Any, *names: str) -> list[Column[Any]]:
     return [Column(name, kind, primary_key=True, autoincrement=False) for name in names]
 
 
+def _cluster(*, is_key: bool = False) -> Column[str]:
+    return Column("cluster", Text, primary_key=is_key, nullable=False, server_default=text("'default'"))
+
+
 def _serial() -> Column[int]:
     return Column("id", BigInteger, Identity(), primary_key=True)
 
@@ -79,7 +83,10 @@ jobs = Table(
     *_added(Boolean, "false", "parked", "is_warned", "owner_verified"),
     *_optional(Integer, "warn_seconds", "max_requeues"),
     *_added(Integer, "0", "requeues"),
-    *_optional(Time, "queued_at"),
+    *_optional(Time, "queued_at", "unknown_since"),
+    _cluster(),
+    *_added(JSONB, """'["default"]'""", "leftovers_in"),
+    Index("jobs_unknown", "id", postgresql_where=text("unknown_since IS NOT NULL")),
     Index("jobs_identity", "name", "namespace", "run_id", "origin", "array_index", unique=True),
     Index("jobs_arrays", "id", postgresql_where=text("tasks <> 'null'")),
     Index("jobs_tasks", "array_id", "id", postgresql_where=text("array_id IS NOT NULL")),
@@ -123,6 +130,7 @@ pods = Table(
     *_optional(Time, "evict_until", "evicted_at", "protected_until"),
     *_added(Boolean, "false", "kept"),
     *_added(JSONB, "'[]'", "devices"),
+    _cluster(),
     Index("pods_by_job", "job_id", "finished_at"),
     Index("pods_open", "node", postgresql_where=text("finished_at IS NULL")),
     Index("pods_finished", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
@@ -193,10 +201,25 @@ windows = Table(
 )
 
 disruption_budgets = Table(
-    "disruption_budgets", metadata, *_key(Text, "namespace", "name"), *_required(JSONB, "selector")
+    "disruption_budgets",
+    metadata,
+    *_key(Text, "namespace", "name"),
+    *_required(JSONB, "selector"),
+    _cluster(is_key=True),
 )
 
-cluster_queues = Table("cluster_queues", metadata, *_key(Text, "name"), *_required(JSON, "spec"))
+cluster_queues = Table(
+    "cluster_queues", metadata, *_key(Text, "name"), *_required(JSON, "spec"), _cluster(is_key=True)
+)
+
+clusters = Table(
+    "clusters",
+    metadata,
+    *_key(Text, "name"),
+    *_optional(Text, "uid"),
+    *_added(Text, "'open'", "state"),
+    *_added(Time, "now()", "since"),
+)
 
 nodes = Table(
     "nodes",
@@ -210,6 +233,7 @@ nodes = Table(
     *_added(Text, "''", "device_type"),
     *_added(JSONB, "'[]'", "gpus"),
     *_added(JSONB, "'{}'", "labels"),
+    _cluster(is_key=True),
 )
 
 events = Table(
@@ -300,6 +324,7 @@ pod_logs = Table(
     *_required(Text, "namespace", "name", "uid", "state"),
     *_optional(Time, "due_at", "busy_until"),
     *_added(Integer, "0", "tries"),
+    _cluster(),
     Index("pod_logs_by_job", "job_id"),
     Index("pod_logs_due", "state", "due_at", postgresql_where=text("due_at IS NOT NULL")),
 )
@@ -331,4 +356,5 @@ workers = Table(
     *_required(Text, "service"),
     *_required(JSONB, "pools"),
     *_required(Time, "last_seen"),
+    *_added(JSONB, "'[]'", "clusters"),
 )

@@ -13,7 +13,7 @@ from phalanx.model.pods.selectors import Selector, labels
 from phalanx.model.scheduling.windows import Window
 
 _WINDOWS = Columns(tables.windows, ["name", "node_selector", "starts_at", "ends_at", "queues"])
-_BUDGETS = Columns(tables.disruption_budgets, ["namespace", "name", "selector"])
+_BUDGETS = Columns(tables.disruption_budgets, ["namespace", "name", "selector", "cluster"])
 
 
 class InTheWay(NamedTuple):
@@ -23,6 +23,7 @@ class InTheWay(NamedTuple):
     array_index: int
     queue: str
     gang_id: int
+    cluster: str
 
 
 async def read_windows(transaction: Transaction) -> list[Window]:
@@ -53,8 +54,8 @@ async def count_nodes(transaction: Transaction, window: Window) -> int:
 async def jobs_in_the_way(transaction: Transaction, window: Window) -> list[InTheWay]:
     """The jobs that may still run on its nodes at its start."""
     rows = await transaction.rows(
-        """SELECT DISTINCT j.id, j.namespace, j.name, j.array_index, j.queue, j.gang_id
-           FROM nodes n JOIN pods p ON p.node = n.name AND p.finished_at IS NULL
+        """SELECT DISTINCT j.id, j.namespace, j.name, j.array_index, j.queue, j.gang_id, j.cluster
+           FROM nodes n JOIN pods p ON p.node = n.name AND p.cluster = n.cluster AND p.finished_at IS NULL
                 JOIN jobs j ON j.id = p.job_id
            WHERE n.labels @> $1::text::jsonb AND j.finished_at IS NULL
              AND (date_part('epoch', j.started_at) + j.time_limit_seconds <= $2) IS NOT TRUE
@@ -64,17 +65,19 @@ async def jobs_in_the_way(transaction: Transaction, window: Window) -> list[InTh
     return [InTheWay(*row) for row in rows]
 
 
-async def write_disruption_budgets(transaction: Transaction, budgets: Iterable[Budget]) -> None:
+async def write_disruption_budgets(transaction: Transaction, cluster: str, budgets: Iterable[Budget]) -> None:
     """Only what they select: how much they allow today says nothing of a window's start."""
-    await transaction.run("DELETE FROM disruption_budgets")
-    await _BUDGETS.insert(transaction, [(each.namespace, each.name, each.selector) for each in budgets])
+    await transaction.run("DELETE FROM disruption_budgets WHERE cluster = $1", cluster)
+    await _BUDGETS.insert(
+        transaction, [(each.namespace, each.name, each.selector, cluster) for each in budgets]
+    )
 
 
-async def read_disruption_budgets(transaction: Transaction) -> dict[str, list[Selector]]:
-    """By namespace."""
-    found: dict[str, list[Selector]] = {}
-    for namespace, _, selector in await transaction.rows(
+async def read_disruption_budgets(transaction: Transaction) -> dict[tuple[str, str], list[Selector]]:
+    """By cluster and namespace."""
+    found: dict[tuple[str, str], list[Selector]] = {}
+    for namespace, _, selector, cluster in await transaction.rows(
         f"SELECT {_BUDGETS.selected} FROM disruption_budgets"
     ):
-        found.setdefault(namespace, []).append(msgspec.json.decode(selector, type=Selector))
+        found.setdefault((cluster, namespace), []).append(msgspec.json.decode(selector, type=Selector))
     return found

@@ -9,6 +9,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,13 +18,15 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from phalanx.config.settings import RedisSettings
+from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.errors import Fenced, InvalidInput, Unavailable
 from phalanx.model.nodes.cluster import Node, Surroundings
 
 _SURROUNDINGS = "/surroundings"
 """Stored among the nodes, under a name that no node can have."""
 
-# KEYS: meta, entries, changes, fresh. ARGV: epoch, generation, last number, milliseconds, name, value, ...
+# KEYS: meta, entries, changes, fresh, channel.
+# ARGV: epoch, generation, last number, milliseconds, name, value, ...
 _WRITE = """
 local meta = redis.call('HMGET', KEYS[1], 'epoch', 'generation', 'number')
 if (tonumber(meta[1]) or 0) > tonumber(ARGV[1]) and redis.call('EXISTS', KEYS[4]) == 1 then return -1 end
@@ -41,7 +44,7 @@ for i = 5, #ARGV, 2 do
 end
 redis.call('HSET', KEYS[1], 'epoch', ARGV[1], 'generation', ARGV[2], 'number', number)
 redis.call('SET', KEYS[4], 1, 'PX', ARGV[4])
-if news then redis.call('PUBLISH', KEYS[1], '') end
+if news then redis.call('PUBLISH', KEYS[5], '') end
 return number"""
 
 # ARGV: generation, number. Returns generation, number, whole, name, value, ...
@@ -83,15 +86,25 @@ _decode_entry = msgspec.msgpack.Decoder(NodeEntry).decode
 
 
 class Inventory:
+    """That of the default cluster. `of` gives any other's, on the same connections."""
+
     def __init__(self, client: Redis, settings: RedisSettings, instance: str) -> None:
         self._client = client
         self._fresh_ms = int(settings.stale_seconds * 1000)
-        # The braces put all four keys into one slot of a Redis Cluster, as a script needs.
-        self._keys = [
-            f"{settings.key_prefix}:{{{instance}}}:{key}" for key in ("meta", "entries", "changes", "fresh")
-        ]
+        # The braces put all keys into one slot of a Redis Cluster, as a script needs.
+        self._prefix = f"{settings.key_prefix}:{{{instance}}}"
+        self._channel = f"{self._prefix}:changed"
+        self._keys = self._keys_of(DEFAULT_CLUSTER)
         self._write = client.register_script(_WRITE)
         self._read = client.register_script(_READ)
+
+    def of(self, cluster: str) -> "Inventory":
+        other = copy(self)
+        other._keys = self._keys_of(cluster)
+        return other
+
+    def _keys_of(self, cluster: str) -> list[str]:
+        return [f"{self._prefix}:{cluster}:{key}" for key in ("meta", "entries", "changes", "fresh")]
 
     async def ping(self) -> None:
         with _translating_errors():
@@ -107,10 +120,15 @@ class Inventory:
         if changes.surroundings is not None:
             values += _SURROUNDINGS, msgspec.msgpack.encode(changes.surroundings)
         with _translating_errors():
-            number = await self._write(self._keys, values)
+            number = await self._write([*self._keys, self._channel], values)
         if number < 0:
             raise Fenced("observer")
         return Cursor(cursor.generation, number) if number else None
+
+    async def withdraw(self) -> None:
+        """It is stale from now until the next write."""
+        with _translating_errors():
+            await self._client.delete(self._keys[-1])
 
     async def read(self, cursor: Cursor) -> tuple[Cursor, Changes] | None:
         """What changed since the cursor. None while the inventory is missing or stale."""
@@ -127,10 +145,10 @@ class Inventory:
         )
 
     async def signal_changes(self, changed: asyncio.Event) -> None:
-        """Sets the event after each write, for ever. Readers also poll, so a miss is only a delay."""
+        """Sets the event after each write of any cluster. Readers also poll, so a miss only delays."""
         with _translating_errors():
             async with self._client.pubsub(ignore_subscribe_messages=True) as listener:
-                await listener.subscribe(self._keys[0])
+                await listener.subscribe(self._channel)
                 while True:
                     if await listener.get_message(timeout=2):
                         changed.set()

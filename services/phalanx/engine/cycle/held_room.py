@@ -85,6 +85,8 @@ def _allows(state: State, run: Run, pods: Sequence[Pod], present: Present) -> bo
     ask = run.spec.ask([(run.spec.roles[name], count) for name, count in counts.items()])
     if not is_constrained(state, run.job, ask):
         return True
-    members = Constraints(state, run.job, ask.cluster, lambda pod: pod not in own and present(pod)).members(ask)
+    members = Constraints(state, run.job, ask.cluster, lambda pod: pod not in own and present(pod)).members(
+        ask
+    )
     unbarred = {name: member.unbarred() for name, member in zip(counts, members, strict=True)}
     return all(unbarred[pod.role.name][pod.node] for pod in pods)

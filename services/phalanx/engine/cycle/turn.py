@@ -1,6 +1,6 @@
 """One unit's turn: it starts in free room, or evicts to make room, or waits."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from phalanx.engine.backfill.heads import Heads
 from phalanx.engine.backfill.loans import follow_drain_clock, may_call_in_loans

@@ -209,7 +209,10 @@ class Allocations:
             state, remote = self._state, self._remote
             here = (pod for pod in state.tenants.everywhere() if pod.shape.cluster == self._cluster)
             holdings = [pod.devices for pod in here if self._present(pod)]
-            holdings += [state.around.of(self._cluster).devices.foreign_grants, *(seat.devices for seat in self._beside)]
+            holdings += [
+                state.around.of(self._cluster).devices.foreign_grants,
+                *(seat.devices for seat in self._beside),
+            ]
             self._elsewhere = [each for grants in holdings for each in grants if each.device in remote]
         return self._elsewhere
 

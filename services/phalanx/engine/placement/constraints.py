@@ -282,7 +282,9 @@ class Constraints:
         groups: Iterable[Group],
         counted: Callable[[Traits], bool],
     ) -> Tally:
-        tally = Tally(name, sense, domains[0] * self._within, np.zeros(domains[1], np.int64), counted, counted(own))
+        tally = Tally(
+            name, sense, domains[0] * self._within, np.zeros(domains[1], np.int64), counted, counted(own)
+        )
         skips_terminating = sense is Sense.EVEN
         for group in groups:
             if counted(group.traits):

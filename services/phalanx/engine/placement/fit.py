@@ -48,7 +48,9 @@ def fit(
     constrained = is_constrained(state, unit.job, ask) or (planned and planned.ask.constrained)
     if not (constrained or unit.spec.topology or unit.spec.has_subgroups):
         return pack(state, ask.parts, room, allowed)
-    members = Constraints(state, unit.job, ask.cluster, present).members(ask, planned) if constrained else None
+    members = (
+        Constraints(state, unit.job, ask.cluster, present).members(ask, planned) if constrained else None
+    )
     return _fit_by_rules(state, unit, ask, room, allowed, members)
 
 

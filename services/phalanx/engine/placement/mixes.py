@@ -24,7 +24,9 @@ def mix_for(
 ) -> Ask | None:
     """On the first of its job's device types that has one, in the first cluster that has."""
     choices = product(unit.bucket.demand.device_types or (None,), unit.bucket.demand.by_cluster)
-    return next(filter(None, (_mix_of(*each, state, unit, room, present, is_barred) for each in choices)), None)
+    return next(
+        filter(None, (_mix_of(*each, state, unit, room, present, is_barred) for each in choices)), None
+    )
 
 
 def _mix_of(

@@ -77,7 +77,9 @@ class Explainer:
 
     def _among_types(self, unit: Unit, possible: list[Ask]) -> Wait:
         """The reason of the device types on which it comes closest to starting."""
-        demand = next(each for each in unit.bucket.demand.by_cluster if each.spec.cluster == unit.asks[0].cluster)
+        demand = next(
+            each for each in unit.bucket.demand.by_cluster if each.spec.cluster == unit.asks[0].cluster
+        )
         if not possible:
             ask = unit.asks[0]
         elif demand.device_types or self._fits_now(unit, ask := demand.asks[0]):

@@ -51,14 +51,18 @@ class Catalog:
         return spec
 
     def forget_claims(self) -> None:
-        self._by_identity = {key: known for key, known in self._by_identity.items() if not known[1].has_claims}
+        self._by_identity = {
+            key: known for key, known in self._by_identity.items() if not known[1].has_claims
+        }
 
     def follow_clusters(self) -> bool:
         """Returns whether the clusters that are open to some job may have changed."""
         before, asked = self.clusters, self._with_namespace
         self.clusters = tuple(sorted({*self.around.given, *self._nodes.in_cluster})) or before
         self._with_namespace = {}
-        if changed := self.clusters != before or any(self._having(name) != was for name, was in asked.items()):
+        if changed := self.clusters != before or any(
+            self._having(name) != was for name, was in asked.items()
+        ):
             self._by_identity.clear()
         return changed
 

@@ -138,7 +138,9 @@ class Demand:
 class Spec:
     """A gang, prepared for the engine. Equal gangs share one."""
 
-    def __init__(self, gang: Gang, shapes: Mapping[str, Shape], cluster: str, choices: "Sequence[Spec]" = ()) -> None:
+    def __init__(
+        self, gang: Gang, shapes: Mapping[str, Shape], cluster: str, choices: "Sequence[Spec]" = ()
+    ) -> None:
         """With `choices`, one for each of several clusters, its own shapes only say what its pods request."""
         self.gang = gang
         self.cluster = cluster
@@ -191,7 +193,9 @@ class Spec:
     ) -> Demand:
         """What a job lacks to be whole. With nothing running that is at least one pod."""
         if self.choices:
-            return self._anywhere(tuple([each.minimum(have, startable, running=running) for each in self.choices]))
+            return self._anywhere(
+                tuple([each.minimum(have, startable, running=running) for each in self.choices])
+            )
         return self._of_its_types(self._minimum(have, startable, running), device_type)
 
     def surplus(

@@ -83,7 +83,9 @@ def _judge(node_set: NodeSet, wanted: NodeFilter, nodes: Nodes, columns: list[in
     """All nodes are first taken to be plain, and only those that are not are looked at one by one."""
     shape, specs, labels = wanted.pod, nodes.specs, nodes.labels
     at = np.array(columns, np.int64)
-    present = np.array([(node := specs[each]) is not None and node.cluster == wanted.cluster for each in columns], np.bool_)
+    present = np.array(
+        [(node := specs[each]) is not None and node.cluster == wanted.cluster for each in columns], np.bool_
+    )
     node_set.selected[at] = node_set.tolerated[at] = node_set.equipped[at] = node_set.usable[at] = present
     unwanted = [
         row for name, row in nodes.plain_rows().items() if is_device(name) and name not in wanted.devices

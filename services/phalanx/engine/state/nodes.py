@@ -145,7 +145,9 @@ class Nodes:
     def of_cluster(self, cluster: str) -> Mask:
         if cluster not in (known := self._masks.current()):
             known[cluster] = np.zeros(self.width, np.bool_)
-            known[cluster][: len(self.specs)] = [bool(each and each.cluster == cluster) for each in self.specs]
+            known[cluster][: len(self.specs)] = [
+                bool(each and each.cluster == cluster) for each in self.specs
+            ]
         return known[cluster]
 
     def get(self, name: str) -> Node | None:

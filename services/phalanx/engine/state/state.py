@@ -22,8 +22,8 @@ from phalanx.engine.state.spending import Spending
 from phalanx.engine.state.surroundings import Around
 from phalanx.engine.state.tenants import Tenants
 from phalanx.engine.state.windows import Windows
-from phalanx.model.jobs.gangs import Job, Presence
 from phalanx.model.clusters import ClusterState
+from phalanx.model.jobs.gangs import Job, Presence
 from phalanx.model.scheduling.policy import OrderBy, Policy
 from phalanx.model.scheduling.queues import QueueTree
 
@@ -56,7 +56,7 @@ class State:
         self.tenants = Tenants()
         self.kinds = Kinds()
         self.claims_resolved_at: object = None
-        self.clusters_followed_at: object = None
+        self.clusters_followed_at: tuple[Around, dict[str, ClusterState]] = self.around, {}
         self.keeping: dict[int, Run] = {}
         """The runs for whose repair or move room is kept."""
         self.searches_cut_short = 0

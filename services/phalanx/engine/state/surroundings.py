@@ -24,7 +24,9 @@ class Around:
         """By cluster and namespace."""
         for budget in budgets:
             self.budgets.setdefault((budget.cluster, budget.namespace), []).append(budget)
-        self.disruptions = {each: disruptions[each] for each in budgets if disruptions and each in disruptions}
+        self.disruptions = {
+            each: disruptions[each] for each in budgets if disruptions and each in disruptions
+        }
         """Our evictions since each budget last changed."""
 
     def of(self, cluster: str) -> Surroundings:

@@ -172,11 +172,12 @@ def catch_up(state: State) -> None:
 
 
 def _follow_clusters(state: State) -> None:
-    if state.clusters_followed_at != (now := (state.around, dict(state.nodes.cluster_states))):
-        state.clusters_followed_at = now
+    (around, states), now = state.clusters_followed_at, state.nodes.cluster_states
+    if around is not state.around or states != now:
+        state.clusters_followed_at = state.around, dict(now)
         if state.catalog.follow_clusters():
             _renew_specs(state, state.runs.values(), state.backlog.rows.values())
-        else:
+        elif states != now:
             _renew_specs(state, (run for run in state.runs.values() if run.done and not run.active), ())
 
 

@@ -1,5 +1,6 @@
 """What a job does about a pod that failed or was lost, once `blame` has said whose fault that is."""
 
+from phalanx.model.clusters import node_key
 from phalanx.model.jobs.gangs import OnFailure
 from phalanx.model.life import lifecycle, restarts
 from phalanx.model.life.records import Blame, JobRecord, JobState, Moment, PodRecord, PodState, Reason
@@ -110,4 +111,5 @@ def _rest(job: JobRecord, pod: PodRecord, at: Moment) -> None:
 
 def _avoid(job: JobRecord, node: str | None) -> None:
     if node is not None:
-        job.avoided = (*(other for other in job.avoided if other != node), node)[-_MOST_AVOIDED:]
+        key = node_key(job.cluster, node)
+        job.avoided = (*(other for other in job.avoided if other != key), key)[-_MOST_AVOIDED:]

@@ -5,6 +5,7 @@ A pod's state only moves forward, so a repeated or late report changes nothing.
 
 from collections.abc import Iterable, Mapping
 
+from phalanx.model.clusters import cluster_of, name_of
 from phalanx.model.life import failures, lifecycle, restarts
 from phalanx.model.life.blame import blame_for, was_deleted
 from phalanx.model.life.records import Blame, JobRecord, Moment, Outcome, PodRecord, PodState, Reason, Stop
@@ -34,8 +35,11 @@ def place(
             pod = PodRecord(0, job.id, job.attempt, placement.role, placement.index, state, ())
             job.pods.append(pod)
         pod.state, pod.attempt, pod.placed_at, pod.kept = state, job.attempt, at.now, kept
-        pod.node, pod.node_type = placement.node, node_types[placement.node]
+        job.cluster = cluster_of(placement.node)
+        pod.node, pod.node_type = name_of(placement.node), node_types[placement.node]
         pod.requests, pod.devices = placement.charged or requests[pod.role], placement.devices
+    if job.cluster not in job.leftovers_in and not job.gang.native:
+        job.leftovers_in += (job.cluster,)
 
 
 def drop_hold(job: JobRecord) -> None:

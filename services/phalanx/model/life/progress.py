@@ -1,5 +1,6 @@
 """A stored job as the engine sees it."""
 
+from phalanx.model.clusters import node_key
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Slot
 from phalanx.model.life.records import ON_A_NODE, JobRecord, PodRecord, PodState
 
@@ -25,7 +26,7 @@ def engine_view(job: JobRecord) -> EngineView:
         PlacedPod(
             pod.role,
             pod.index,
-            pod.node,
+            node_key(job.cluster, pod.node),
             pod.placed_at or 0,
             _presence(pod),
             pod.protected_until is not None,
@@ -36,9 +37,19 @@ def engine_view(job: JobRecord) -> EngineView:
     )
     # While all its pods are being evicted, a gang must not start anew beside them.
     being_evicted = any(pod.may_stay for pod in job.pods) and not job.members
-    blocked = job.blocked or being_evicted or job.suspect_until is not None or job.is_warned
+    unknown = job.unknown_since is not None
+    blocked = job.blocked or unknown or being_evicted or job.suspect_until is not None or job.is_warned
     return spec, Progress(
-        pods, job.done, _absent(job), job.started_at, job.broken_since, job.hold_until, blocked, job.avoided
+        pods,
+        job.done,
+        _absent(job),
+        job.started_at,
+        job.broken_since,
+        job.hold_until,
+        blocked,
+        job.avoided,
+        job.cluster,
+        unknown,
     )
 
 

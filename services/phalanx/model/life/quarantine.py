@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
+from phalanx.model.clusters import cluster_of, name_of
 from phalanx.model.life.records import Blame, JobRecord, Outcome
 
 LIFT_ANNOTATION = "phalanx/quarantine-lifted"
@@ -108,7 +109,7 @@ class Strikes:
 
     def _take_bad(self, job: JobRecord, outcome: Outcome, now: float) -> None:
         if outcome.blame in (Blame.CRASHED, Blame.TAKEN):
-            for node in job.avoided:
+            for node in (name_of(key) for key in job.avoided if cluster_of(key) == job.cluster):
                 self._keep(node, lambda strike: strike.job_id != job.id or strike.counts_from <= now)
         if outcome.blame is not Blame.TAKEN:
             strike = _Strike(job.id, (job.namespace, job.owner), outcome, job.suspect_until or now)

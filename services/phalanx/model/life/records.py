@@ -9,6 +9,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.devices.devices import Grant
 from phalanx.model.jobs.arrays import NO_INDEX, Tasks
 from phalanx.model.jobs.commands import JobKey, Rejection, Source
@@ -92,6 +93,7 @@ class Reason(StrEnum):
     REPAIR_TIMEOUT = "RepairTimeout"
     START_TIMEOUT = "StartTimeout"
     TIME_LIMIT = "TimeLimit"
+    CLUSTER_SILENT = "ClusterSilent"
     API_ERROR = "ApiError"
     CANCELLED = "Cancelled"
     COMPLETED = "Completed"
@@ -177,6 +179,8 @@ class PodRecord:
     kept: bool = False
     """It keeps its slot's room for a restart: an old pod that is stopping, or a new one not yet created."""
     devices: tuple[Grant, ...] = ()
+    cluster: str = DEFAULT_CLUSTER
+    """Its job's, when it is stored."""
 
     @property
     def slot(self) -> Slot:
@@ -276,7 +280,7 @@ class JobRecord:
     crashes: int = 0
     """How often in a row a node's crash has broken its gang."""
     avoided: tuple[str, ...] = ()
-    """The nodes where its pods failed first, or were refused. The latest is last."""
+    """The keys of the nodes where its pods failed first, or were refused. The latest is last."""
     priority_override: int | None = None
     """From a `reprioritize` command. It wins over what a native job's objects say."""
     limit_is_advice: bool = False
@@ -298,6 +302,12 @@ class JobRecord:
     owner_verified: bool = False
     notify: Mapping[str, tuple[str, ...]] | None = None
     """By webhook, the types of event to send. Fixed at its submit, so that all workers agree on them."""
+    cluster: str = DEFAULT_CLUSTER
+    """Where all its unfinished pods are, or its last ones were."""
+    unknown_since: float | None = None
+    """Its cluster is silent."""
+    leftovers_in: tuple[str, ...] = ()
+    """The clusters in which we have made something for it that is yet to be cleaned up."""
     stored_gang: int = 0
     """The id under which its gang was read."""
     pods: list[PodRecord] = field(default_factory=list)

@@ -41,7 +41,9 @@ def settle(job: JobRecord, at: Moment) -> None:
             pod.protected_until = None
         if pod.stop is Stop.HALT and pod.stop_sent and pod.is_leaving and (pod.evict_until or 0) <= at.now:
             pod.stop, pod.stop_sent = Stop.DELETE, False
-    if not job.finished:
+    if job.unknown_since is not None and not any(_is_in_its_cluster(job, pod) for pod in job.pods):
+        job.unknown_since = None
+    if not job.finished and job.unknown_since is None:
         _advance(job, at)
     if job.draining_until is not None and (job.draining_until <= at.now or not _is_draining(job)):
         job.draining_until = None
@@ -58,6 +60,10 @@ def settle(job: JobRecord, at: Moment) -> None:
         pod.state in ON_A_NODE or pod.is_unwanted for pod in job.pods
     )
     job.due_at = next_due(job, at)
+
+
+def _is_in_its_cluster(job: JobRecord, pod: PodRecord) -> bool:
+    return pod.finished_at is None and (job.gang.native or pod.state is not PodState.WAITING)
 
 
 def _settle_array(array: JobRecord, tasks: Tasks) -> None:

@@ -48,6 +48,8 @@ def backoff_seconds(setbacks: int, at: Moment) -> float:
 
 
 def next_due(job: JobRecord, at: Moment) -> float | None:
+    if job.unknown_since is not None and not any(pod.stop and owed(pod) for pod in job.pods):
+        return job.not_before
     times = [job.not_before, job.draining_until, job.suspect_until]
     if not job.finished and job.deadline < inf:
         times.append(job.deadline if job.is_warned else job.warned_at)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 
+from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.jobs.gangs import Gang
 from phalanx.model.life import lifecycle, members, settling
 from phalanx.model.life.records import JobRecord, Moment, PodRecord, PodState
@@ -26,6 +27,7 @@ class Circumstances:
     may_disown: bool = True
     """False until schedulers count a pod that is no longer ours as foreign. So long, its row stays."""
     shadow: bool = False
+    cluster: str = DEFAULT_CLUSTER
 
 
 _PLAIN = Circumstances()
@@ -48,6 +50,7 @@ def adopt(
         origin=key.origin(job_id),
         obstacle=terms.obstacle,
         limit_is_advice=True,
+        cluster=around.cluster,
     )
     lifecycle.accept(job, at)
     follow(job, pods, terms, at, around)

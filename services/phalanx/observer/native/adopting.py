@@ -49,15 +49,17 @@ class Adopter:
         self._adopted: dict[GroupKey, int] = {}
         self._look_again: dict[GroupKey, float] = {}
         self._rules: Rules | None = None
+        self._others_due = 0.0
 
     async def run(self) -> None:
         """Begins by comparing every job with its pods, since a commit's result may be unknown."""
         cluster, roster = self._cluster, self._cluster.roster
         while cluster.behind:
             await asyncio.sleep(_URGENT_LINGER_SECONDS)
-        stored = await adopting.live_jobs(self._store.database)
+        stored = await adopting.live_jobs(self._store.database, cluster.name)
         self._adopted, self._rules = stored, None
-        self._definitions.recall(await read_cluster_queues(self._store.database))
+        queues = await read_cluster_queues(self._store.database)
+        self._definitions.recall(queue for name, queue in queues if name == cluster.name)
         await self._follow_rules()
         listed = len(roster.changed)
         while listed > 0:
@@ -85,11 +87,16 @@ class Adopter:
             await asyncio.sleep(_URGENT_LINGER_SECONDS)
 
     async def _follow_rules(self) -> None:
+        if len(self._service.settings.clusters) == 1:
+            self._definitions.take_others([])
+        elif self._others_due <= time.monotonic():
+            queues, self._others_due = await read_cluster_queues(self._store.database), time.monotonic() + 1
+            self._definitions.take_others([queue for name, queue in queues if name != self._cluster.name])
         if (rules := self._definitions.rules()) is self._rules:
             return
         if self._rules is None or rules.offered != self._rules.offered:
             async with self._store.editing(self._epoch) as edit:
-                await write_cluster_queues(edit.transaction, rules.offered)
+                await write_cluster_queues(edit.transaction, self._cluster.name, rules.offered)
         self._rules, roster = rules, self._cluster.roster
         roster.touch([*self._adopted, *roster.groups])
 
@@ -226,7 +233,7 @@ class Adopter:
             return dict(labels).get(settings.kubernetes.node_type_label, "")
 
         is_handed_over = time.monotonic() - cluster.first_published_at > _HANDOVER_SECONDS
-        return Circumstances(node_type, cluster.pods, is_handed_over, settings.adoption.shadow)
+        return Circumstances(node_type, cluster.pods, is_handed_over, settings.adoption.shadow, cluster.name)
 
 
 def _has_live(pods: Members) -> bool:

@@ -49,6 +49,7 @@ class Definitions:
         self._kinds = Kinds(cluster, readers, self._take, self._take_readability)
         self._hypernodes: dict[str, HyperNode | None] = {}
         self._recalled: dict[str, Definition] = {}
+        self._of_others: list[Queue] = []
         self._classes: dict[str, PriorityClass] = {}
         self._rules: Rules | None = None
 
@@ -64,7 +65,9 @@ class Definitions:
         """The very same object is returned for as long as nothing changes."""
         if self._rules is None or self._rules.settings is not self._service.settings:
             queues = [*self.queues(), *self._recalled.values()]
-            self._rules = rules_of(self._service.settings, queues, self._classes, self._cluster.network)
+            self._rules = rules_of(
+                self._service.settings, queues, self._classes, self._cluster.network, self._of_others
+            )
         return self._rules
 
     def recall(self, stored: Iterable[Queue]) -> None:
@@ -76,6 +79,12 @@ class Definitions:
                 for queue in stored
                 if queue.name not in defined
             }
+            self._outdate()
+
+    def take_others(self, queues: list[Queue]) -> None:
+        """Those in force that other clusters define."""
+        if queues != self._of_others:
+            self._of_others = queues
             self._outdate()
 
     def queues(self) -> Iterator[Definition]:

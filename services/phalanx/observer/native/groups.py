@@ -17,9 +17,9 @@ from phalanx.model.native.groups import GroupKey, Obstacle
 from phalanx.model.native.standing import Standing, standing_of
 from phalanx.model.pods.resources import Amounts, amounts
 from phalanx.model.scheduling.plans import HOPELESS, WaitReason
+from phalanx.observer.cluster import Cluster
 from phalanx.observer.native.definitions import Definitions
 from phalanx.observer.native.events import Events, subject_of
-from phalanx.observer.native.roster import Roster
 
 _HOPELESS = (*HOPELESS, WaitReason.VOLUME_NOT_READY)
 _BINDING_SECONDS = 30
@@ -51,11 +51,13 @@ class _Group:
 
 
 class Groups:
-    def __init__(self, database: Database, roster: Roster, definitions: Definitions, events: Events) -> None:
+    def __init__(
+        self, database: Database, cluster: Cluster, definitions: Definitions, events: Events
+    ) -> None:
         self.open: set[GroupKey] = set()
         """The groups that wait, or whose status is yet to be seen as it should be."""
         self._database = database
-        self._roster = roster
+        self._cluster, self._roster = cluster.name, cluster.roster
         self._definitions = definitions
         self._events = events
         self._groups: dict[GroupKey, _Group] = {}
@@ -140,9 +142,9 @@ class Groups:
         hopeless = {each.key for each in waits if each.reason in _HOPELESS and each.key not in self._refused}
         tree, is_settled = rules.tree, all(group.admitted for group in asking.values())
         capped = [] if is_settled else [name for name in tree.queues if tree.is_capped(name)]
-        used = await adopting.stakes_in(self._database, capped) if capped else []
+        used = await adopting.stakes_in(self._database, self._cluster, capped) if capped else []
         minds_the_pool = not all(group.has_pods for group in asking.values())
-        sizes = await adopting.pool_sizes(self._database) if minds_the_pool else {}
+        sizes = await adopting.pool_sizes(self._database, self._cluster) if minds_the_pool else {}
         room = {name: sizes.get(pool_of(name, tree, rules.settings), {}) for name in tree.queues}
         stakes = [*self._stakes(asking, used, hopeless)]
         found = verdicts(stakes, tree, room, beyond_pool=rules.settings.adoption.admit_beyond_pool)

@@ -45,7 +45,7 @@ class Reporter:
         self._statuses = Paced(_STATUSES_PER_SECOND, 10_000, shadow=shadow)
         self._events = Events(client, shadow=shadow)
         self._conditions = Conditions(client, cluster.roster, self._events, shadow=shadow)
-        self._groups = Groups(database, cluster.roster, definitions, self._events)
+        self._groups = Groups(database, cluster, definitions, self._events)
         self._rules: Rules | None = None
         self._reviewed_at = self._had_pods_at = time.monotonic()
 
@@ -67,7 +67,7 @@ class Reporter:
 
     async def _review(self) -> None:
         roster, rules = self._cluster.roster, self._definitions.rules()
-        waits = await adopting.native_waits(self._database) if roster.unbound else []
+        waits = await adopting.native_waits(self._database, self._cluster.name) if roster.unbound else []
         used = await adopting.queue_use(self._database) if waits or rules.offered else {}
         await self._groups.refresh(rules, waits)
         for group, status, is_waiting in self._groups.statuses(waits):
@@ -104,7 +104,7 @@ class Reporter:
         if self._had_pods_at > self._reviewed_at - _COMMIT_MARGIN_SECONDS:
             within_seconds = now - self._reviewed_at + _COMMIT_MARGIN_SECONDS
             for namespace, name, uid, message in await adopting.native_evictions(
-                self._database, within_seconds
+                self._database, self._cluster.name, within_seconds
             ):
                 self._events.evicted(pod_subject(namespace, name, uid), message)
 

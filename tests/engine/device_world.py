@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace as changed
 from fractions import Fraction
 
-from phalanx.model.clusters import name_of
+from phalanx.model.clusters import cluster_of, name_of
 from phalanx.model.devices.claims import Choice, DeviceClaim, DeviceClass, DeviceObjects
 from phalanx.model.devices.devices import GPU_DRIVER, Capacity, Device, Offer
 from phalanx.model.jobs.gangs import NOT_STARTED, Role
@@ -120,7 +120,8 @@ class DeviceWorld(World):
         for _, grant in {(each.shared_as or id(pod), each) for _, pod in pods for each in pod.devices}:
             taken[grant.device] += grant.thousandths
         assert max(taken.values(), default=0) <= 1000, "a device is given out twice"
-        assert len({each.device for _, pod in pods for each in pod.devices if each.shared_as}) <= 1, pods
+        shared = {(cluster_of(pod.node), each.device) for _, pod in pods for each in pod.devices if each.shared_as}
+        assert len(shared) == len(dict(shared)), pods
         for job_id, pod in pods:
             self.seen["fractions"] += any(each.thousandths < 1000 for each in pod.devices)
             assert all(each.device.split("/")[1] == name_of(pod.node) for each in pod.devices)

@@ -35,7 +35,7 @@ def lease(
     timeout_seconds: float,
     most: int,
     *,
-    may_start: bool,
+    may_start: bool = True,
 ) -> list[Call]:
     calls: list[Call] = []
     # A large gang takes several leases. The first has a pod of each role, for the dry runs.

@@ -8,6 +8,7 @@ import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from aiokafka.protocol.group import LeaveGroupRequest
 from google.protobuf.message import DecodeError, Message
 from msgspec import Struct
 
@@ -46,6 +47,22 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self.assigned: frozenset[Partition] = frozenset()
         self.generation = 0
         """Counts assignments, so 0 means not yet joined. Each one resets the positions."""
+
+    @property
+    def member_id(self) -> str:
+        """Kafka's name for this worker. It is empty, and then changes, when the group has dropped it."""
+        return str(self._consumer._coordinator.member_id)
+
+    async def expel(self, member_id: str) -> None:
+        """Leaves the group in another's name. If this fails, that member's session still runs out."""
+        coordinator = self._consumer._coordinator
+        with contextlib.suppress(Unavailable):
+            async with calling_kafka(2):
+                await coordinator.ensure_coordinator_known()
+                # Not on the group's own connection, where a join may be waiting for that very member.
+                request = LeaveGroupRequest(coordinator.group_id, member_id)
+                if not (await self._consumer._client.send(coordinator.coordinator_id, request)).error_code:
+                    log.warning("expelled a worker that has died", member=member_id)
 
     def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         """A rebalance revokes everything, and mostly gives it back, so only the assignment counts."""
@@ -96,7 +113,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
 async def joining(
     settings: KafkaSettings, group: str, topics: Sequence[str], *, sticky: bool = False
 ) -> AsyncIterator[Membership]:
-    """`sticky` keeps partitions where they are when members come and go."""
+    """`sticky` keeps partitions where they are when members come and go, and is quicker to take them up."""
     session_ms = int(settings.session_timeout_seconds * 1000)
     # The sticky assignor keeps its memory in the class, so each membership needs a class of its own.
     assignor = type("Sticky", (StickyPartitionAssignor,), {}) if sticky else RoundRobinPartitionAssignor
@@ -107,7 +124,9 @@ async def joining(
         auto_offset_reset="earliest",
         isolation_level="read_committed",
         session_timeout_ms=session_ms,
-        heartbeat_interval_ms=min(1000, session_ms // 4),
+        # A member hears of a rebalance by its heartbeat, and other requests queue behind a fetch.
+        heartbeat_interval_ms=250,
+        fetch_max_wait_ms=200 if sticky else 500,
         request_timeout_ms=session_ms + 5000,
         metadata_max_age_ms=5000,
         partition_assignment_strategy=[assignor],

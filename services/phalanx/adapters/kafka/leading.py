@@ -10,9 +10,10 @@ import structlog
 
 from phalanx.adapters.kafka.consuming import Membership, Partition, Record, joining
 from phalanx.adapters.kafka.topics import Topic
+from phalanx.adapters.postgres.presence import watch_peers
 from phalanx.model.errors import Fenced
 from phalanx.runtime import metrics
-from phalanx.runtime.service import Service
+from phalanx.runtime.service import Service, run_beside
 
 log = structlog.get_logger(__name__)
 
@@ -62,10 +63,18 @@ class Leader:
                     joining(service.settings.kafka, service.name, [self._topic], sticky=True) as membership,
                     asyncio.TaskGroup() as group,
                 ):
-                    await self._serve(membership, group)
+                    await run_beside(self._serve(membership, group), [self._expel_the_dead(membership)])
             finally:
                 for partition in list(self._terms):
                     self._resign(partition)
+
+    async def _expel_the_dead(self, membership: Membership) -> None:
+        """Kafka alone would wait for a whole session. One that is expelled by mistake joins again."""
+        service = self._service
+        group = f"{service.name} of {self._topic}"
+        await service.persist(
+            lambda: watch_peers(service.settings, group, lambda: membership.member_id, membership.expel)
+        )
 
     async def _serve(self, membership: Membership, group: asyncio.TaskGroup) -> None:
         generation = 0

@@ -22,7 +22,9 @@ async def pair(phalanx):
             await phalanx.start(*{"intake", "scheduler", "binder", "observer"} - {service}, ready=False)
             workers = await crew.start(service, service)
             await looks(phalanx, service, 3)
-            return sorted(workers, key=lambda each: len(each.logged("handing over")) - len(each.logged("taking over")))
+            return sorted(
+                workers, key=lambda each: len(each.logged("handing over")) - len(each.logged("taking over"))
+            )
 
         yield start
 

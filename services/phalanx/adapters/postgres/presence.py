@@ -1,6 +1,6 @@
 """Tells the workers of a group that one of them has died, much sooner than any time-out could.
 
-Each keeps a connection open under its own name. The kernel closes it when the process dies, and leaves it open
+Each keeps a connection open under its own name. The kernel closes it when the process dies, and not
 while the process is merely slow. The connection is always in a transaction, so a pooler does not lend it out.
 """
 

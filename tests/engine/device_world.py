@@ -120,7 +120,9 @@ class DeviceWorld(World):
         for _, grant in {(each.shared_as or id(pod), each) for _, pod in pods for each in pod.devices}:
             taken[grant.device] += grant.thousandths
         assert max(taken.values(), default=0) <= 1000, "a device is given out twice"
-        shared = {(cluster_of(pod.node), each.device) for _, pod in pods for each in pod.devices if each.shared_as}
+        shared = {
+            (cluster_of(pod.node), each.device) for _, pod in pods for each in pod.devices if each.shared_as
+        }
         assert len(shared) == len(dict(shared)), pods
         for job_id, pod in pods:
             self.seen["fractions"] += any(each.thousandths < 1000 for each in pod.devices)

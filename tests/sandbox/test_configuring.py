@@ -19,7 +19,7 @@ def test_a_scenario_may_come_through_a_pipe_and_its_labels_stay_as_written():
     reading, writing = os.pipe()
     os.write(writing, SCENARIO)
     os.close(writing)
-    objects = read_scenario(Path(f"/dev/fd/{reading}")).objects
+    objects = read_scenario(Path(f"/dev/fd/{reading}")).objects["default"]
     os.close(reading)
     assert objects["/api/v1/namespaces/default/pods/foreign-0"]["metadata"]["labels"] == {"cuda": "12.10"}
 

@@ -7,10 +7,11 @@ import yaml
 from phalanx.config.loading import load_settings
 from phalanx.contract.values import plain
 from phalanx.formats.files.documents import MAX_DEPTH, read_document
+from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.scheduling.policy import Policy
 from phalanx.sandbox import downloads
-from phalanx.sandbox.credentials import services_kubeconfig
 from phalanx.sandbox.folder import Addresses, Folder, Memory, write_private
+from phalanx.sandbox.planes import planes
 from phalanx.sandbox.ports import HOST, block
 from phalanx.sandbox.stores import POSTGRES_DATABASE, POSTGRES_USER
 
@@ -22,6 +23,7 @@ _FURTHER_SCHEDULER_NAMES = ("kube-batch", "volcano", "scheduler-plugins-schedule
 
 def configure(folder: Folder, memory: Memory, scenario: Document | None) -> Addresses:
     ports = block(memory.first_port)
+    clusters = planes(folder, memory)
     login = f"{POSTGRES_USER}:{memory.postgres_password}"
     addresses = Addresses(
         kafka=f"{HOST}:{ports['kafka']}",
@@ -32,7 +34,11 @@ def configure(folder: Folder, memory: Memory, scenario: Document | None) -> Addr
         bin=str(folder.bin),
         web=f"http://{HOST}:{ports['dashboard']}",
         api=f"http://{HOST}:{ports['api-requests']}",
+        kubeconfigs={each.cluster: str(each.kubeconfig) for each in clusters},
     )
+    entries = [{"name": each.cluster, "kubeconfig": str(each.services_kubeconfig)} for each in clusters]
+    if scenario is not None and list(addresses.kubeconfigs) != [DEFAULT_CLUSTER]:
+        scenario = scenario | {"clusters": entries}
     _write_config(
         folder,
         scenario,
@@ -40,7 +46,7 @@ def configure(folder: Folder, memory: Memory, scenario: Document | None) -> Addr
             "kafka": {"bootstrapServers": addresses.kafka},
             "postgres": {"url": addresses.postgres},
             "redis": {"url": addresses.redis},
-            "kubernetes": {"kubeconfig": str(services_kubeconfig(folder))},
+            "kubernetes": {"kubeconfig": str(clusters[0].services_kubeconfig)},
             "web": {"port": ports["dashboard"]},
             "api": {"enabled": True, "port": ports["api-requests"]},
         },

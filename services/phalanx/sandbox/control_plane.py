@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 
 from phalanx.sandbox import downloads, probes
 from phalanx.sandbox.folder import Folder, Memory
+from phalanx.sandbox.planes import Plane
 from phalanx.sandbox.ports import HOST, block
 from phalanx.sandbox.processes import Launch, serve
 from phalanx.sandbox.real.layout import EGRESS_SOCKET
@@ -76,13 +77,13 @@ async def start_etcd(folder: Folder, memory: Memory) -> None:
     await serve(folder, "etcd", _launch("etcd", flags), lambda: probes.http_ok(ports["etcd"], "/health"))
 
 
-async def start_apiserver(folder: Folder, memory: Memory) -> None:
-    ports = block(memory.first_port)
+async def start_apiserver(plane: Plane, memory: Memory) -> None:
+    folder, ports = plane.folder, block(memory.first_port)
     flags = {
         "etcd-servers": f"http://{HOST}:{ports['etcd']}",
         "bind-address": HOST,
         "advertise-address": HOST,
-        "secure-port": ports["apiserver"],
+        "secure-port": plane.port,
         "endpoint-reconciler-type": "none",
         "tls-cert-file": folder.keys / "server.crt",
         "tls-private-key-file": folder.keys / "server.key",
@@ -102,7 +103,9 @@ async def start_apiserver(folder: Folder, memory: Memory) -> None:
         "shutdown-watch-termination-grace-period": "1s",
         "shutdown-send-retry-after": "true",
     }
-    if memory.real_nodes:
+    if not plane.is_first:
+        flags["etcd-prefix"] = f"/clusters/{plane.cluster}"
+    elif memory.real_nodes:
         (folder.data / "egress.json").write_text(json.dumps(_TO_THE_KUBELETS))
         flags |= {
             "egress-selector-config-file": "egress.json",
@@ -110,13 +113,14 @@ async def start_apiserver(folder: Folder, memory: Memory) -> None:
         }
     tls = ssl.create_default_context(cafile=folder.keys / "ca.crt")
     launch = _launch("kube-apiserver", flags)
-    await serve(folder, "apiserver", launch, lambda: probes.http_ok(ports["apiserver"], "/readyz", tls))
+    await serve(folder, plane.named("apiserver"), launch, lambda: probes.http_ok(plane.port, "/readyz", tls))
 
 
-async def start_controllers(folder: Folder, memory: Memory, is_ready: Callable[[], Awaitable[bool]]) -> None:
-    controllers = _CONTROLLERS + (_FOR_REAL_NODES if memory.real_nodes else ())
+async def start_controllers(plane: Plane, memory: Memory, is_ready: Callable[[], Awaitable[bool]]) -> None:
+    folder = plane.folder
+    controllers = _CONTROLLERS + (_FOR_REAL_NODES if memory.real_nodes and plane.is_first else ())
     flags = {
-        "kubeconfig": folder.kubeconfig,
+        "kubeconfig": plane.kubeconfig,
         "secure-port": 0,
         "leader-elect": "false",
         "feature-gates": FEATURE_GATES,
@@ -128,4 +132,4 @@ async def start_controllers(folder: Folder, memory: Memory, is_ready: Callable[[
         "pvclaimbinder-sync-period": "2s",
         "flex-volume-plugin-dir": folder.data / "volume-plugins",
     }
-    await serve(folder, "controllers", _launch("kube-controller-manager", flags), is_ready)
+    await serve(folder, plane.named("controllers"), _launch("kube-controller-manager", flags), is_ready)

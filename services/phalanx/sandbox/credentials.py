@@ -12,15 +12,12 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from phalanx.sandbox.folder import Folder, Memory, write_private
-from phalanx.sandbox.ports import HOST, block
+from phalanx.sandbox.planes import planes
+from phalanx.sandbox.ports import HOST
 from phalanx.sandbox.real.layout import GATEWAY
 
 # Named as a service account, so that the API server's flow control treats it as in a real cluster.
 SERVICES_USER = "system:serviceaccount:phalanx-system:phalanx"
-
-
-def services_kubeconfig(folder: Folder) -> Path:
-    return folder.keys / "services.kubeconfig"
 
 
 def nodes_kubeconfig(folder: Folder) -> Path:
@@ -37,12 +34,11 @@ def write_credentials(folder: Folder, memory: Memory) -> None:
         f"{memory.services_token},{SERVICES_USER},phalanx,system:serviceaccounts\n",
     )
     authority = b64encode((folder.keys / "ca.crt").read_bytes()).decode()
-    on_host = f"https://{HOST}:{block(memory.first_port)['apiserver']}"
-    for path, server, token in (
-        (folder.kubeconfig, on_host, memory.admin_token),
-        (services_kubeconfig(folder), on_host, memory.services_token),
-        (nodes_kubeconfig(folder), f"https://{GATEWAY}", memory.admin_token),
-    ):
+    wanted = [(nodes_kubeconfig(folder), f"https://{GATEWAY}", memory.admin_token)]
+    for plane in planes(folder, memory):
+        wanted.append((plane.kubeconfig, on_host := f"https://{HOST}:{plane.port}", memory.admin_token))
+        wanted.append((plane.services_kubeconfig, on_host, memory.services_token))
+    for path, server, token in wanted:
         cluster = {"server": server, "certificate-authority-data": authority}
         kubeconfig = {
             "apiVersion": "v1",

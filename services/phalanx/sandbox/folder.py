@@ -7,10 +7,17 @@ from base64 import urlsafe_b64encode
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
+from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.sandbox.errors import SandboxError
 
 FORMAT = 1
 """Goes up when the pinned servers can no longer read an older folder's data."""
+_ADDED_LATER = {
+    "real_nodes": 0,
+    "first_cluster": DEFAULT_CLUSTER,
+    "further_clusters": {},
+    "seeded_further": {},
+}
 
 
 def _secret() -> str:
@@ -30,6 +37,11 @@ class Memory:
     """The API path and a digest of each object made from the last scenario. None before the first."""
     real_nodes: int = 0
     """How many the latest start asked for."""
+    first_cluster: str = DEFAULT_CLUSTER
+    further_clusters: dict[str, int] = field(default_factory=dict)
+    """Each with the first port of a block of its own."""
+    seeded_further: dict[str, dict[str, str]] = field(default_factory=dict)
+    """As `seeded`, by cluster."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +54,8 @@ class Addresses:
     bin: str
     web: str | None = None
     api: str | None = None
+    kubeconfigs: dict[str, str] = field(default_factory=dict)
+    """By cluster."""
 
 
 class Folder:
@@ -65,7 +79,7 @@ class Folder:
     def recall(self) -> Memory:
         try:
             stored = json.loads(self.memory.read_text())
-            found, stored = stored["format"], {"real_nodes": 0} | stored
+            found, stored = stored["format"], _ADDED_LATER | stored
             if found == FORMAT:
                 return Memory(**{each.name: stored[each.name] for each in fields(Memory)})
         except FileNotFoundError:

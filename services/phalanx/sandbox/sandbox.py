@@ -19,7 +19,7 @@ from phalanx.sandbox.real import cgroups, machines
 from phalanx.sandbox.real.layout import RealNode
 from phalanx.sandbox.real.programs import why_impossible
 from phalanx.sandbox.scenario import read_scenario
-from phalanx.sandbox.starting import RESTARTABLE, download_all, start_all
+from phalanx.sandbox.starting import download_all, restartable, start_all
 from phalanx.sandbox.waiting import finish, locked
 
 
@@ -38,15 +38,18 @@ class Sandbox:
         self.api = addresses.api
 
     def stop_server(self, name: str) -> None:
-        """`name` is postgres, redis, kafka, etcd, apiserver, kubelets, or one of Phalanx's services."""
-        processes.end(self.folder, {_restartable(name): stopping.stop_signal(name)})
+        """`name` is postgres, redis, kafka, etcd, apiserver, kubelets, or one of Phalanx's services.
+
+        Those of a further cluster have its name added, as in `apiserver-west`.
+        """
+        processes.end(self.folder, {self._restartable(name): stopping.stop_signal(name)})
 
     def kill_server(self, name: str) -> None:
-        processes.end(self.folder, {_restartable(name): signal.SIGKILL})
+        processes.end(self.folder, {self._restartable(name): signal.SIGKILL})
 
     def start_server(self, name: str) -> None:
         """On the same port and data. Returns when it is ready."""
-        finish(RESTARTABLE[_restartable(name)](self.folder, self.folder.recall()))
+        finish(restartable(self.folder, self.folder.recall())[self._restartable(name)]())
 
     def cut_power(self, number: int) -> None:
         """Of the real node with this number."""
@@ -66,6 +69,11 @@ class Sandbox:
 
     def down(self) -> None:
         stopping.stop(self.folder)
+
+    def _restartable(self, name: str) -> str:
+        if name not in (known := restartable(self.folder, self.folder.recall())):
+            raise SandboxError(f'"{name}" is not one of {", ".join(known)}')
+        return name
 
 
 def up(
@@ -122,8 +130,16 @@ def _start(
         cgroups.remove(folder)
         memory.real_nodes = real_nodes
         stack.enter_context(stopping.guarding(folder))
+        if cluster:
+            memory.first_cluster, *further = cluster.objects
+            memory.further_clusters = {name: memory.further_clusters.get(name, 0) for name in further}
         try:
-            with ports.claim_block(memory.first_port) as memory.first_port:
+            with ExitStack() as claims:
+                memory.first_port = claims.enter_context(ports.claim_block(memory.first_port))
+                memory.further_clusters = {
+                    name: claims.enter_context(ports.claim_block(first))
+                    for name, first in memory.further_clusters.items()
+                }
                 folder.remember(memory)
                 write_credentials(folder, memory)
                 addresses = configure(folder, memory, cluster.config if cluster else None)
@@ -135,9 +151,3 @@ def _start(
             if isinstance(error, Refused | Unavailable):
                 raise SandboxError(f"cannot set up the sandbox: {error}. See {folder.logs}") from error
             raise
-
-
-def _restartable(name: str) -> str:
-    if name not in RESTARTABLE:
-        raise SandboxError(f'"{name}" is not one of {", ".join(RESTARTABLE)}')
-    return name

@@ -10,6 +10,8 @@ from phalanx.contract.values import plain
 from phalanx.formats.checking.records import inside
 from phalanx.formats.files.documents import MAX_DEPTH, read_document
 from phalanx.formats.kubernetes.kubectl import as_kubectl_reads
+from phalanx.model.clusters import DEFAULT_CLUSTER, cluster_of
+from phalanx.model.errors import InvalidInput
 from phalanx.model.nodes.cluster import Node
 from phalanx.model.pods.quantities import format_quantity
 from phalanx.model.pods.resources import GPU, PODS
@@ -18,13 +20,16 @@ from phalanx.sandbox.kubelets.nodes import well_known_labels
 from phalanx.simulator.cluster import parse_cluster
 
 FOREIGN_NAMESPACE = "foreign"
+Objects = dict[str, Object]
+"""By API path."""
+_MOST_CLUSTERS = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Scenario:
     config: dict[str, Any]
-    objects: dict[str, Object]
-    """By API path."""
+    objects: dict[str, Objects]
+    """By cluster. The default one is first, if it has nodes or no other has."""
 
 
 def read_scenario(path: Path) -> Scenario:
@@ -32,13 +37,25 @@ def read_scenario(path: Path) -> Scenario:
     with inside(str(path), ": "):
         cluster = parse_cluster(document)
         foreign_pods = plain(document.get("foreignPods") or [], MAX_DEPTH, "foreignPods")
+        names = list(dict.fromkeys(node.cluster for node in cluster.nodes)) or [DEFAULT_CLUSTER]
+        if len(names) > _MOST_CLUSTERS:
+            raise InvalidInput(
+                "nodes", f"are in {len(names)} clusters; a sandbox runs up to {_MOST_CLUSTERS}"
+            )
     dra, label = cluster.dra_nodes, cluster.policy.device_type_label
-    objects = {f"/api/v1/nodes/{node.name}": _node(node, node.name in dra) for node in cluster.nodes}
-    for node in (each for each in cluster.nodes if each.name in dra):
-        objects |= GPU_CLASS | dict(device_objects(node, dict(node.labels).get(label, ""), FOREIGN_NAMESPACE))
-    for index, entry in enumerate(foreign_pods):
-        pod = _foreign_pod(f"foreign-{index}", entry, entry["node"] in dra)
-        objects[f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/foreign-{index}"] = pod
+    objects: dict[str, Objects] = {
+        name: {} for name in sorted(names, key=lambda name: name != DEFAULT_CLUSTER)
+    }
+    for node in cluster.nodes:
+        objects[node.cluster][f"/api/v1/nodes/{node.name}"] = _node(node, node.key in dra)
+    for node in (each for each in cluster.nodes if each.key in dra):
+        devices = device_objects(node, dict(node.labels).get(label, ""), FOREIGN_NAMESPACE)
+        objects[node.cluster] |= GPU_CLASS | dict(devices)
+    for index, (entry, key) in enumerate(zip(foreign_pods, cluster.foreign_nodes, strict=True)):
+        pod = _foreign_pod(f"foreign-{index}", entry, key in dra)
+        objects[cluster_of(key)][
+            f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/foreign-{index}"
+        ] = pod
     return Scenario(cluster.config_document, objects)
 
 

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 from phalanx.sandbox import processes
 from phalanx.sandbox.folder import Folder
+from phalanx.sandbox.planes import PARTS
 from phalanx.sandbox.real import cgroups
 from phalanx.sandbox.waiting import locked
 
 _STORES = ("postgres", "redis", "kafka", "etcd")
-_STATELESS = ("apiserver", "controllers", "kubelets")
 
 
 def stop_signal(name: str) -> signal.Signals:
@@ -25,9 +25,10 @@ def stop_all(folder: Folder) -> None:
     folder.addresses.unlink(missing_ok=True)
     machines = [name for name in processes.running(folder) if name.startswith("real-")]
     processes.end(folder, dict.fromkeys(machines, signal.SIGKILL))
-    clients = [name for name in processes.running(folder) if name not in _STORES + _STATELESS]
+    stateless = [name for name in processes.running(folder) if name.startswith(PARTS)]
+    clients = [name for name in processes.running(folder) if name not in (*_STORES, *stateless)]
     processes.end(folder, dict.fromkeys(clients, signal.SIGTERM))
-    processes.end(folder, dict.fromkeys(_STATELESS, signal.SIGKILL))
+    processes.end(folder, dict.fromkeys(stateless, signal.SIGKILL))
     processes.end(folder, {name: stop_signal(name) for name in _STORES})
     cgroups.remove(folder)
 

@@ -38,6 +38,8 @@ class Cluster:
     dra_nodes: frozenset[str] = frozenset()
     """By key, those that offer GPUs through a driver in a sandbox. In a simulation all can share theirs."""
     windows: tuple[Window, ...] = ()
+    foreign_nodes: tuple[str, ...] = ()
+    """The key of each foreign pod's node."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,9 +93,11 @@ def parse_cluster(document: Any) -> Cluster:
     for node in nodes.values() if scenario.foreign_pods else ():
         by_name.setdefault(node.name, []).append(node)
     foreign: dict[str, list[ForeignPod]] = {}
+    keys: list[str] = []
     for i, pod in enumerate(scenario.foreign_pods):
         with inside(f"foreignPods[{i}]"):
-            foreign.setdefault(_key_of(pod, by_name), []).append(_foreign_pod(pod))
+            keys.append(_key_of(pod, by_name))
+            foreign.setdefault(keys[-1], []).append(_foreign_pod(pod))
     for name, pods in foreign.items():
         nodes[name] = replace(nodes[name], foreign_pods=tuple(pods))
     dra_nodes = frozenset(
@@ -107,6 +111,7 @@ def parse_cluster(document: Any) -> Cluster:
         _plain(written),
         dra_nodes,
         _windows(scenario.windows, queues),
+        tuple(keys),
     )
 
 

@@ -71,7 +71,7 @@ class Leader:
     async def _expel_the_dead(self, membership: Membership) -> None:
         """Kafka alone would wait for a whole session. One that is expelled by mistake joins again."""
         service = self._service
-        group = f"{service.name} of {self._topic}"
+        group = f"{service.group} of {self._topic}"
         await service.persist(
             lambda: watch_peers(service.settings, group, lambda: membership.member_id, membership.expel)
         )

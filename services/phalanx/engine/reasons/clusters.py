@@ -29,7 +29,7 @@ def of_all(waits: Mapping[str, Wait]) -> Wait:
     """`waits` is by cluster, and first is the one where it comes closest to starting."""
     first = next(iter(waits.values()))
     if all(each == first for each in waits.values()):
-        return first
+        return Wait(first.reason, f"in each cluster: {first.message}") if first.reason.wants_nodes else first
     parts = [
         each.message if each.reason is WaitReason.NO_CLUSTER else f"in {name}: {each.message}"
         for name, each in list(waits.items())[:_MOST_NAMED]

@@ -30,7 +30,8 @@ async def read_guests(transaction: Transaction, gangs: Gangs, pool: str) -> list
     if not await transaction.value("SELECT EXISTS (SELECT FROM pools WHERE name <> $1)", pool):
         return []
     ending = """WHERE pool <> $1 AND id IN (
-                    SELECT job_id FROM pods JOIN nodes ON (nodes.name, nodes.cluster) = (pods.node, pods.cluster)
+                    SELECT job_id FROM pods
+                        JOIN nodes ON (nodes.name, nodes.cluster) = (pods.node, pods.cluster)
                     WHERE nodes.pool = $1 AND pods.finished_at IS NULL)"""
     return await read_jobs(transaction, gangs, ending, pool)
 

@@ -70,6 +70,16 @@ def test_people_who_share_a_request_id_each_get_their_own_answer(lab):
         assert list(threads.map(submit, range(16))) == [f"same-{number}" for number in range(16)]
 
 
+def test_runs_of_one_name_that_share_a_request_id_each_get_their_own_answer(lab):
+    def submit(run):
+        job = lab.named("nightly", runId=run, roles=[role()], hold=True)
+        return lab.post(lab.owner, {"submit": job, "requestId": "nightly"})[1]["runId"]
+
+    runs = [f"day-{number}" for number in range(16)]
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(submit, runs)) == runs
+
+
 def test_pages_have_each_job_once(lab):
     jobs = [
         {"submit": lab.named(f"page-{n}", roles=[role()], hold=True, labels={"a": "b"})} for n in range(7)

@@ -118,6 +118,16 @@ def test_a_denied_read_exits_5_and_a_denied_command_is_a_rejection(lab, tmp_path
     assert command("jobs", "-n", lab.namespace, "--config", lab.config).code == 0
 
 
+def test_a_url_with_no_token_goes_with_the_login_for_that_url_alone(lab, tmp_path, monkeypatch):
+    monkeypatch.setenv("PHALANX_URL", lab.api)
+    before = command("queues")
+    command("login", lab.api, "--kubeconfig", lab.owner.kubeconfig(tmp_path / "config"))
+    after = command("queues")
+    monkeypatch.setenv("PHALANX_URL", lab.api.replace("127.0.0.1", "localhost"))
+
+    assert ("phalanx login" in before.err, after.code, command("queues").code) == (True, 0, 5)
+
+
 def test_no_servers_library_is_imported(lab, tmp_path):
     command("login", lab.api, "--kubeconfig", lab.owner.kubeconfig(tmp_path / "config"))
     lines = ["submit light --image busybox --wait -- sleep 0", "why light", "describe light", "logs light"]

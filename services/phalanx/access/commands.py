@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import msgspec
 
@@ -22,6 +23,7 @@ from phalanx.contract.senders import Caller, Deed, api_topic
 from phalanx.contract.sending import message_key
 from phalanx.model.errors import Denied, InvalidInput
 from phalanx.model.jobs.commands import (
+    Action,
     AddWindow,
     Cancel,
     Command,
@@ -35,6 +37,22 @@ from phalanx.views.reads import Row, Views
 _LOOK_SECONDS = 1
 
 
+class _Need(NamedTuple):
+    namespace: str | None
+    """None for a command that is for nodes."""
+    verb_for_others: str | None
+    is_administrative: bool
+
+
+class _Subject(NamedTuple):
+    """A request id is the user's own and may be anyone's too, so an answer must also be for the job."""
+
+    request_id: str
+    namespace: str
+    name: str
+    run_id: str
+
+
 class Commands:
     def __init__(self, rights: Rights, producer: Producer, feed: Feed, views: Views) -> None:
         self._rights = rights
@@ -45,17 +63,18 @@ class Commands:
     async def ask(self, who: Identity, values: Sequence[bytes], settings: Settings) -> list[Row]:
         """The answer to each. One that is not valid, or not allowed, is answered here and never sent."""
         answers: dict[int, Row] = {}
-        awaited = defaultdict[tuple[str, str, str], deque[int]](deque)
+        awaited = defaultdict[_Subject, deque[int]](deque)
+        judged: dict[_Need, Caller | Denied] = {}
         messages = []
         for place, value in enumerate(values):
             await asyncio.sleep(0)
             command = decode_command(value, settings.limits, who.user)
-            caller = command if isinstance(command, Rejection) else await self._caller(who, command)
+            caller = command if isinstance(command, Rejection) else await self._caller(who, command, judged)
             if isinstance(caller, Rejection):
                 answers[place] = _as_an_event(caller)
             elif isinstance(command, Command):
                 key = command.action.key
-                awaited[caller.request_id, key.namespace, key.name].append(place)
+                awaited[_Subject(caller.request_id, key.namespace, key.name, key.run_id)].append(place)
                 header = msgspec.json.encode(caller)
                 messages.append(Message(api_topic(settings), message_key(key), value, caller=header))
         if messages:
@@ -67,39 +86,50 @@ class Commands:
         header = msgspec.json.encode(Caller(who.user, deed=deed))
         await self._producer.send([Message(api_topic(settings), None, b"", caller=header)])
 
-    async def _caller(self, who: Identity, command: Command) -> Caller | Rejection:
+    async def _caller(
+        self, who: Identity, command: Command, judged: dict[_Need, Caller | Denied]
+    ) -> Caller | Rejection:
+        """`judged` spares a batch the reviews of each denied right, which `Rights` does not remember."""
+        if (need := _need_of(command.action)) not in judged:
+            judged[need] = await self._judge(who, need)
+        if isinstance(caller := judged[need], Denied):
+            return rejection_of(InvalidInput("", str(caller), Refusal.FORBIDDEN), command)
+        return msgspec.structs.replace(caller, request_id=command.request_id or uuid.uuid4().hex)
+
+    async def _judge(self, who: Identity, need: _Need) -> Caller | Denied:
         """Whose the job is, intake sees to, in the transaction that changes it."""
-        action, rights, namespace = command.action, self._rights, command.action.key.namespace
-        is_for_nodes = isinstance(action, AddWindow | RemoveWindow)
-        is_administrative = is_for_nodes or (isinstance(action, Update) and action.force)
-        reaches_others = not (is_for_nodes or isinstance(action, Submit)) and await rights.has(
-            who, "delete" if isinstance(action, Cancel) else "update", namespace
-        )
+        rights, (namespace, verb, is_administrative) = self._rights, need
+        reaches_others = bool(namespace and verb and await rights.has(who, verb, namespace))
         try:
             if is_administrative:
                 await rights.require_administrator(who)
-            if not (is_for_nodes or reaches_others):
+            if namespace is not None and not reaches_others:
                 await rights.require(who, "create", namespace)
         except Denied as denial:
-            return rejection_of(InvalidInput("", str(denial), Refusal.FORBIDDEN), command)
-        request_id = command.request_id or uuid.uuid4().hex
-        return Caller(who.user, who.groups, is_administrative, reaches_others, request_id)
+            return denial
+        return Caller(who.user, who.groups, is_administrative, reaches_others)
 
     async def _answers(
-        self, messages: Sequence[Message], awaited: dict[tuple[str, str, str], deque[int]]
+        self, messages: Sequence[Message], awaited: dict[_Subject, deque[int]]
     ) -> dict[int, Row]:
-        """A request id is the user's own and may be anyone's too, so an answer must also be for the job."""
         answers: dict[int, Row] = {}
-        async with self._feed.listening([("request_id", each) for each, _, _ in awaited]) as listener:
+        async with self._feed.listening([("request_id", each.request_id) for each in awaited]) as listener:
             await self._producer.send(messages)
             heard_at = time.monotonic()
             while len(answers) < len(messages):
                 if not (events := await listener.take(_LOOK_SECONDS)):
                     await check_patience(time.monotonic() - heard_at, self._views)
                 for event in events:
-                    if places := awaited.get((event["request_id"], event["namespace"], event["name"])):
+                    if places := awaited.get(_Subject(*(event[name] for name in _Subject._fields))):
                         answers[places.popleft()], heard_at = event, time.monotonic()
         return answers
+
+
+def _need_of(action: Action) -> _Need:
+    if isinstance(action, AddWindow | RemoveWindow):
+        return _Need(None, None, is_administrative=True)
+    verb = None if isinstance(action, Submit) else "delete" if isinstance(action, Cancel) else "update"
+    return _Need(action.key.namespace, verb, isinstance(action, Update) and action.force)
 
 
 def _as_an_event(why: Rejection) -> Row:

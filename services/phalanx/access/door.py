@@ -1,17 +1,18 @@
 """Lets a person in, within their share of requests, and gives them what their rights reach."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import lru_cache
 
-from aiolimiter import AsyncLimiter
 from async_lru import alru_cache
 
 from phalanx.access.commands import Commands
 from phalanx.access.feed import Feed
 from phalanx.access.identities import Identity
 from phalanx.access.rights import Rights
+from phalanx.access.shares import Share
 from phalanx.access.tokens import REMEMBERED, Tokens
 from phalanx.adapters.http.provider import Provider, provider_at
 from phalanx.adapters.kafka.producing import Producer
@@ -19,42 +20,13 @@ from phalanx.adapters.kubernetes.client import Kubernetes, connect
 from phalanx.adapters.postgres.views_access import AccessViews
 from phalanx.adapters.postgres.views_connection import Reader, reading
 from phalanx.adapters.postgres.views_scoping import ScopedReader
-from phalanx.config.settings import Logins
 from phalanx.formats.checking.names import dns_label
 from phalanx.model.errors import NoSuchJob
 from phalanx.runtime.service import Service
 from phalanx.views.reads import Row
 
-_BURST_SECONDS = 10
-_QUERIES_OF_ONE = 3
 _CONNECTIONS = 12
-
-
-class TooBusy(Exception):
-    """One person has sent more than their share."""
-
-
-class _Share:
-    def __init__(self, settings: Logins) -> None:
-        self.queries = asyncio.Semaphore(_QUERIES_OF_ONE)
-        self._settings = settings
-        self._rate = AsyncLimiter(settings.requests_per_second * _BURST_SECONDS, _BURST_SECONDS)
-        self._open = 0
-
-    async def spend(self) -> None:
-        if not self._rate.has_capacity():
-            raise TooBusy(f"logins.requestsPerSecond is {self._settings.requests_per_second:g}")
-        await self._rate.acquire()
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        if self._open >= self._settings.open_requests:
-            raise TooBusy(f"logins.openRequests is {self._settings.open_requests}")
-        self._open += 1
-        try:
-            yield
-        finally:
-            self._open -= 1
+_LOG_CONNECTIONS = 10_000
 
 
 class Door:
@@ -65,16 +37,18 @@ class Door:
         feed: Feed,
         producer: Producer,
         kubernetes: Kubernetes,
+        for_logs: Kubernetes,
         provider: Provider | None,
     ) -> None:
         logins = service.settings.logins
         self.service, self.reader, self.feed = service, reader, feed
         self.producer, self.kubernetes, self.provider = producer, kubernetes, provider
+        self.for_logs = for_logs
         self.tokens = Tokens(logins, kubernetes, provider)
         self.rights = Rights(kubernetes, logins.cache_seconds)
         self.commands = Commands(self.rights, producer, feed, AccessViews(reader))
         self.namespace_of = alru_cache(REMEMBERED)(self._namespace_of)
-        self._share_of = lru_cache(REMEMBERED)(lambda _: _Share(logins))
+        self._share_of = lru_cache(REMEMBERED)(lambda _: Share(logins))
 
     @asynccontextmanager
     async def visit(self, token: str, who: Identity | None = None) -> AsyncIterator["Visit"]:
@@ -83,7 +57,7 @@ class Door:
         share = self._share_of(who.user)
         await share.spend()
         with share.opened():
-            yield Visit(self, token, who, share.queries)
+            yield Visit(self, token, who, share)
 
     async def run(self) -> None:
         """Until the service stops."""
@@ -102,11 +76,11 @@ class Door:
 class Visit:
     """Each read raises `Denied` without the right, and otherwise sees no more than the right reaches."""
 
-    def __init__(self, door: Door, token: str, who: Identity, queries: asyncio.Semaphore) -> None:
+    def __init__(self, door: Door, token: str, who: Identity, share: Share) -> None:
         self.door = door
         self.who = who
+        self.share = share
         self._token = token
-        self._queries = queries
 
     async def listing(self, namespace: str | None = None, verb: str = "list") -> ScopedReader:
         """With no namespace, all that they may list. Queues and nodes are for anyone who may list some."""
@@ -123,7 +97,7 @@ class Visit:
     def reader(self, namespaces: Sequence[str] | None) -> ScopedReader:
         """The caller has checked the right."""
         schema = self.door.service.settings.postgres.view_schema
-        return ScopedReader(self.door.reader, schema, namespaces, self._queries)
+        return ScopedReader(self.door.reader, schema, namespaces, self.share.queries)
 
     async def may_change(self, job: Row, verb: str = "update") -> bool:
         has, namespace = self.door.rights.has, job["namespace"]
@@ -136,16 +110,16 @@ class Visit:
     async def again(self, token: str | None = None) -> "Visit":
         """As their token shows them now, or as a fresh one does."""
         token = token or self._token
-        return Visit(self.door, token, await self.door.tokens.identify(token), self._queries)
+        return Visit(self.door, token, await self.door.tokens.identify(token), self.share)
 
     async def renew(self, namespace: str, verb: str) -> None:
-        """A stream must not outlast its token or its right."""
+        """A stream of events, which can be resumed, must not outlast its token or its right."""
         await self.door.rights.require(await self.door.tokens.identify(self._token), verb, namespace)
 
 
 @asynccontextmanager
 async def open_door(service: Service, query_seconds: float) -> AsyncIterator[Door]:
-    """The feed has a connection of its own, so that no reader delays an answer."""
+    """The feed and the logs have connections of their own, so that no reader delays an answer or a login."""
     settings, oidc = service.settings, service.settings.logins.oidc
     async with AsyncExitStack() as stack:
         enter, producer = stack.enter_async_context, Producer(settings.kafka)
@@ -156,5 +130,6 @@ async def open_door(service: Service, query_seconds: float) -> AsyncIterator[Doo
             Feed(AccessViews(await enter(reading(settings.postgres, query_seconds)))),
             producer,
             await enter(connect(settings.kubernetes)),
+            await enter(connect(replace(settings.kubernetes, concurrency=_LOG_CONNECTIONS))),
             await enter(provider_at(oidc.issuer, oidc.ca_file)) if oidc.issuer else None,
         )

@@ -1,6 +1,7 @@
 """Events for someone who follows them. An empty batch comes now and then, as a sign of life."""
 
 from collections.abc import AsyncGenerator
+from typing import NamedTuple
 
 from phalanx.access.feed import Feed
 from phalanx.adapters.postgres.views_access import AccessViews
@@ -10,12 +11,21 @@ QUIET_SECONDS = 10
 _PAGE = 2000
 
 
+class SoFar(NamedTuple):
+    has_ended: bool
+    events: list[Row]
+
+
+async def events_so_far(views: AccessViews, job_id: int, seq: int) -> SoFar:
+    """The state is read first, so the events read after it include the one that ended the job."""
+    return SoFar(await views.has_ended(job_id), await views.events_after(job_id, seq))
+
+
 async def events_of_a_job(feed: Feed, views: AccessViews, job_id: int, seq: int) -> AsyncGenerator[list[Row]]:
     """Each once and in order, until it has ended. The feed only spares it the queries in between."""
     async with feed.listening([("job_id", job_id)]) as listener:
         while True:
-            # The state is read first, so the events read after it include the one that ended the job.
-            has_ended, events = await views.has_ended(job_id), await views.events_after(job_id, seq)
+            has_ended, events = await events_so_far(views, job_id, seq)
             yield events
             if has_ended:
                 return

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import lru_cache
 
 from async_lru import alru_cache
 
@@ -16,6 +17,7 @@ GROUP = "phalanx"
 _SURVEY_SECONDS = 1
 """A survey of all namespaces is costly, so even one that finds nothing is remembered for a moment."""
 _REVIEWS_AT_ONCE = 8
+"""For each user."""
 
 
 class Rights:
@@ -23,6 +25,7 @@ class Rights:
 
     def __init__(self, kubernetes: Kubernetes, cache_seconds: float) -> None:
         self._kubernetes = kubernetes
+        self._turns_of = lru_cache(REMEMBERED)(lambda _: asyncio.Semaphore(_REVIEWS_AT_ONCE))
         self._granted = alru_cache(REMEMBERED, ttl=cache_seconds)(self._ask)
         self._surveyed = alru_cache(REMEMBERED, ttl=min(_SURVEY_SECONDS, cache_seconds))(self._survey)
         self._listable = alru_cache(REMEMBERED, ttl=cache_seconds)(self._some)
@@ -67,6 +70,8 @@ class Rights:
     async def _ask(self, who: Identity, verb: str, resource: str, namespace: str) -> None:
         subject = {"user": who.user, "groups": who.groups, "uid": who.uid, "extra": dict(who.extra)}
         wanted = {"group": GROUP, "resource": resource, "verb": verb, "namespace": namespace}
-        if not await review_access(self._kubernetes, subject, wanted):
+        async with self._turns_of(who.user):
+            is_allowed = await review_access(self._kubernetes, subject, wanted)
+        if not is_allowed:
             where = f" in the namespace {namespace}" * bool(namespace)
             raise Denied(f"{quoted(who.user)} may not {verb} {resource}.{GROUP}{where}")

@@ -8,7 +8,7 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from phalanx.access.door import TooBusy
+from phalanx.access.shares import TooBusy
 from phalanx.adapters.kubernetes.client import Refused
 from phalanx.model.errors import Declined, Denied, InvalidInput, NoLogs, NoSuchJob, NotLoggedIn, Unavailable
 from phalanx.runtime.logs import without_passwords

@@ -35,7 +35,8 @@ class _Batch(msgspec.Struct, forbid_unknown_fields=True):
 @routes.add("POST", "/v1/commands", Gives.EVENT)
 async def command(visit: Visit, request: web.Request) -> web.Response:
     """Sends a command, and answers with its `accepted` or `duplicate` event, or with a 4xx its `rejected`."""
-    (answer,) = await visit.ask([await request.read()])
+    async with visit.share.sending(request.content_length):
+        (answer,) = await visit.ask([await request.read()])
     status = _STATUSES.get(answer["reason"], 400) if answer["type"] == "rejected" else 200
     return json_answer(event_json(answer), status)
 
@@ -43,11 +44,15 @@ async def command(visit: Visit, request: web.Request) -> web.Response:
 @routes.add("POST", "/v1/batches", Gives.OBJECT)
 async def batch(visit: Visit, request: web.Request) -> dict[str, Any]:
     """Sends the body's `commands` in order. `items` has the event that answers each."""
+    async with visit.share.sending(request.content_length):
+        return {"items": list(map(event_json, await visit.ask(_commands_in(await request.read()))))}
+
+
+def _commands_in(body: bytes) -> list[bytes]:
     try:
-        commands = msgspec.json.decode(await request.read(), type=_Batch).commands
+        return list(map(bytes, msgspec.json.decode(body, type=_Batch).commands))
     except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidInput("commands", str(error)) from None
-    return {"items": list(map(event_json, await visit.ask(list(map(bytes, commands)))))}
 
 
 @routes.add("DELETE", "/v1/nodes/{node}/quarantine", Gives.OBJECT)

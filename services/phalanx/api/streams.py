@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 
 from aiohttp import web
 
 from phalanx.access.door import Visit
-from phalanx.access.following import events_of_a_job, events_of_a_namespace
+from phalanx.access.following import events_of_a_job, events_of_a_namespace, events_so_far
 from phalanx.adapters.pod_logs import read_pod_logs
 from phalanx.adapters.postgres.views_access import AccessViews
 from phalanx.api.answers import encode, streamed
@@ -15,16 +16,23 @@ from phalanx.model.errors import InvalidInput, NoLogs
 from phalanx.views.reads import Row
 from phalanx.views.wire import event_json
 
+_END = b"event: end\ndata: {}\n\n"
+
 routes = Routes()
 
 
 @routes.add("GET", "/v1/jobs/{job_id}/events", Gives.EVENTS)
 async def job_events(visit: Visit, request: web.Request, *, job_id: Id, after: Id = 0) -> web.StreamResponse:
-    """A job's events after this `seq`, each once and in order. When the job has ended, `end` follows."""
+    """A job's events after this `seq`, each once and in order. When the job has ended, `end` follows.
+
+    If you have many requests open, it closes after the events so far, with no `end`; ask again.
+    """
     views = AccessViews(await visit.at_job(job_id))
-    batches = events_of_a_job(visit.door.feed, views, job_id, _resumed(request) or after)
-    namespace = await visit.door.namespace_of(job_id)
-    chunks = _server_sent(batches, "seq", b"event: end\ndata: {}\n\n")
+    seq, namespace = _resumed(request) or after, await visit.door.namespace_of(job_id)
+    if visit.share.is_crowded:
+        chunks = _so_far(views, job_id, seq)
+    else:
+        chunks = _server_sent(events_of_a_job(visit.door.feed, views, job_id, seq), "seq", _END)
     return await streamed(request, "text/event-stream", chunks, lambda: visit.renew(namespace, "get"))
 
 
@@ -53,10 +61,11 @@ async def logs(
     """The output of one of a job's pods, from the archive once the pod is gone."""
     if (found := await AccessViews(await visit.at_job(job_id)).pod_named(job_id, pod)) is None:
         raise NoLogs("the job has no pod of that name")
-    chunks = read_pod_logs(visit.door.service.settings, visit.door.kubernetes, found, container, tail, follow)
-    return await streamed(
-        request, "application/octet-stream", chunks, lambda: visit.renew(found["namespace"], "get")
-    )
+    door = visit.door
+    chunks = read_pod_logs(door.service.settings, door.for_logs, found, container, tail, follow)
+    # A log cannot be resumed, and a token may last only minutes. So, as with kubectl, it outlasts the token.
+    renew = partial(door.rights.require, visit.who, "get", found["namespace"])
+    return await streamed(request, "application/octet-stream", chunks, renew)
 
 
 def _resumed(request: web.Request) -> int:
@@ -68,8 +77,17 @@ def _resumed(request: web.Request) -> int:
 async def _server_sent(batches: AsyncGenerator[list[Row]], key: str, ending: bytes) -> AsyncGenerator[bytes]:
     async with aclosing(batches):
         async for batch in batches:
-            yield (
-                b"".join(b"id: %d\ndata: %b\n\n" % (each[key], encode(event_json(each))) for each in batch)
-                or b":\n\n"
-            )
+            yield _chunk(batch, key)
     yield ending
+
+
+async def _so_far(views: AccessViews, job_id: int, seq: int) -> AsyncGenerator[bytes]:
+    has_ended, events = await events_so_far(views, job_id, seq)
+    yield _chunk(events, "seq") + _END * has_ended
+
+
+def _chunk(events: list[Row], key: str) -> bytes:
+    return (
+        b"".join(b"id: %d\ndata: %b\n\n" % (each[key], encode(event_json(each))) for each in events)
+        or b":\n\n"
+    )

@@ -44,6 +44,8 @@ def login_for(settings: Settings, *, was_named: bool) -> Login | None:
         return None
     if url := os.environ.get("PHALANX_URL"):
         token = os.environ.get("PHALANX_TOKEN", "").strip()
+        if not token and (saved := saved_login()) and saved.url == url.rstrip("/"):
+            return saved
         return Login(url.rstrip("/"), os.environ.get("PHALANX_CA_FILE") or None, token)
     login = saved_login()
     return login if login and (not names_servers or login.replaces == servers_of(settings)) else None

@@ -28,7 +28,7 @@ class Step:
         if isinstance(about, JobRecord):
             lifecycle.announce(about, self.edit.at, result, self.request_id, message)
         else:
-            identity = None, about.namespace, about.name
+            identity = None, about.namespace, about.name, about.run_id
             self.edit.events.append(
                 Event(result, self.edit.at.now, *identity, message=message, request_id=self.request_id)
             )

@@ -7,7 +7,8 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from phalanx.access.door import Door, TooBusy
+from phalanx.access.door import Door
+from phalanx.access.shares import TooBusy
 from phalanx.adapters.postgres.views_connection import TooSlow
 from phalanx.adapters.postgres.views_dashboard import DashboardViews
 from phalanx.model.errors import Denied, InvalidInput, NoSuchJob, Unavailable

@@ -23,6 +23,8 @@ from phalanx.views.wire import event_of, rows_of
 _PAGE = 5000
 _IDS_IN_AN_ADDRESS = 300
 _NAMES_IN_AN_ADDRESS = 20
+_RECONNECT_SECONDS = 0.025
+"""Followers for whom the API keeps no stream open take turns, which keeps them within its rate limit."""
 
 
 class Remote:
@@ -32,6 +34,7 @@ class Remote:
         self.url = requests.url
         self._requests = requests
         self._limits = limits
+        self._reconnecting = asyncio.Lock()
 
     async def me(self, namespace: str | None = None) -> Row:
         return await self._requests.call("GET", "/v1/me", namespace=namespace)
@@ -132,6 +135,8 @@ class Remote:
                 if time.monotonic() - heard_at > OUTAGE_SECONDS:
                     raise
             await asyncio.sleep(1)
+            async with self._reconnecting:
+                await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def last_rejection(self, name: str, namespace: str | None) -> Row | None:
         return next(iter(await self._rows("/v1/rejections", name=name, namespace=namespace)), None)

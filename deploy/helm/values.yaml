@@ -32,6 +32,9 @@ secrets:
 # which is then config.logs.archive.
 logsClaim: ""
 
+# true installs only the observer and the binders, for config.kubernetes.cluster. The rest runs in another cluster.
+workersOnly: false
+
 services:
   intake:
     replicas: 2

@@ -144,6 +144,19 @@ tests:
             exp_annotations:
               summary: "Jobs wait in the pool gpu, which has no nodes."
 
+  - name: a cluster goes silent
+    interval: 1m
+    input_series:
+      - {series: 'phalanx_cluster_silent{cluster="west"}', values: 0x10 1x5}
+    alert_rule_test:
+      - {alertname: PhalanxClusterSilent, eval_time: 10m}
+      - alertname: PhalanxClusterSilent
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: west}
+            exp_annotations:
+              summary: "No observer reports on the cluster west, so it gets no work."
+
   - name: a node in quarantine wants a look
     interval: 1m
     input_series:

@@ -82,6 +82,13 @@ groups:
         annotations:
           summary: "Jobs wait in the pool {{ $labels.pool }}, which has no nodes."
 
+      - alert: PhalanxClusterSilent
+        expr: max by (cluster) (phalanx_cluster_silent) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No observer reports on the cluster {{ $labels.cluster }}, so it gets no work."
+
       - alert: PhalanxNodesInQuarantine
         expr: max by (pool) (phalanx_quarantined_nodes) > 0
         for: 2m

@@ -42,6 +42,11 @@ UNKNOWN = {
     "reason": "'ClusterSilent'",
     "message": """'the cluster "' || j.cluster || '" is silent; what its pods do is unknown'""",
 }
+CLUSTER_STATE: Column = (
+    "cluster_state",
+    "coalesce((SELECT state FROM clusters WHERE name = n.cluster), 'open')",
+    "open, draining or silent. The rest of a silent one's row is the last that was known",
+)
 CLUSTER_COLUMNS: list[Column] = [
     ("name", "c.name", "The cluster"),
     ("state", "c.state", "open, draining, silent or removed"),
@@ -97,7 +102,7 @@ def views() -> dict[str, tuple[str, list[Column], list[Column]]]:
         "nodes": (
             nodes.replace("p.node = n.name", "p.node = n.name AND p.cluster = n.cluster"),
             of_nodes,
-            [("cluster", "n.cluster", "Its cluster. Another may have a node of the same name")],
+            [("cluster", "n.cluster", "Its cluster. Another may have a node of the same name"), CLUSTER_STATE],
         ),
         "gpus": (*gpus(), [("cluster", "g.cluster", "The cluster of its node")]),
         "clusters": (STILL_OF_NOTE, [], CLUSTER_COLUMNS),

@@ -61,7 +61,7 @@ TABLE = [
         (f"GET /v1/{part}", "", READERS)
         for part in ("namespaces", "names", "next", "queues", "nodes", "gpus")
     ],
-    *[(f"GET /v1/{part}", "", READERS) for part in ("windows", "pools", "workers")],
+    *[(f"GET /v1/{part}", "", READERS) for part in ("clusters", "windows", "pools", "workers")],
     ("GET /v1/usage", "?since=2020-01-01&by=namespace", READERS),
 ]
 

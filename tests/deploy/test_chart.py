@@ -215,6 +215,15 @@ def test_a_claim_for_logs_is_the_archive_of_those_that_write_or_read_it():
     assert {pod["containers"][0]["name"] for pod in mounting} == {"api", "binder", "web"}
 
 
+def test_a_further_cluster_gets_only_its_observer_and_binders():
+    named = "config.kubernetes.cluster=west", "config.clusters[0].name=west"
+    documents = list(yaml.safe_load_all(render("workersOnly=true", *named).stdout))
+    pods = [each["spec"]["template"]["spec"] for each in documents if each["kind"] in ("Deployment", "Job")]
+
+    assert {pod["containers"][0]["name"] for pod in pods} == {"binder", "observer"}
+    assert "config.kubernetes.cluster" in render("workersOnly=true").stderr
+
+
 def test_the_chart_names_this_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version

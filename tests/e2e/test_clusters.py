@@ -1,6 +1,8 @@
 """Two real API servers behind one queue. Each has a node `n` of four cores."""
 
+import asyncio
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -74,6 +76,9 @@ async def test_they_share_one_queue_and_reclaim_works_across_them(phalanx, west)
         ("west", "n", 3),
     ]
     await phalanx.rows("queues", 1, name="guest", resource="cpu", used=6)
+    tables = [await asyncio.to_thread(command, each, "--config", phalanx.config) for each in ("nodes", "clusters")]
+    assert re.search(r"^east/n .* 3/4.*\nwest/n .* 3/4", tables[0].out, re.MULTILINE)
+    assert re.search(r"^west +open +\S+ +1 +3$", tables[1].out, re.MULTILINE)
 
     await phalanx.command("cancel", "split")
     await phalanx.submit("first", role(replicas=4), queue="owner", clusters=["east"])

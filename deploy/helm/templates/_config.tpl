@@ -2,6 +2,9 @@
 {{- define "phalanx.config" -}}
 {{- $config := deepCopy .Values.config -}}
 {{- $namespaces := .Values.jobNamespaces -}}
+{{- if and .Values.workersOnly (not (dig "kubernetes" "cluster" "" $config)) -}}
+  {{- fail "config.kubernetes.cluster: with workersOnly, give this cluster's name in config.clusters" -}}
+{{- end -}}
 {{- if not $namespaces -}}
   {{- fail "jobNamespaces: list the namespaces that jobs may use" -}}
 {{- end -}}

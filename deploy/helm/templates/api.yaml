@@ -1,7 +1,7 @@
 {{- $name := printf "%s-api" (include "phalanx.name" .) }}
 {{- $wideName := printf "%s-api" (include "phalanx.wideName" .) | quote }}
 {{- $rules := .Files.Get "rules.yaml" | fromYaml }}
-{{- if dig "api" "enabled" false .Values.config }}
+{{- if and (not .Values.workersOnly) (dig "api" "enabled" false .Values.config) }}
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,7 +1,7 @@
 {{- $name := include "phalanx.name" . }}
 {{- $config := include "phalanx.config" . | fromYaml }}
 {{- range $service, $values := .Values.services }}
-{{- if or (ne $service "api") (dig "api" "enabled" false $config) }}
+{{- if and (or (ne $service "api") (dig "api" "enabled" false $config)) (or (not $.Values.workersOnly) (has $service (list "binder" "observer"))) }}
 {{- $labels := printf "%s\napp.kubernetes.io/component: %s" (include "phalanx.labels" $) $service }}
 {{- $logs := ternary "" $.Values.logsClaim (has $service (list "intake" "scheduler" "observer")) }}
 ---

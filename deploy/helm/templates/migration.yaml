@@ -1,3 +1,4 @@
+{{- if not .Values.workersOnly }}
 {{- $name := printf "%s-migration" (include "phalanx.name" .) }}
 {{- $secrets := .Values.secrets }}
 # A hook runs before the release's own ConfigMap is written, so it has a copy.
@@ -40,3 +41,4 @@ spec:
           resources: {requests: {cpu: 100m, memory: 128Mi}}
           {{- $postgres := ternary $secrets.postgresUrl $secrets.migrationPostgresUrl (empty $secrets.migrationPostgresUrl.name) }}
           {{- include "phalanx.container" (dict "root" . "postgres" $postgres) | nindent 10 }}
+{{- end }}

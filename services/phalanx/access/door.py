@@ -8,6 +8,8 @@ from functools import lru_cache
 
 from async_lru import alru_cache
 
+from phalanx.access.clusters import Clusters
+from phalanx.config.clusters import home
 from phalanx.access.commands import Commands
 from phalanx.access.feed import Feed
 from phalanx.access.identities import Identity
@@ -26,7 +28,6 @@ from phalanx.runtime.service import Service
 from phalanx.views.reads import Row
 
 _CONNECTIONS = 12
-_LOG_CONNECTIONS = 10_000
 
 
 class Door:
@@ -37,13 +38,13 @@ class Door:
         feed: Feed,
         producer: Producer,
         kubernetes: Kubernetes,
-        for_logs: Kubernetes,
+        clusters: Clusters,
         provider: Provider | None,
     ) -> None:
         logins = service.settings.logins
         self.service, self.reader, self.feed = service, reader, feed
         self.producer, self.kubernetes, self.provider = producer, kubernetes, provider
-        self.for_logs = for_logs
+        self.clusters = clusters
         self.tokens = Tokens(logins, kubernetes, provider)
         self.rights = Rights(kubernetes, logins.cache_seconds)
         self.commands = Commands(self.rights, producer, feed, AccessViews(reader))
@@ -119,7 +120,7 @@ class Visit:
 
 @asynccontextmanager
 async def open_door(service: Service, query_seconds: float) -> AsyncIterator[Door]:
-    """The feed and the logs have connections of their own, so that no reader delays an answer or a login."""
+    """The feed has a connection of its own, so that no reader delays an answer."""
     settings, oidc = service.settings, service.settings.logins.oidc
     async with AsyncExitStack() as stack:
         enter, producer = stack.enter_async_context, Producer(settings.kafka)
@@ -129,7 +130,7 @@ async def open_door(service: Service, query_seconds: float) -> AsyncIterator[Doo
             await enter(reading(settings.postgres, query_seconds, _CONNECTIONS)),
             Feed(AccessViews(await enter(reading(settings.postgres, query_seconds)))),
             producer,
-            await enter(connect(settings.kubernetes)),
-            await enter(connect(replace(settings.kubernetes, concurrency=_LOG_CONNECTIONS))),
+            await enter(connect(home(settings)[1])),
+            Clusters(service, stack),
             await enter(provider_at(oidc.issuer, oidc.ca_file)) if oidc.issuer else None,
         )

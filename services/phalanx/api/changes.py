@@ -12,7 +12,8 @@ from phalanx.api.routing import Gives, Routes
 from phalanx.contract.encoding import BATCH_COMMANDS
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.senders import Deed
-from phalanx.formats.checking.names import dns_name
+from phalanx.formats.checking.names import dns_label, dns_name
+from phalanx.model.clusters import DEFAULT_CLUSTER, node_key
 from phalanx.model.errors import InvalidInput
 from phalanx.views.wire import event_json
 
@@ -56,10 +57,12 @@ def _commands_in(body: bytes) -> list[bytes]:
 
 
 @routes.add("DELETE", "/v1/nodes/{node}/quarantine", Gives.OBJECT)
-async def unquarantine(visit: Visit, *, node: str) -> dict[str, Any]:
+async def unquarantine(visit: Visit, *, node: str, cluster: str = DEFAULT_CLUSTER) -> dict[str, Any]:
     """Lifts a node's quarantine, if it is in one. For administrators."""
     door = visit.door
     await door.rights.require_administrator(visit.who)
-    await door.commands.record(visit.who, Deed("unquarantine", dns_name(node, "node")), door.service.settings)
-    await lift_quarantine(door.kubernetes, node)
+    key = node_key(dns_label(cluster, "cluster"), dns_name(node, "node"))
+    kubernetes = await door.clusters.of(cluster)
+    await door.commands.record(visit.who, Deed("unquarantine", key), door.service.settings)
+    await lift_quarantine(kubernetes, node)
     return {}

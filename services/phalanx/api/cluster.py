@@ -39,6 +39,12 @@ async def nodes(visit: Visit) -> Page:
     return page_json(await AccessViews(await visit.listing()).nodes())
 
 
+@routes.add("GET", "/v1/clusters")
+async def clusters(visit: Visit) -> Page:
+    """A row for each cluster."""
+    return page_json(await AccessViews(await visit.listing()).clusters())
+
+
 @routes.add("GET", "/v1/gpus")
 async def gpus(visit: Visit) -> Page:
     """A row for each GPU. It names only the jobs that you may list."""

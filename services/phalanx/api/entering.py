@@ -8,7 +8,7 @@ from aiohttp import web
 from msgspec import Meta
 
 from phalanx.access.door import Visit
-from phalanx.adapters.kubernetes.client import Object
+from phalanx.adapters.kubernetes.client import Kubernetes, Object
 from phalanx.adapters.kubernetes.pods import pods_path
 from phalanx.adapters.kubernetes.tunnels import Tunnel, to_a_port, to_a_process
 from phalanx.adapters.postgres.views_access import AccessViews
@@ -41,7 +41,7 @@ async def execute(
     """Runs a command in one of a job's running pods. For those who may change the job."""
     entry = await _admitted(visit, job_id, pod)
     container = _container(entry.pod, container)
-    tunnel = to_a_process(visit.door.kubernetes, entry.pod, container, command, tty)
+    tunnel = to_a_process(entry.kubernetes, entry.pod, container, command, tty)
     return await entry.enter(request, tunnel, "exec", container=container)
 
 
@@ -52,7 +52,7 @@ async def attach(
     """Joins the input and output of a container's own process. For those who may change the job."""
     entry = await _admitted(visit, job_id, pod)
     container = _container(entry.pod, container)
-    tunnel = to_a_process(visit.door.kubernetes, entry.pod, container, (), tty=False)
+    tunnel = to_a_process(entry.kubernetes, entry.pod, container, (), tty=False)
     return await entry.enter(request, tunnel, "attach", container=container)
 
 
@@ -62,7 +62,7 @@ async def port_forward(
 ) -> web.StreamResponse:
     """One TCP connection to a port of one of a job's running pods. For those who may change the job."""
     entry = await _admitted(visit, job_id, pod)
-    tunnel = to_a_port(visit.door.kubernetes, entry.pod, port)
+    tunnel = to_a_port(entry.kubernetes, entry.pod, port)
     return await entry.enter(request, tunnel, "portForward", port=port)
 
 
@@ -71,6 +71,7 @@ class _Entry:
     visit: Visit
     job: Row
     pod: Object
+    kubernetes: Kubernetes
 
     async def enter(
         self, request: web.Request, tunnel: AbstractAsyncContextManager[Tunnel], action: str, **terms: object
@@ -104,12 +105,13 @@ async def _admitted(visit: Visit, job_id: int, name: str) -> _Entry:
             "enter them with kubectl, under your own rights"
         )
     row = await views.pod_named(job_id, name)
-    is_running = row is not None and row["state"] == "running"
-    pod = await visit.door.kubernetes.find(pods_path(job["namespace"], name)) if is_running else None
-    # The views may lag, and another pod may have taken the name.
-    if not pod or pod["metadata"].get("labels", {}).get(JOB_ID_LABEL) != str(job_id):
-        raise Declined(f"{key_of(job)} has no running pod {quoted(name)}")
-    return _Entry(visit, job, pod)
+    if row is not None and row["state"] == "running":
+        kubernetes = await visit.door.clusters.of(row["cluster"])
+        pod = await kubernetes.find(pods_path(job["namespace"], name))
+        # The views may lag, and another pod may have taken the name.
+        if pod and pod["metadata"].get("labels", {}).get(JOB_ID_LABEL) == str(job_id):
+            return _Entry(visit, job, pod, kubernetes)
+    raise Declined(f"{key_of(job)} has no running pod {quoted(name)}")
 
 
 async def _require_change(visit: Visit, job: Row) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from phalanx.cli.changes import NO_SUCH_JOB, cancel, hold, release, reprioritize, retry, update
-from phalanx.cli.cluster import nodes, queues
+from phalanx.cli.cluster import clusters, nodes, queues
 from phalanx.cli.convert import convert
 from phalanx.cli.crds import crds
 from phalanx.cli.demo import demo
@@ -57,7 +57,7 @@ app.command("exec")(exec_)
 for helper in (port_forward, shell, convert, login, logout):
     app.command()(helper)
 app.add_typer(window, name="window")
-for overview in (queues, nodes, unquarantine, usage, doctor):
+for overview in (queues, clusters, nodes, unquarantine, usage, doctor):
     app.command()(overview)
 app.command()(run)
 app.add_typer(db, name="db")

@@ -11,6 +11,7 @@ from phalanx.config.settings import KubernetesSettings, Settings
 from phalanx.formats.checking.names import dns_label
 from phalanx.formats.checking.records import closest
 from phalanx.formats.people.display import amount
+from phalanx.model.clusters import ClusterState
 from phalanx.model.errors import Denied, Unavailable
 from phalanx.model.scheduling.plans import is_hopeless
 from phalanx.views.reads import Row, Views
@@ -56,7 +57,7 @@ async def _api(api: "Remote", namespace: str) -> tuple[Finding, Finding]:
 async def _installation(settings: Settings, views: Views) -> list[Finding]:
     try:
         workers, nodes = await views.workers(), whole_nodes(await views.nodes(), ())
-        queues = await views.queues()
+        queues, clusters = await views.queues(), await views.clusters()
         pools = {row["pool"] for row in queues} or {pool.name for pool in settings.pools}
         front, rejections = await views.next_in_line(_FRONT), await views.recent_rejections()
     except Unavailable as error:
@@ -67,6 +68,7 @@ async def _installation(settings: Settings, views: Views) -> list[Finding]:
     return [
         Finding("postgres", OK, f"the views {where} can be read"),
         *(_service(name, workers, pools) for name in SERVICES),
+        *([_clusters(clusters)] if len(clusters) > 1 else []),
         _nodes(nodes),
         _queues(queues, nodes),
         _stuck([job for job in front if is_hopeless(job["reason"], job["message"])]),
@@ -82,6 +84,12 @@ def _service(name: str, workers: list[Row], pools: set[str]) -> Finding:
     if idle and name in ("scheduler", "observer"):
         return Finding(name, FAILED, f"{len(running)} running, but none works for {', '.join(sorted(idle))}")
     return Finding(name, OK, f"{len(running)} running")
+
+
+def _clusters(clusters: list[Row]) -> Finding:
+    is_well = all(each["state"] in (ClusterState.OPEN, ClusterState.DRAINING) for each in clusters)
+    detail = ", ".join(f"{each['name']} is {each['state']}" for each in clusters)
+    return Finding("clusters", OK if is_well else WARNING, detail)
 
 
 def _nodes(nodes: list[Row]) -> Finding:

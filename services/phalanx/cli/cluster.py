@@ -1,4 +1,4 @@
-"""`phalanx queues` and `nodes`."""
+"""`phalanx queues`, `clusters` and `nodes`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +9,8 @@ from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, note, print_records, print_table, say
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from phalanx.views.reads import Row, Views
 
 
@@ -52,6 +54,25 @@ def queues(output: OutputOption = Output.TABLE, config: ConfigOption = None) -> 
         note("No queues: no scheduler has run yet.")
 
 
+def clusters(output: OutputOption = Output.TABLE, config: ConfigOption = None) -> None:
+    """Show whether each cluster is open, draining or silent."""
+    from phalanx.formats.people.display import duration
+
+    async def read(views: "Views") -> "tuple[list[Row], datetime]":
+        return await views.clusters(), await views.now()
+
+    rows, now = with_views(config, lambda _, views: read(views))
+    if output is not Output.TABLE:
+        print_records(rows, output)
+    elif rows:
+        print_table(
+            ["CLUSTER", "STATE", "FOR", "NODES", "PODS"],
+            ([row["name"], row["state"], duration((now - row["since"]).total_seconds()), row["nodes"], row["pods"]] for row in rows),
+        )
+    else:
+        note("No clusters: no scheduler or observer has run yet.")
+
+
 def nodes(
     gpus: Annotated[bool, Option("--gpus", help="A line for each GPU, with the jobs on it.")] = False,
     output: OutputOption = Output.TABLE,
@@ -80,7 +101,7 @@ def nodes(
 
 def _print_gpus(gpus: "list[Row]") -> None:
     from phalanx.formats.people.display import number
-    from phalanx.views.shapes import users_of
+    from phalanx.views.shapes import node_of, users_of
 
     if not gpus:
         note("No GPUs.")
@@ -88,7 +109,7 @@ def _print_gpus(gpus: "list[Row]") -> None:
     print_table(
         ["NODE", "GPU", "TYPE", "USED", "FREE", "STRANDED", "USED BY"],
         (
-            [gpu["node"], (gpu["device"] or str(gpu["gpu"])).rpartition("/")[2], gpu["device_type"]]
+            [node_of(gpu), (gpu["device"] or str(gpu["gpu"])).rpartition("/")[2], gpu["device_type"]]
             + [number(each) for each in (gpu["used"] + gpu["foreign_used"], gpu["free"], gpu["stranded"])]
             + [users_of(gpu)]
             for gpu in gpus
@@ -97,11 +118,11 @@ def _print_gpus(gpus: "list[Row]") -> None:
 
 
 def _print_nodes(rows: "list[Row]", gpus: "list[Row]") -> None:
-    from phalanx.views.shapes import node_resources, whole_nodes
+    from phalanx.views.shapes import node_of, node_resources, whole_nodes
 
     if rows:
         resources, whole = node_resources(rows), whole_nodes(rows, gpus)
-        types = {gpu["node"]: gpu["device_type"] for gpu in gpus if gpu["device_type"]}
+        types = {node_of(gpu): gpu["device_type"] for gpu in gpus if gpu["device_type"]}
         print_table(
             ["NODE", "POOL", "STATUS", "TYPE", *map(str.upper, resources), *["GPU TYPE"] * bool(types)],
             (

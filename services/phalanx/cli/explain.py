@@ -76,7 +76,8 @@ async def _verdict(
     """A job that has only just come is given a moment to be looked at."""
     import asyncio
 
-    from phalanx.model.life.records import Reason
+    from phalanx.model.clusters import DEFAULT_CLUSTER
+from phalanx.model.life.records import Reason
 
     job = await job_named(settings, views, name, namespace)
     of_array = {key: job[key] for key in ("array", "array_index")}
@@ -170,6 +171,7 @@ def _print_job(job: "Row", now: datetime) -> None:
             "User": job["owner"],
             "Labels": ", ".join(f"{key}={value}" for key, value in job["labels"].items()),
             "Queue": f"{job['queue']}, in the pool {job['pool']}",
+            "Cluster": None if job["cluster"] == DEFAULT_CLUSTER else job["cluster"],
             "Priority": job["priority"],
             "Requests": requests(job["requests"]),
             "Time limit": job["time_limit_seconds"] and duration(job["time_limit_seconds"]),

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -20,18 +21,17 @@ class Kubectl:
         """A sandbox has its own."""
         from phalanx.sandbox.folder import Folder
 
-        access, path = own_access(config, kubeconfig, context), config_file(config)
+        path = config_file(config)
         program = (path and shutil.which("kubectl", path=Folder(path.parent).bin)) or shutil.which("kubectl")
         if not program:
             raise InvalidInput("kubectl", "is not on your PATH, and without a login this command needs it")
-        chosen = {"kubeconfig": access.kubeconfig, "context": access.context}
-        self._start = [program, *(f"--{flag}={value}" for flag, value in chosen.items() if value)]
+        self._program, self._access_to = program, partial(own_access, config, kubeconfig, context)
 
     def execute(self, pod: "Row", command: list[str], container: str | None) -> NoReturn:
-        os.execv(self._start[0], self._executing(pod, command, container))
+        os.execv(self._program, self._executing(pod, command, container))
 
     def forward(self, pod: "Row", ports: list[str]) -> NoReturn:
-        os.execv(self._start[0], self._line("port-forward", pod, "--", pod["name"], *ports))
+        os.execv(self._program, self._line("port-forward", pod, "--", pod["name"], *ports))
 
     def converse(self, pod: "Row", command: list[str]) -> int:
         attach = self._line("attach", pod, "--stdin", "--quiet", pod["name"])
@@ -51,4 +51,7 @@ class Kubectl:
         return self._line("exec", pod, "--stdin", *flags, pod["name"], "--", *command)
 
     def _line(self, verb: str, pod: "Row", *words: str) -> list[str]:
-        return [*self._start, verb, "--namespace", pod["namespace"], *words]
+        access = self._access_to(pod["cluster"])
+        chosen = {"kubeconfig": access.kubeconfig, "context": access.context}
+        flags = (f"--{flag}={value}" for flag, value in chosen.items() if value)
+        return [self._program, *flags, verb, "--namespace", pod["namespace"], *words]

@@ -62,7 +62,7 @@ def logs(
         from phalanx.adapters.pod_logs import read_pod_logs
 
         try:
-            async with connect(own_access(config, kubeconfig, context)) as kubernetes:
+            async with connect(own_access(config, kubeconfig, context, pod["cluster"])) as kubernetes:
                 await _copy(read_pod_logs(settings, kubernetes, pod, container, tail, follow))
         except Refused as refusal:
             raise NoLogs(refusal.message) from None

@@ -8,6 +8,7 @@ from phalanx.cli.connecting import way_in
 from phalanx.cli.kubeconfig import ContextOption, KubeconfigOption, own_access
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import say
+from phalanx.model.clusters import cluster_of, name_of
 from phalanx.model.errors import Declined
 
 
@@ -37,8 +38,8 @@ def unquarantine(
         from phalanx.adapters.kubernetes.quarantine import lift_quarantine
 
         try:
-            async with connect(own_access(config, kubeconfig, context)) as kubernetes:
-                await lift_quarantine(kubernetes, node)
+            async with connect(own_access(config, kubeconfig, context, cluster_of(node))) as kubernetes:
+                await lift_quarantine(kubernetes, name_of(node))
         except Refused as refusal:
             raise Declined(refusal.message) from None
 

@@ -76,6 +76,12 @@ def submit(
     exclude: Annotated[
         list[str] | None, Option(metavar="NODE,...", help="Never use these nodes. Repeatable.")
     ] = None,
+    cluster: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run only in this cluster. Repeatable.")
+    ] = None,
+    failover: Annotated[
+        str | None, Option(metavar="DURATION", help="Start elsewhere if its cluster is silent for so long.")
+    ] = None,
     depends_on: Annotated[
         list[str] | None, Option(metavar="NAME", help="Wait until this job has succeeded. Repeatable.")
     ] = None,
@@ -138,6 +144,8 @@ def submit(
         "topology": given({"required": within, "preferred": prefer}),
         "excludeNodes": [node for listed in exclude or () for node in listed.replace(",", " ").split()],
         "deviceTypes": pods.device_types,
+        "clusters": cluster,
+        "failoverSeconds": None if failover is None else parse_duration(failover, "--failover"),
         "dependsOn": depends_on,
         "hold": hold or None,
         "notify": notify,

@@ -2,33 +2,35 @@
 
 from dataclasses import replace
 
-from phalanx.config.settings import KubernetesSettings, Settings
+from phalanx.config.settings import ClusterSettings, KubernetesSettings, Settings
 from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.errors import InvalidInput
 
 
 def reachable(settings: Settings) -> dict[str, KubernetesSettings]:
-    """By name. An entry with no kubeconfig or context is some other process's, unless it is our own."""
-    own, found = settings.kubernetes, {}
-    for each in settings.clusters:
-        if own.cluster in (None, each.name) and (each.kubeconfig or each.context):
-            found[each.name] = replace(
-                own, kubeconfig=each.kubeconfig or own.kubeconfig, context=each.context
-            )
-        elif each.name == (own.cluster or DEFAULT_CLUSTER):
-            found[each.name] = own
-    return found
+    """By name, the clusters that this process's observer and binder serve."""
+    ways = {each.name: _way(each, settings.kubernetes) for each in settings.clusters}
+    return {name: way for name, way in ways.items() if way and settings.kubernetes.cluster in (None, name)}
 
 
 def way_to(settings: Settings, cluster: str) -> KubernetesSettings:
-    if (found := reachable(settings).get(cluster)) is None:
-        raise InvalidInput(
-            "clusters", f'has no kubeconfig for the cluster "{cluster}", so it cannot be reached'
-        )
-    return found
+    for each in settings.clusters:
+        if each.name == cluster and (way := _way(each, settings.kubernetes)):
+            return way
+    raise InvalidInput("clusters", f'has no kubeconfig for the cluster "{cluster}"')
 
 
-def home(settings: Settings) -> KubernetesSettings:
-    """The cluster that knows the people who log in: that of `kubernetes`, or else the first in reach."""
-    own = settings.kubernetes
-    return own if own.kubeconfig or own.context else next(iter(reachable(settings).values()), own)
+def home(settings: Settings) -> tuple[str, KubernetesSettings]:
+    """For what takes one cluster: that which `kubernetes` leads to, or else the first in reach."""
+    own, found = settings.kubernetes, reachable(settings)
+    for name, way in found.items():
+        if way == own or not (own.kubeconfig or own.context):
+            return name, way
+    return next(iter(found), DEFAULT_CLUSTER), own
+
+
+def _way(entry: ClusterSettings, own: KubernetesSettings) -> KubernetesSettings | None:
+    """An entry with no kubeconfig or context is some other process's, unless it is our own."""
+    if entry.kubeconfig or entry.context:
+        return replace(own, kubeconfig=entry.kubeconfig or own.kubeconfig, context=entry.context)
+    return own if entry.name == (own.cluster or DEFAULT_CLUSTER) else None

@@ -87,7 +87,7 @@ class Jobs:
             submit.queue,
             submit.priority,
             self._at.now,
-            self._rules.settings.jobs.as_admitted(submit.gang),
+            self._rules.settings.jobs.as_admitted(replace(submit.gang, clusters=())),
         )
         job.run_id, job.fingerprint = key.run_id, submit.fingerprint
         job.time_limit_seconds, job.owner = submit.time_limit_seconds, submit.owner

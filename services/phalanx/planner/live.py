@@ -13,6 +13,10 @@ from phalanx.adapters.postgres.registry import installation_id
 from phalanx.adapters.postgres.windows import read_windows
 from phalanx.config.settings import PostgresSettings, Settings
 from phalanx.formats.kubernetes.owner_kinds import owner_kinds
+from dataclasses import replace
+from phalanx.config.clusters import home
+from phalanx.model.clusters import DEFAULT_CLUSTER
+from phalanx.model.life.records import JobRecord
 from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.planner.manifests import Manifest
 from phalanx.planner.snapshot import PATHS, Snapshot, Stored
@@ -25,7 +29,8 @@ async def read_live(settings: Settings) -> Snapshot:
     snapshot = Snapshot(time.time(), is_live=True)
     owners = {(each.api_version, each.kind): each.path for each in owner_kinds(settings.adoption.owner_kinds)}
     paths = PATHS | {kind: path for kind, path in owners.items() if kind[0]}
-    async with connect(settings.kubernetes) as client:
+    cluster, way = home(settings)
+    async with connect(way) as client:
         listed = await asyncio.gather(
             *(_list(client, kind[0], kind[1], path) for kind, path in paths.items()), return_exceptions=True
         )
@@ -42,12 +47,21 @@ async def read_live(settings: Settings) -> Snapshot:
     if settings.postgres.url != PostgresSettings().url:
         try:
             snapshot.stored = await _read_stored(settings)
+            for job in snapshot.stored.jobs:
+                _seen_from(cluster, job)
         except Unavailable as outage:
             snapshot.note(
                 "the jobs in Postgres are not taken into account; that takes a login that may read "
                 f"the tables, and not only the views ({outage})"
             )
     return snapshot
+
+
+def _seen_from(cluster: str, job: JobRecord) -> None:
+    """A plan has one cluster's nodes, and calls that the default one. Other clusters' pods count in queues."""
+    swapped = {DEFAULT_CLUSTER: cluster, cluster: DEFAULT_CLUSTER}
+    job.cluster = swapped.get(job.cluster, job.cluster)
+    job.gang = replace(job.gang, clusters=tuple(swapped.get(name, name) for name in job.gang.clusters))
 
 
 async def _list(client: Kubernetes, api_version: str, kind: str, path: str) -> list[Manifest]:

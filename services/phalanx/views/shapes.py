@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from phalanx.formats.people.display import amount, in_order, number
+from phalanx.model.clusters import ClusterState, node_key
 from phalanx.model.jobs.commands import JobKey
 from phalanx.model.pods.resources import CPU, PODS, untyped
 from phalanx.views.reads import Row
@@ -114,11 +115,17 @@ def queue_families(rows: Sequence[Row]) -> dict[str, list[str]]:
 
 
 def whole_nodes(rows: Sequence[Row], gpus: Sequence[Row]) -> list[Row]:
-    """Each node with its `status`, its rows as `resources`, and its `gpus`."""
+    """Each node with its `status`, its rows as `resources`, and its `gpus`. Its `name` is its key."""
+    rows = [row | {"name": node_key(row["cluster"], row["name"])} for row in rows]
     by_node = defaultdict(list)
     for gpu in gpus:
-        by_node[gpu["node"]].append(gpu)
+        by_node[node_of(gpu)].append(gpu)
     return [node | {"status": _status(node), "gpus": by_node[node["name"]]} for node in _gathered(rows)]
+
+
+def node_of(row: Row) -> str | None:
+    """The key of the node of a pod, an eviction or a GPU."""
+    return node_key(row["cluster"], row["node"]) if row["node"] else None
 
 
 def node_resources(rows: Sequence[Row]) -> list[str]:
@@ -136,6 +143,8 @@ def users_of(gpu: Row) -> str:
 
 
 def _status(node: Row) -> str:
+    if node["cluster_state"] != ClusterState.OPEN:
+        return str(node["cluster_state"]).title()
     if not node["ready"]:
         return "NotReady"
     if node.get("quarantined_until"):

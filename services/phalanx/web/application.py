@@ -61,7 +61,7 @@ def _pages(middlewares: list[Middleware], log_link: str | None) -> web.Applicati
             web.get("/jobs/{namespace}/{name}", jobs.by_name),
             web.get("/queues", pages.queues),
             web.get("/nodes", nodes.listing),
-            web.get("/nodes/{name}", nodes.by_name),
+            web.get("/nodes/{name:.+}", nodes.by_name),
             web.get("/evictions", pages.evictions),
             web.static("/static", Path(__file__).with_name("static")),
         ]

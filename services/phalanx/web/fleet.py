@@ -9,7 +9,7 @@ from phalanx.views.reads import Row
 from phalanx.views.shapes import telling_resources, whole_nodes
 
 READY = "Ready"
-STATUSES = (READY, "Cordoned", "Quarantined", "NotReady", "InWindow", "NoPool")
+STATUSES = (READY, "Cordoned", "Quarantined", "NotReady", "InWindow", "NoPool", "Draining", "Silent")
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,7 @@ from phalanx.adapters.postgres.views_dashboard import MOST_COUNTED
 from phalanx.formats.people import display
 from phalanx.formats.people.advice import advice
 from phalanx.model.pods.resources import untyped
+from phalanx.views.shapes import node_of
 from phalanx.views import shapes
 from phalanx.views.log_links import log_link
 from phalanx.views.reads import Row
@@ -63,6 +64,7 @@ _TEMPLATES.globals.update(
     asdict=asdict,
     brief_requests=_brief_requests,
     count=_count,
+    node_of=node_of,
     duration=display.duration,
     limit_columns=shapes.limit_columns,
     link=_link,

@@ -14,6 +14,7 @@ from phalanx.adapters.http.requests import Requests
 from phalanx.config.settings import Limits
 from phalanx.contract.encoding import BATCH_BYTES, BATCH_COMMANDS
 from phalanx.contract.sending import checked_command
+from phalanx.model.clusters import cluster_of, name_of
 from phalanx.model.errors import Denied, NotLoggedIn, Unavailable
 from phalanx.model.jobs.commands import JobKey
 from phalanx.views.following import OUTAGE_SECONDS
@@ -48,7 +49,9 @@ class Remote:
         return list(map(event_of, answers))
 
     async def unquarantine(self, node: str) -> None:
-        await self._requests.call("DELETE", f"/v1/nodes/{quote(node, safe='')}/quarantine")
+        """`node` is a key."""
+        path = f"/v1/nodes/{quote(name_of(node), safe='')}/quarantine"
+        await self._requests.call("DELETE", path, cluster=cluster_of(node))
 
     async def logs(
         self, pod: Row, container: str | None, tail: int | None, follow: bool
@@ -160,6 +163,9 @@ class Remote:
 
     async def windows(self) -> list[Row]:
         return await self._rows("/v1/windows")
+
+    async def clusters(self) -> list[Row]:
+        return await self._rows("/v1/clusters")
 
     async def pools(self) -> list[str]:
         return await self._names("/v1/pools")

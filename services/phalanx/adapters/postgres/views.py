@@ -26,7 +26,7 @@ _WITH_PLACE = """
     FROM ({}) AS j LEFT JOIN LATERAL (SELECT * FROM pending_jobs WHERE job_id = j.job_id LIMIT 1) AS p ON true
     ORDER BY j.job_id DESC"""
 _AFTER_THE_PLACE: tuple[str, ...] = ("topology", "held", "waiting_for", "array_index", "array_id", "requeues")
-_AFTER_THE_PLACE += ("owner_verified",)
+_AFTER_THE_PLACE += ("owner_verified", "cluster", "unknown_since")
 """A script may count the columns of a CSV listing, so none of those may move."""
 _TASK_STATES = ("pending", "running", *ENDED)
 _IN_STATE = "($1::text[] IS NULL OR state = ANY($1))"
@@ -206,10 +206,13 @@ class SqlViews:
         return await self._rows("SELECT * FROM queues ORDER BY pool, name, resource")
 
     async def nodes(self) -> list[Row]:
-        return await self._rows("SELECT * FROM nodes ORDER BY pool, name, resource")
+        return await self._rows("SELECT * FROM nodes ORDER BY pool, cluster, name, resource")
+
+    async def clusters(self) -> list[Row]:
+        return await self._rows("SELECT * FROM clusters ORDER BY name")
 
     async def gpus(self) -> list[Row]:
-        gpus = await self._rows("SELECT * FROM gpus ORDER BY pool, node, gpu")
+        gpus = await self._rows("SELECT * FROM gpus ORDER BY pool, cluster, node, gpu")
         if (seen := self._namespaces) is not None:
             for gpu in gpus:
                 gpu["jobs"] = [

@@ -6,6 +6,8 @@ from datetime import datetime
 
 from phalanx.adapters.postgres.views import SqlViews
 from phalanx.adapters.postgres.views_filter import Where
+from phalanx.model.clusters import cluster_of, name_of, node_key
+from phalanx.views.shapes import node_of
 from phalanx.views.reads import JobFilter, Row
 
 MOST_COUNTED = 100_000
@@ -61,9 +63,9 @@ class DashboardViews(SqlViews):
         return await self._rows(statement, job_id, list(states) or None, most)
 
     async def pods_on(self, node: str, most: int) -> list[Row]:
-        statement = """SELECT * FROM pods WHERE node = $1 AND finished_at IS NULL
-                       ORDER BY namespace, job, job_id, role, index LIMIT $2"""
-        return await self._rows(statement, node, most)
+        statement = """SELECT * FROM pods WHERE node = $1 AND cluster = $2 AND finished_at IS NULL
+                       ORDER BY namespace, job, job_id, role, index LIMIT $3"""
+        return await self._rows(statement, name_of(node), cluster_of(node), most)
 
     async def evictions(
         self, most: int, past: tuple[datetime, str] | None = None, *, newest_first: bool = True
@@ -85,18 +87,18 @@ class DashboardViews(SqlViews):
     async def scheduled_pools(self) -> list[str]:
         return [row["pool"] for row in await self._rows("SELECT DISTINCT pool FROM queues ORDER BY 1")]
 
-    async def node(self, name: str) -> list[Row]:
-        return await self._rows("SELECT * FROM nodes WHERE name = $1", name)
+    async def node(self, key: str) -> list[Row]:
+        return await self._rows("SELECT * FROM nodes WHERE name = $1 AND cluster = $2", name_of(key), cluster_of(key))
 
     async def gpus_on(self, node: str) -> list[Row]:
-        statement = """SELECT node, gpu, device, device_type, used, foreign_used, free, stranded
-                       FROM gpus WHERE node = $1 ORDER BY gpu"""
-        return await self._rows(statement, node)
+        statement = """SELECT node, cluster, gpu, device, device_type, used, foreign_used, free, stranded
+                       FROM gpus WHERE node = $1 AND cluster = $2 ORDER BY gpu"""
+        return await self._rows(statement, name_of(node), cluster_of(node))
 
     async def stranded_gpus(self) -> dict[str, float]:
-        """By node."""
-        rows = await self._rows("SELECT node, sum(stranded) FROM gpus GROUP BY 1 HAVING sum(stranded) > 0")
-        return {row["node"]: float(row["sum"]) for row in rows}
+        """By the node's key."""
+        rows = await self._rows("SELECT cluster, node, sum(stranded) FROM gpus GROUP BY 1, 2 HAVING sum(stranded) > 0")
+        return {node_key(row["cluster"], row["node"]): float(row["sum"]) for row in rows}
 
     async def recent_span(self, most_pods: int) -> tuple[datetime, datetime]:
         """The time up to now, a day at most, in which no more than so many pods ended."""

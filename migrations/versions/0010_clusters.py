@@ -102,7 +102,10 @@ def views() -> dict[str, tuple[str, list[Column], list[Column]]]:
         "nodes": (
             nodes.replace("p.node = n.name", "p.node = n.name AND p.cluster = n.cluster"),
             of_nodes,
-            [("cluster", "n.cluster", "Its cluster. Another may have a node of the same name"), CLUSTER_STATE],
+            [
+                ("cluster", "n.cluster", "Its cluster. Another may have a node of the same name"),
+                CLUSTER_STATE,
+            ],
         ),
         "gpus": (*gpus(), [("cluster", "g.cluster", "The cluster of its node")]),
         "clusters": (STILL_OF_NOTE, [], CLUSTER_COLUMNS),

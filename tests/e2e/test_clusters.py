@@ -68,7 +68,9 @@ async def test_they_share_one_queue_and_reclaim_works_across_them(phalanx, west)
     await phalanx.submit("split", role(replicas=2), queue="guest", priority=-1)
     waiting = await phalanx.job("split", reason="InsufficientResources")
 
-    assert waiting["message"] == "in each cluster: needs 2 cpu (2 x 1); only 1 free" and not waiting["cluster"]
+    assert (
+        waiting["message"] == "in each cluster: needs 2 cpu (2 x 1); only 1 free" and not waiting["cluster"]
+    )
     assert [await names_in(phalanx, each) for each in (phalanx.cluster, west)] == [["one"] * 3, ["two"] * 3]
     nodes = await phalanx.rows("nodes", 2, resource="cpu")
     assert sorted((each["cluster"], each["name"], each["used"]) for each in nodes) == [
@@ -76,7 +78,9 @@ async def test_they_share_one_queue_and_reclaim_works_across_them(phalanx, west)
         ("west", "n", 3),
     ]
     await phalanx.rows("queues", 1, name="guest", resource="cpu", used=6)
-    tables = [await asyncio.to_thread(command, each, "--config", phalanx.config) for each in ("nodes", "clusters")]
+    tables = [
+        await asyncio.to_thread(command, each, "--config", phalanx.config) for each in ("nodes", "clusters")
+    ]
     assert re.search(r"^east/n .* 3/4.*\nwest/n .* 3/4", tables[0].out, re.MULTILINE)
     assert re.search(r"^west +open +\S+ +1 +3$", tables[1].out, re.MULTILINE)
 

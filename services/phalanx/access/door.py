@@ -3,13 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
 from functools import lru_cache
 
 from async_lru import alru_cache
 
 from phalanx.access.clusters import Clusters
-from phalanx.config.clusters import home
 from phalanx.access.commands import Commands
 from phalanx.access.feed import Feed
 from phalanx.access.identities import Identity
@@ -22,6 +20,7 @@ from phalanx.adapters.kubernetes.client import Kubernetes, connect
 from phalanx.adapters.postgres.views_access import AccessViews
 from phalanx.adapters.postgres.views_connection import Reader, reading
 from phalanx.adapters.postgres.views_scoping import ScopedReader
+from phalanx.config.clusters import home
 from phalanx.formats.checking.names import dns_label
 from phalanx.model.errors import NoSuchJob
 from phalanx.runtime.service import Service

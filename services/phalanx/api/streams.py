@@ -62,7 +62,9 @@ async def logs(
     if (found := await AccessViews(await visit.at_job(job_id)).pod_named(job_id, pod)) is None:
         raise NoLogs("the job has no pod of that name")
     door = visit.door
-    chunks = read_pod_logs(door.service.settings, await door.clusters.for_logs(found["cluster"]), found, container, tail, follow)
+    chunks = read_pod_logs(
+        door.service.settings, await door.clusters.for_logs(found["cluster"]), found, container, tail, follow
+    )
     # A log cannot be resumed, and a token may last only minutes. So, as with kubectl, it outlasts the token.
     renew = partial(door.rights.require, visit.who, "get", found["namespace"])
     return await streamed(request, "application/octet-stream", chunks, renew)

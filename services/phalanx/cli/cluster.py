@@ -67,7 +67,16 @@ def clusters(output: OutputOption = Output.TABLE, config: ConfigOption = None) -
     elif rows:
         print_table(
             ["CLUSTER", "STATE", "FOR", "NODES", "PODS"],
-            ([row["name"], row["state"], duration((now - row["since"]).total_seconds()), row["nodes"], row["pods"]] for row in rows),
+            (
+                [
+                    row["name"],
+                    row["state"],
+                    duration((now - row["since"]).total_seconds()),
+                    row["nodes"],
+                    row["pods"],
+                ]
+                for row in rows
+            ),
         )
     else:
         note("No clusters: no scheduler or observer has run yet.")

@@ -10,6 +10,7 @@ from phalanx.cli.connecting import with_views
 from phalanx.cli.naming import JobArgument, NamespaceOption, job_named
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, note, print_fields, print_record, print_table, say
+from phalanx.model.clusters import DEFAULT_CLUSTER
 
 if TYPE_CHECKING:
     from phalanx.config.settings import Settings
@@ -76,8 +77,7 @@ async def _verdict(
     """A job that has only just come is given a moment to be looked at."""
     import asyncio
 
-    from phalanx.model.clusters import DEFAULT_CLUSTER
-from phalanx.model.life.records import Reason
+    from phalanx.model.life.records import Reason
 
     job = await job_named(settings, views, name, namespace)
     of_array = {key: job[key] for key in ("array", "array_index")}

@@ -17,7 +17,9 @@ KubeconfigOption = Annotated[
 ContextOption = Annotated[str | None, Option(metavar="NAME", help="The kubeconfig's context.")]
 
 
-def own_access(config: Path | None, kubeconfig: Path | None, context: str | None, cluster: str = DEFAULT_CLUSTER) -> "KubernetesSettings":
+def own_access(
+    config: Path | None, kubeconfig: Path | None, context: str | None, cluster: str = DEFAULT_CLUSTER
+) -> "KubernetesSettings":
     """The context for any cluster but the default one is that of the same name."""
     from phalanx.config.settings import KubernetesSettings
     from phalanx.sandbox.folder import Folder

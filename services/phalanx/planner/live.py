@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Object, Refused, connect
 from phalanx.adapters.kubernetes.watching import list_all
@@ -11,13 +12,12 @@ from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import read_jobs
 from phalanx.adapters.postgres.registry import installation_id
 from phalanx.adapters.postgres.windows import read_windows
+from phalanx.config.clusters import home
 from phalanx.config.settings import PostgresSettings, Settings
 from phalanx.formats.kubernetes.owner_kinds import owner_kinds
-from dataclasses import replace
-from phalanx.config.clusters import home
 from phalanx.model.clusters import DEFAULT_CLUSTER
-from phalanx.model.life.records import JobRecord
 from phalanx.model.errors import InvalidInput, Unavailable
+from phalanx.model.life.records import JobRecord
 from phalanx.planner.manifests import Manifest
 from phalanx.planner.snapshot import PATHS, Snapshot, Stored
 
@@ -58,7 +58,7 @@ async def read_live(settings: Settings) -> Snapshot:
 
 
 def _seen_from(cluster: str, job: JobRecord) -> None:
-    """A plan has one cluster's nodes, and calls that the default one. Other clusters' pods count in queues."""
+    """A plan has one cluster's nodes, and calls that the default one. Others' pods count in queues."""
     swapped = {DEFAULT_CLUSTER: cluster, cluster: DEFAULT_CLUSTER}
     job.cluster = swapped.get(job.cluster, job.cluster)
     job.gang = replace(job.gang, clusters=tuple(swapped.get(name, name) for name in job.gang.clusters))

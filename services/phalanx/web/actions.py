@@ -51,7 +51,14 @@ async def output(request: web.Request) -> web.Response:
         raise web.HTTPNotFound
     kept, problem, door = b"", "", visit.door
     try:
-        chunks = read_pod_logs(door.service.settings, await door.clusters.for_logs(pod["cluster"]), pod, container or None, _LINES, False)
+        chunks = read_pod_logs(
+            door.service.settings,
+            await door.clusters.for_logs(pod["cluster"]),
+            pod,
+            container or None,
+            _LINES,
+            False,
+        )
         async with aclosing(chunks):
             async for chunk in chunks:
                 kept = (kept + chunk)[-_MOST_BYTES:]

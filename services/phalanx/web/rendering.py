@@ -11,10 +11,10 @@ from phalanx.adapters.postgres.views_dashboard import MOST_COUNTED
 from phalanx.formats.people import display
 from phalanx.formats.people.advice import advice
 from phalanx.model.pods.resources import untyped
-from phalanx.views.shapes import node_of
 from phalanx.views import shapes
 from phalanx.views.log_links import log_link
 from phalanx.views.reads import Row
+from phalanx.views.shapes import node_of
 from phalanx.web.keys import FORM_KEY, VISIT
 
 

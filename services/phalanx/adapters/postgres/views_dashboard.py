@@ -7,7 +7,6 @@ from datetime import datetime
 from phalanx.adapters.postgres.views import SqlViews
 from phalanx.adapters.postgres.views_filter import Where
 from phalanx.model.clusters import cluster_of, name_of, node_key
-from phalanx.views.shapes import node_of
 from phalanx.views.reads import JobFilter, Row
 
 MOST_COUNTED = 100_000
@@ -88,7 +87,9 @@ class DashboardViews(SqlViews):
         return [row["pool"] for row in await self._rows("SELECT DISTINCT pool FROM queues ORDER BY 1")]
 
     async def node(self, key: str) -> list[Row]:
-        return await self._rows("SELECT * FROM nodes WHERE name = $1 AND cluster = $2", name_of(key), cluster_of(key))
+        return await self._rows(
+            "SELECT * FROM nodes WHERE name = $1 AND cluster = $2", name_of(key), cluster_of(key)
+        )
 
     async def gpus_on(self, node: str) -> list[Row]:
         statement = """SELECT node, cluster, gpu, device, device_type, used, foreign_used, free, stranded
@@ -97,7 +98,9 @@ class DashboardViews(SqlViews):
 
     async def stranded_gpus(self) -> dict[str, float]:
         """By the node's key."""
-        rows = await self._rows("SELECT cluster, node, sum(stranded) FROM gpus GROUP BY 1, 2 HAVING sum(stranded) > 0")
+        rows = await self._rows(
+            "SELECT cluster, node, sum(stranded) FROM gpus GROUP BY 1, 2 HAVING sum(stranded) > 0"
+        )
         return {node_key(row["cluster"], row["node"]): float(row["sum"]) for row in rows}
 
     async def recent_span(self, most_pods: int) -> tuple[datetime, datetime]:

@@ -40,8 +40,9 @@ def test_the_user_is_the_tokens_and_the_views_tell_it_from_a_claim(lab):
         (b" " * 5_000_000, 413, "size"),
         ({"cancel": {"name": "nobodys"}}, 404, "no job"),
         ({"submit": {"name": "a", "queue": "visoin", "roles": [role()]}}, 400, "vision"),
+        ({"cancel": {"name": "nobodys"}, "requestId": "read-from-a-file\n"}, 400, "requestId"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_command_is_refused_with_its_cause(lab, body, status, said):
     got, answer = lab.post(lab.administrator, body)

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.rig.installation import role
 from tests.rig.kubelet_logs import kubelet_logs
-from tests.rig.people import grant, person, served_port
+from tests.rig.people import grant, opened, person, served_port
 from tests.web.visiting import beside
 
 ON_N1 = {"kubernetes.io/hostname": "n1"}
@@ -136,6 +136,20 @@ def test_no_other_site_can_send_a_form_or_lead_a_login_elsewhere(page, lab, site
     assert page.goto("/login/callback?code=x&state=y").status == 401
     page.goto("/login?to=//elsewhere.example.org")
     assert page.locator("#login form").get_attribute("action") == "/login?to=%2F"
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status"),
+    [
+        (b"token=\xff", {}, 401),
+        (b"token=a", {"Content-Type": "application/x-www-form-urlencoded; charset=none"}, 401),
+        (b"a", {"Content-Type": "multipart/form-data"}, 401),
+        (b"token=a", {"Origin": "http://["}, 403),
+    ],
+)
+def test_a_broken_form_is_refused(site, body, headers, status):
+    with opened(f"{site}/login", None, body, **{"Origin": site} | headers) as response:
+        assert response.status == status
 
 
 def test_a_pasted_token_works_for_as_long_as_kubernetes_takes_it(page, lab):

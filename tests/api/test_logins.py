@@ -149,7 +149,7 @@ def test_no_servers_library_is_imported(lab, tmp_path):
         subprocess.check_output([sys.executable, "-c", script], env=environment).splitlines()[-1].split()
     )
 
-    heavy = {b"aiokafka", b"asyncpg", b"sqlalchemy", b"kubernetes_asyncio", b"redis", b"numpy"}
+    heavy = {b"aiokafka", b"asyncpg", b"sqlalchemy", b"kubernetes_asyncio", b"redis", b"numpy", b"bs4"}
     assert (state, heavy & set(loaded)) == (b"succeeded", set())
 
 

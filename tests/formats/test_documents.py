@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phalanx.formats.files.documents import parse_document, parse_documents, read_document
+from phalanx.formats.files.text import read_text
 from phalanx.model.errors import InvalidInput
 from phalanx.model.pods.quantities import parse_quantity
 
@@ -173,3 +174,9 @@ def test_any_input_gives_plain_values_or_an_error_that_names_the_file(data):
         assert error.field.startswith("f") and error.cause
     else:
         assert json.loads(json.dumps(documents, allow_nan=False)) == documents
+
+
+def test_an_empty_file_is_read_with_no_warning(tmp_path, caplog):
+    (path := tmp_path / "empty.yaml").touch()
+
+    assert (read_text(path), caplog.messages) == ("", [])

@@ -90,6 +90,9 @@ class Commands:
         self, who: Identity, command: Command, judged: dict[_Need, Caller | Denied]
     ) -> Caller | Rejection:
         """`judged` spares a batch the reviews of each denied right, which `Rights` does not remember."""
+        if not command.request_id.isprintable():
+            # A rejection would come back with another id, and never be found.
+            return rejection_of(InvalidInput("requestId", "has a character that is not printable"), command)
         if (need := _need_of(command.action)) not in judged:
             judged[need] = await self._judge(who, need)
         if isinstance(caller := judged[need], Denied):

@@ -6,7 +6,7 @@ import hmac
 import re
 import secrets
 from functools import lru_cache
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jwt
 import msgspec
@@ -64,10 +64,8 @@ class Logins:
     @web.middleware
     async def gate(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         is_a_change = request.method not in ("GET", "HEAD")
-        if (
-            is_a_change
-            and urlsplit(request.headers.get("Origin", "")).netloc != urlsplit(self._home(request)).netloc
-        ):
+        host = urlsplit(self._url).netloc if self._url else request.host
+        if is_a_change and request.headers.get("Origin", "").partition("://")[2] != host:
             raise Denied("this request did not come from the dashboard's own page")
         if _OPEN.fullmatch(request.path):
             return await handler(request)
@@ -76,7 +74,7 @@ class Logins:
             async with self._door.visit(session.token, session.who) as visit:
                 request[VISIT], request[FORM_KEY] = visit, self._cookies.form_key(visit.who.user)
                 if is_a_change:
-                    given = str((await request.post()).get("key", ""))
+                    given = await _posted(request, "key")
                     if not hmac.compare_digest(given.encode(), request[FORM_KEY].encode()):
                         raise Denied("this form is not one that the dashboard made for you; reload the page")
                 request[OWN_VIEWS] = await self._views_of(visit)
@@ -101,7 +99,7 @@ class Logins:
         )
 
     async def _by_token(self, request: web.Request) -> web.Response:
-        token = str((await request.post()).get("token", "")).strip().removeprefix("Bearer ")
+        token = (await _posted(request, "token")).strip().removeprefix("Bearer ")
         try:
             await self._door.tokens.identify(token)
         except NotLoggedIn as refusal:
@@ -164,6 +162,11 @@ class Logins:
 
     def _home(self, request: web.Request) -> str:
         return self._url or f"{request.scheme}://{request.host}"
+
+
+async def _posted(request: web.Request, name: str) -> str:
+    """Our forms are URL-encoded UTF-8. Any other body simply lacks the field."""
+    return dict(parse_qsl((await request.read()).decode(errors="replace"))).get(name, "")
 
 
 def _target(request: web.Request) -> str:

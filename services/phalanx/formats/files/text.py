@@ -5,8 +5,6 @@ import io
 import zlib
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
-
 from phalanx.model.errors import InvalidInput
 
 MAX_BYTES = 1 << 30
@@ -30,6 +28,11 @@ def read_text(path: Path) -> str:
 
 def decode(data: bytes) -> str:
     """By its byte order mark, or else as UTF-8, or else as Windows-1252."""
+    if data.isascii():
+        return data.decode()
+    # Importing it is a good part of a command's start.
+    from bs4.dammit import UnicodeDammit
+
     return UnicodeDammit(data, user_encodings=("utf-8", "windows-1252")).unicode_markup or ""
 
 

@@ -47,7 +47,7 @@ def test_a_followed_log_outlasts_its_token_but_not_the_right(lab, provider):
     binding = lab.run(grant(cluster, "viewer", lab.namespace, "leaves@lab.test"))
     with beside(lab, kubelet_logs(lab.installation, "n2")) as kubelet:
         address = log_of(lab, "lasting")
-        brief, other = provider.token("stays", exp=time.time() - 2), provider.token("leaves")
+        brief, other = provider.token("stays", exp=time.time()), provider.token("leaves")
         with opened(address, brief) as staying, opened(address, other) as leaving:
             lab.run(cluster.delete(binding))
             lab.until(

@@ -25,7 +25,7 @@ test: lint
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile --durations=15 -rs
 
 faults: $(INSTALLED)
-	$(BIN)/python -m tests.faults --seed $(or $(SEED),1)
+	$(BIN)/python -m tests.faults --seed $(or $(SEED),1) $(ARGS)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.faults.soak

@@ -20,13 +20,15 @@ _forking.set_forkserver_preload(
 
 
 class Worker:
-    def __init__(self, service, config, log, armed, fencing):
+    def __init__(self, service, config, log, armed, fencing, host):
         self.service = service
+        self.host = host
         self.log = log
         self.lawful_exits = set()
         self._pipe, theirs = _forking.Pipe()
         log.touch()
-        self._process = _forking.Process(target=launch, args=(service, config, log, theirs, armed, fencing))
+        arguments = service, config, log, theirs, armed, fencing, host
+        self._process = _forking.Process(target=launch, args=arguments)
         self._process.start()
         theirs.close()
         self.pid = self._process.pid
@@ -39,9 +41,15 @@ class Worker:
     def arm(self, trap):
         """`trap` is a point and what happens there, or None to disarm."""
         self._sprung = None if trap else self._sprung
+        self._tell("armed", trap)
+
+    def set_clock(self, offset_seconds):
+        self._tell("clock_offset_seconds", offset_seconds)
+
+    def _tell(self, setting, value):
         if self.exit_code is None:
             try:
-                self._pipe.send(trap)
+                self._pipe.send((setting, value))
             except OSError:
                 return
 
@@ -72,7 +80,8 @@ class Worker:
         """The status and the body, or None while it does not listen."""
         for line in self.logged("serving health"):
             try:
-                url, timeout = f"http://127.0.0.1:{line['port']}{path}", aiohttp.ClientTimeout(5)
+                address = self.host.address if self.host else "127.0.0.1"
+                url, timeout = f"http://{address}:{line['port']}{path}", aiohttp.ClientTimeout(5)
                 async with aiohttp.request("GET", url, timeout=timeout) as response:
                     return response.status, await response.json()
             except (aiohttp.ClientError, TimeoutError):
@@ -94,7 +103,9 @@ class Worker:
 
 
 class Crew:
-    def __init__(self, phalanx):
+    def __init__(self, phalanx, hosts=(None,)):
+        """A service's workers are spread over the hosts. None is this process's own."""
+        self._hosts = hosts
         self._phalanx = phalanx
         self._workers = []
 
@@ -107,7 +118,8 @@ class Crew:
 
     def add(self, service, *, armed=None, fencing=True):
         log = self._phalanx.folder / f"{service}-{len(self._workers)}.log"
-        self._workers.append(Worker(service, self._phalanx.config, log, armed, fencing))
+        host = min(self._hosts, key=[each.host for each in self.living(service)].count)
+        self._workers.append(Worker(service, self._phalanx.config, log, armed, fencing, host))
         return self._workers[-1]
 
     async def start(self, *services):

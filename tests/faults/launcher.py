@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import threading
+import time
 
 from phalanx.adapters.kafka.consuming import Membership
 from phalanx.adapters.kafka.producing import Producer
@@ -35,20 +36,21 @@ _API_WRITES = {
 class Traps:
     def __init__(self, pipe, armed):
         self._pipe = pipe
-        self._armed = armed
+        self.armed = armed
+        self.clock_offset_seconds = 0
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self):
         with contextlib.suppress(EOFError, OSError):
             while True:
-                self._armed = self._pipe.recv()
+                setattr(self, *self._pipe.recv())
         os.kill(os.getpid(), signal.SIGKILL)
 
     def reach(self, point):
-        armed = self._armed
+        armed = self.armed
         if armed is None or armed[0] != point:
             return
-        self._armed = None
+        self.armed = None
         self._pipe.send(armed)
         if armed[1] == "no answer":
             raise Unavailable("postgres", "the connection was lost during a commit")
@@ -64,11 +66,15 @@ class Traps:
         return trapped
 
 
-def launch(service, config, log, pipe, armed, fencing):
+def launch(service, config, log, pipe, armed, fencing, host):
+    if host:
+        host.enter()
     with log.open("ab") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
     traps = Traps(pipe, armed)
+    true_time = time.time
+    time.time = lambda: true_time() + traps.clock_offset_seconds
     _trap_transactions(traps)
     _trap_api_writes(traps)
     Producer.send = traps.around(Producer.send, "before sending the outbox", "after sending the outbox")

@@ -11,7 +11,7 @@ from tests.faults.crew import PATIENCE_SECONDS
 from tests.rig.waiting import until
 
 _OCCASION_SECONDS = 20
-_OUTAGES = (
+OUTAGES = (
     OSError,
     Unavailable,
     KafkaError,
@@ -36,7 +36,7 @@ async def insist(call, *arguments, **options):
             if refusal.status not in (403, 404, 429):
                 raise
             errors.append(refusal)
-        except _OUTAGES as error:
+        except OUTAGES as error:
             errors.append(error)
         return None
 

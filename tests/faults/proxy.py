@@ -1,4 +1,4 @@
-"""Stands between the services and the sandbox's API server, on loopback, and spoils calls on demand."""
+"""Stands between the services and the sandbox's API server, and spoils calls on demand."""
 
 import asyncio
 import contextlib
@@ -114,7 +114,7 @@ def _reset(request):
 
 
 @contextlib.asynccontextmanager
-async def proxying(phalanx):
+async def proxying(phalanx, address="127.0.0.1"):
     """Services that start from now on reach Kubernetes through the proxy, under their own token."""
     real = phalanx.settings.kubernetes.kubeconfig
     async with session_for(real) as session:
@@ -122,9 +122,9 @@ async def proxying(phalanx):
         server = web.Server(proxy.handle, access_log=None, handler_cancellation=True)
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        await web.TCPSite(runner, address, 0).start()
         document = yaml.safe_load(Path(real).read_text())
-        document["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{runner.addresses[0][1]}"}
+        document["clusters"][0]["cluster"] = {"server": f"http://{address}:{runner.addresses[0][1]}"}
         (phalanx.folder / "kubeconfig").write_text(yaml.safe_dump(document))
         phalanx.configure(kubernetes={"kubeconfig": str(phalanx.folder / "kubeconfig")})
         try:

@@ -9,7 +9,7 @@ from statistics import median
 import psutil
 
 from tests.faults.crew import PATIENCE_SECONDS
-from tests.faults.standalone import sandbox_and_folder
+from tests.faults.standalone import folder_for_a_run, sandbox_in
 from tests.faults.trial import trying
 from tests.rig.installation import SERVICES, installed
 
@@ -65,6 +65,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, default=20)
     arguments = parser.parse_args()
-    with sandbox_and_folder() as place:
-        if not asyncio.run(main(*place, arguments.minutes)):
+    with folder_for_a_run() as place, sandbox_in(place) as servers:
+        if not asyncio.run(main(servers, place, arguments.minutes)):
             sys.exit(1)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from tests.faults.proxy import proxying
 from tests.faults.trial import trying
-from tests.faults.worker_faults import WorkerFaults
+from tests.faults.worker_faults import WorkerFaults, clock_faults
 from tests.faults.world_faults import api_faults, message_faults, node_faults, server_faults
 from tests.rig.installation import SERVICES
 
@@ -63,17 +63,19 @@ class Storm:
                 await lane.restore()
 
 
-async def run_storm(phalanx, seed, *, at_least=0, only=None, haste=1, tell=lambda line: None):
-    """`only` picks faults by name. `haste` divides the rests between them."""
+async def run_storm(phalanx, seed, *, stack=None, at_least=0, only=None, haste=1, tell=lambda line: None):
+    """`only` picks faults by name. `haste` divides the rests between them. `stack` is a replicated one."""
     phalanx.configure(**_IMPATIENT)
-    async with proxying(phalanx) as proxy, trying(phalanx, seed) as trial:
+    address, hosts = (stack.network.runner.address, stack.worker_hosts) if stack else ("127.0.0.1", [None])
+    async with proxying(phalanx, address) as proxy, trying(phalanx, seed, hosts) as trial:
         chance = random.Random(seed)
         workers = [WorkerFaults(trial, service, chance) for service in SERVICES]
         lanes = [Lane(each.catalogue(), 1.5, each.restore) for each in workers] + [
-            Lane(server_faults(trial), 10),
+            *(stack.lanes(phalanx) if stack else [Lane(server_faults(trial), 10)]),
             Lane(api_faults(proxy, chance), 3),
             Lane(message_faults(trial), 10),
             Lane(node_faults(trial, chance), 6),
+            Lane(clock_faults(trial, chance), 4),
         ]
         assert set(only or ()) <= {name for lane in lanes for name in lane.faults}
         for lane in lanes:

@@ -51,11 +51,11 @@ class Trial:
 
 
 @contextlib.asynccontextmanager
-async def trying(phalanx, seed=1, **cluster):
+async def trying(phalanx, seed=1, hosts=(None,), **cluster):
     """With nodes and queues, and no service yet."""
     place = phalanx.sandbox.kubeconfig, phalanx.namespace
     async with watching(*place, PATIENCE_SECONDS) as witness, watching_claims(*place) as claims:
         load = Load(phalanx, witness, seed, **cluster)
         await load.set_up()
-        with Crew(phalanx) as crew:
+        with Crew(phalanx, hosts) as crew:
             yield Trial(phalanx, crew, witness, claims, load)

@@ -40,6 +40,23 @@ _PAUSES = {
 _REWOUND_TOPICS = {"intake": "jobs", "binder": "placements"}
 
 
+def clock_faults(trial, random):
+    async def skew(service, sign):
+        workers = trial.crew.living(service)
+        for worker in workers:
+            worker.set_clock(sign * random.choice([2, 30, 300]))
+        await asyncio.sleep(random.uniform(2, 10))
+        for worker in workers:
+            worker.set_clock(0)
+        return bool(workers)
+
+    return {
+        f"clock: {service} {way}": partial(skew, service, sign)
+        for service in _POINTS
+        for way, sign in (("ahead", 1), ("behind", -1))
+    }
+
+
 class WorkerFaults:
     """Keeps two workers of one service going."""
 

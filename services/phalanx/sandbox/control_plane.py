@@ -76,7 +76,9 @@ async def start_etcd(folder: Folder, memory: Memory) -> None:
     await serve(folder, "etcd", _launch("etcd", flags), lambda: probes.http_ok(ports["etcd"], "/health"))
 
 
-async def start_apiserver(folder: Folder, memory: Memory) -> None:
+async def start_apiserver(
+    folder: Folder, memory: Memory, *, changes: Mapping[str, object] | None = None
+) -> None:
     ports = block(memory.first_port)
     flags = {
         "etcd-servers": f"http://{HOST}:{ports['etcd']}",
@@ -109,7 +111,7 @@ async def start_apiserver(folder: Folder, memory: Memory) -> None:
             "kubelet-preferred-address-types": "InternalIP",
         }
     tls = ssl.create_default_context(cafile=folder.keys / "ca.crt")
-    launch = _launch("kube-apiserver", flags)
+    launch = _launch("kube-apiserver", {**flags, **(changes or {})})
     await serve(folder, "apiserver", launch, lambda: probes.http_ok(ports["apiserver"], "/readyz", tls))
 
 

@@ -3,6 +3,8 @@
 import os
 import pwd
 import shutil
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from phalanx.sandbox import downloads, probes
@@ -29,7 +31,12 @@ _JVM_FLAGS = (
 )
 
 
-async def start_postgres(folder: Folder, memory: Memory) -> None:
+async def start_postgres(
+    folder: Folder,
+    memory: Memory,
+    changes: Mapping[str, object] | None = None,
+    environment: Mapping[str, str] | None = None,
+) -> None:
     data = folder.data / "postgres"
     if not data.exists():
         await _create_postgres(folder, memory, data)
@@ -45,15 +52,16 @@ async def start_postgres(folder: Folder, memory: Memory) -> None:
         "shared_buffers": "256MB",
         "timezone": "UTC",
         "jit": "off",
+        **(changes or {}),
     }
 
     async def is_ready() -> bool:
         return status.exists() and "ready" in status.read_text().split()
 
     flags = [f"--{key}={value}" for key, value in settings.items()]
-    await serve(
-        folder, "postgres", _in_postgres(data, "postgres", "-D", _seen_by_postgres(data), *flags), is_ready
-    )
+    launch = _in_postgres(data, "postgres", "-D", _seen_by_postgres(data), *flags)
+    launch = replace(launch, environment={**launch.environment, **(environment or {})})
+    await serve(folder, "postgres", launch, is_ready)
 
 
 async def _create_postgres(folder: Folder, memory: Memory, data: Path) -> None:
@@ -99,7 +107,7 @@ async def start_redis(folder: Folder, memory: Memory) -> None:
     await serve(folder, "redis", launch, lambda: probes.redis_ready(port))
 
 
-async def start_kafka(folder: Folder, memory: Memory) -> None:
+async def start_kafka(folder: Folder, memory: Memory, changes: Mapping[str, object] | None = None) -> None:
     ports = block(memory.first_port)
     broker, controller = f"{HOST}:{ports['kafka']}", f"{HOST}:{ports['kafka-controller']}"
     properties = {
@@ -126,6 +134,7 @@ async def start_kafka(folder: Folder, memory: Memory) -> None:
         "broker.heartbeat.interval.ms": 1000,
         "num.network.threads": 2,
         "num.io.threads": 4,
+        **(changes or {}),
     }
     data = folder.data / "kafka"
     data.mkdir(exist_ok=True)

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from phalanx.sandbox.downloads import cache_folder, once
@@ -31,18 +33,18 @@ def why_impossible() -> str | None:
 
 def debian() -> Path:
     """The packages are only unpacked, so no daemon gets installed."""
-    return once(cache_folder() / "node-programs", _unpack)
+    return once(cache_folder() / "node-programs", partial(unpack, _PACKAGES))
 
 
-def _unpack(target: Path) -> None:
+def unpack(packages: Sequence[str], target: Path) -> None:
     with tempfile.TemporaryDirectory() as work:
         (Path(work) / "lists" / "partial").mkdir(parents=True)
         options = (f"Dir::State::Lists={work}/lists", f"Dir::Cache={work}", "APT::Sandbox::User=root")
         apt = ["apt-get", "-qq", *(f"-o{option}" for option in options)]
         # A source that cannot be reached matters only if a package is then missing.
         _run(*apt, "update")
-        if (fetched := _run(*apt, "download", *_PACKAGES, cwd=work)).returncode:
-            raise SandboxError(f"cannot get {', '.join(_PACKAGES)} with apt-get: {fetched.stderr.strip()}")
+        if (fetched := _run(*apt, "download", *packages, cwd=work)).returncode:
+            raise SandboxError(f"cannot get {', '.join(packages)} with apt-get: {fetched.stderr.strip()}")
         for package in Path(work).glob("*.deb"):
             subprocess.run(["dpkg-deb", "--extract", package, target], check=True)
 

@@ -3,6 +3,7 @@
 import ssl
 
 from phalanx.sandbox import control_plane, probes
+from phalanx.sandbox.planes import planes
 from phalanx.sandbox.processes import spawn
 from tests.faults.replicated.programs import haproxy
 from tests.faults.replicated.servers import Replica, Replicated
@@ -48,7 +49,8 @@ class ApiServers(Replicated):
 
     async def start(self, replica):
         flags = {"etcd-servers": "http://{runner}:{etcd}".format(**self._etcd), "bind-address": "0.0.0.0"}
-        await control_plane.start_apiserver(replica.folder, self.memory, changes=flags)
+        (plane,) = planes(replica.folder, self.memory)
+        await control_plane.start_apiserver(plane, self.memory, flags)
 
     async def is_in_step(self):
         return await probes.http_ok(self.port, "/readyz", self._tls)

@@ -22,6 +22,7 @@ class Replica:
         self.number = number
         self.host = network.add(f"{server}-{number}")
         self.folder = Folder(root / self.host.name)
+        self.folder.path.mkdir()
         self.folder.adopt()
         run("mount", "-t", "tmpfs", "-o", _DISK, "disk", self.folder.data)
 

@@ -2,7 +2,7 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/phalanx \
-    && /opt/phalanx/bin/pip install --no-cache-dir --constraint requirements.lock .
+    && /opt/phalanx/bin/pip install --no-cache-dir --constraint requirements.lock ".[msk]"
 
 FROM python:3.11-slim
 COPY --from=build /opt/phalanx /opt/phalanx

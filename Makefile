@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install lint test faults soak torchrun frameworks chart demo bench proto
+.PHONY: install lint test failover faults soak torchrun frameworks chart demo bench proto
 
 install: $(INSTALLED)
 
@@ -29,6 +29,10 @@ faults: $(INSTALLED)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.faults.soak
+
+failover: $(INSTALLED)
+	tests/tools.sh $(BIN)
+	$(BIN)/pytest tests/failover/check_*.py
 
 torchrun frameworks chart: $(INSTALLED)
 	CI=1 $(BIN)/pytest -rP tests/real/check_$@.py

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Gets the two programs that tests need and conda-forge lacks, from Debian's packages. $1 is a folder on the
+# Gets the programs that tests need and conda-forge lacks, from Debian's packages. $1 is a folder on the
 # tests' PATH. A program that cannot be had is only reported here, and its tests then fail.
 set -u
 bin=$(cd "$1" && pwd) || exit
@@ -46,7 +46,25 @@ unpack_promtool() {
         dpkg-deb --extract ./*.deb files && cp files/usr/bin/promtool "$bin/"
 }
 
+# Nor is this one, for the same reason. Of its libraries, two are not on every system.
+unpack_pgbouncer() {
+    root=$(dirname "$bin")/pgbouncer
+    own_apt update && mkdir pooler && cd pooler || return
+    own_apt download pgbouncer $(apt-cache -o Dir::State::Lists="$work/lists" -o Dir::Cache="$work" depends pgbouncer |
+        grep -o 'lib\(c-\?ares\|event\).*') || return
+    for package in ./*.deb; do
+        dpkg-deb --extract "$package" "$root" || return
+    done
+    cat >"$bin/pgbouncer" <<WRAPPER
+#!/bin/sh
+LD_LIBRARY_PATH='$(find "$root" -type d -name '*-linux-gnu' | paste -s -d :)' exec '$root/usr/sbin/pgbouncer' "\$@"
+WRAPPER
+    chmod +x "$bin/pgbouncer"
+}
+
 has chromium || has chromium-browser || has google-chrome || install_chromium || unpack_chromium ||
     echo "Chromium could not be fetched. Install it, or the dashboard's tests will fail." >&2
 has promtool || unpack_promtool ||
     echo "promtool could not be fetched. Install it, or the test of the alerts will fail." >&2
+has pgbouncer || unpack_pgbouncer ||
+    echo "PgBouncer could not be fetched. Install it, or its tests will fail." >&2

@@ -18,7 +18,7 @@ secrets:
   postgresUrl: {name: "", key: postgres-url}
   redisUrl: {name: "", key: redis-url}
   kafkaSaslPassword: {name: "", key: kafka-sasl-password}
-  # For a migration that logs in as the schema's owner. Default: postgresUrl.
+  # For a migration that logs in as the schema's owner, and grants postgresUrl's login its rights. Default: postgresUrl.
   migrationPostgresUrl: {name: "", key: postgres-url}
   # With it, visitors of the dashboard must log in.
   sessionSecret: {name: "", key: session-secret}

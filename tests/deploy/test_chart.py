@@ -187,6 +187,21 @@ def test_bad_values_are_refused_by_name(change, cause):
     assert cause in refused.stderr
 
 
+def test_only_the_migration_gets_its_login_and_it_knows_the_services_too():
+    found = {}
+    for each in yaml.safe_load_all(render("secrets.migrationPostgresUrl.name=owner").stdout):
+        if each["kind"] in ("Job", "Deployment"):
+            variables = each["spec"]["template"]["spec"]["containers"][0]["env"]
+            found[each["kind"]] = found.get(each["kind"], set()) | {
+                (variable["name"], variable["valueFrom"]["secretKeyRef"]["name"])
+                for variable in variables
+                if "POSTGRES" in variable["name"]
+            }
+
+    assert found["Deployment"] == {("PHALANX_POSTGRES__URL", "urls")}
+    assert found["Job"] == found["Deployment"] | {("PHALANX_POSTGRES__MIGRATION_URL", "owner")}
+
+
 def test_pods_restart_only_for_settings_that_they_cannot_reload():
     def checksums(*changes):
         documents = [

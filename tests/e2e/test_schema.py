@@ -1,5 +1,6 @@
 """What the migrations make."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import asyncpg
@@ -10,8 +11,10 @@ from alembic.migration import MigrationContext
 from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.migrating import upgrade
 from phalanx.adapters.postgres.tables import metadata
+from phalanx.model.errors import Unavailable
 from phalanx.model.life.records import Reason
 from phalanx.model.scheduling.plans import WaitReason
+from tests.rig.installation import role
 
 PROMISED = {
     "jobs": "job_id namespace name run_id owner labels pool queue priority attempt state reason message "
@@ -117,3 +120,28 @@ async def test_an_administrator_can_make_the_schemas_and_the_role_for_a_user_wit
     await phalanx.rows(f"{name}_views.jobs", 1)
     await phalanx.stop()
     await phalanx.sql(f"DROP OWNED BY {name}, {name}_reader")
+
+
+async def test_the_migration_grants_a_separate_login_what_the_services_need_and_no_more(phalanx):
+    name = f"{phalanx.prefix}_services"
+    await phalanx.sql(f"CREATE ROLE {name} LOGIN")
+    url = f"postgresql://{name}@{phalanx.sandbox.postgres.rpartition('@')[2]}"
+    phalanx.configure(postgres={"url": url})
+    await phalanx.cluster.add_node("n", cpu=2)
+    services = await phalanx.start(ready=False)
+    await phalanx.until(lambda: f"the login {name} has no rights" in services[0].waiting["start"])
+    with pytest.raises(Unavailable, match=r"postgres\.migrationUrl"):
+        await upgrade(phalanx.settings.postgres)
+
+    await upgrade(replace(phalanx.settings.postgres, migration_url=phalanx.sandbox.postgres))
+
+    await phalanx.submit("job", role(command="sleep 0"))
+    await phalanx.job("job", state="succeeded")
+    await phalanx.stop()
+    connection = await asyncpg.connect(url)
+    assert await connection.fetchval(f"SELECT name FROM {phalanx.prefix}.jobs") == "job"
+    for statement in ("DROP TABLE {}.events", "TRUNCATE {}.events", "CREATE TABLE {}.mine ()"):
+        with pytest.raises(asyncpg.InsufficientPrivilegeError):
+            await connection.execute(statement.format(f"{phalanx.prefix}_store"))
+    await connection.close()
+    await phalanx.sql(f"DROP OWNED BY {name}")

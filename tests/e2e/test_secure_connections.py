@@ -1,104 +1,53 @@
-"""TLS and passwords toward Kafka, Postgres and Redis, on real servers that demand them."""
+"""TLS, passwords and tokens toward Kafka, Postgres and Redis, on real servers that demand them."""
 
 import asyncio
 import contextlib
 import json
 import os
-import socket
 import ssl
-import subprocess
 
 import asyncpg
 import pytest
 from aiokafka import AIOKafkaProducer
-from cryptography.hazmat.primitives import serialization
 
-from phalanx.sandbox import downloads
+from phalanx.adapters.kafka.probing import visible_topics
+from phalanx.adapters.postgres.database import Database
+from phalanx.adapters.postgres.views_connection import reading
+from phalanx.adapters.redis.connection import open_redis
+from phalanx.config.loading import parse_settings
+from phalanx.config.settings import PostgresSettings, RedisSettings
+from phalanx.model.errors import InvalidInput, Unavailable
+from tests.rig.broker import PASSWORD, secure_broker
 from tests.rig.installation import role
+from tests.rig.object_store import free_port
+from tests.rig.servers import own_servers
 from tests.rig.waiting import until
 
-PASSWORD = "correct-horse-battery"
+SCRAM = {"saslMechanism": "SCRAM-SHA-256", "saslUsername": "phalanx", "saslPassword": PASSWORD}
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextlib.contextmanager
-def server(command, folder, name):
-    with (folder / f"{name}.log").open("wb") as log:
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
-    try:
-        yield
-    finally:
-        process.kill()
-        process.wait()
-
-
-@pytest.fixture
+@pytest.fixture(scope="module")
 def keys(sandbox):
     """The sandbox's own certificate is for 127.0.0.1, so it serves these servers too."""
     return sandbox.folder.keys
 
 
-@pytest.fixture
-def kafka_port(keys, tmp_path):
-    port, controller = free_port(), free_port()
-    key = serialization.load_pem_private_key((keys / "server.key").read_bytes(), None)
-    pkcs8 = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    (tmp_path / "keystore.pem").write_bytes(pkcs8 + (keys / "server.crt").read_bytes())
-    login = "org.apache.kafka.common.security.scram.ScramLoginModule required "
-    login += f'username="phalanx" password="{PASSWORD}";'
-    (tmp_path / "kafka.properties").write_text(f"""
-        process.roles=broker,controller
-        node.id=1
-        controller.quorum.voters=1@127.0.0.1:{controller}
-        listeners=SASL_SSL://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}
-        controller.listener.names=CONTROLLER
-        inter.broker.listener.name=SASL_SSL
-        listener.security.protocol.map=CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL
-        sasl.enabled.mechanisms=SCRAM-SHA-256
-        sasl.mechanism.inter.broker.protocol=SCRAM-SHA-256
-        listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config={login}
-        ssl.keystore.type=PEM
-        ssl.keystore.location=keystore.pem
-        ssl.truststore.type=PEM
-        ssl.truststore.location={keys / "ca.crt"}
-        log.dirs=kafka
-        offsets.topic.replication.factor=1
-        offsets.topic.num.partitions=1
-        group.initial.rebalance.delay.ms=0
-    """)
-    java = [downloads.java(), "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", downloads.kafka_jars() / "*"]
-    storage = ["kafka.tools.StorageTool", "format", "-t", "cGhhbGFueC1zZWN1cmUtMQ", "-c", "kafka.properties"]
-    user = ["--add-scram", f"SCRAM-SHA-256=[name=phalanx,password={PASSWORD}]"]
-    subprocess.run([*java, *storage, *user], cwd=tmp_path, check=True, capture_output=True)
-    with server([*java, "kafka.Kafka", "kafka.properties"], tmp_path, "kafka"):
-        yield port
+@pytest.fixture(scope="module")
+def broker(keys, tmp_path_factory):
+    with secure_broker(keys, tmp_path_factory.mktemp("broker")) as started:
+        yield started
 
 
 @pytest.fixture
-def redis_port(keys, tmp_path):
+async def redis_port(keys):
     port = free_port()
-    flags = {
-        "bind": "127.0.0.1",
-        "port": 0,
-        "tls-port": port,
-        "tls-cert-file": keys / "server.crt",
-        "tls-key-file": keys / "server.key",
-        "tls-auth-clients": "no",
-        "requirepass": PASSWORD,
-    }
-    arguments = [word for name, value in flags.items() for word in (f"--{name}", str(value))]
-    with server([downloads.program("redis-server"), *arguments], tmp_path, "redis"):
+    tls = [
+        f"tls-cert-file {keys / 'server.crt'}",
+        f"tls-key-file {keys / 'server.key'}",
+        "tls-auth-clients no",
+    ]
+    with own_servers() as servers:
+        await servers.redis(f"tls-port {port}", *tls, f"requirepass {PASSWORD}")
         yield port
 
 
@@ -120,21 +69,16 @@ async def postgres_url(sandbox, keys):
 
 
 async def test_a_job_runs_over_tls_and_a_wrong_password_is_named_but_not_shown(
-    phalanx, keys, kafka_port, redis_port, postgres_url
+    phalanx, keys, broker, redis_port, postgres_url
 ):
     authority = str(keys / "ca.crt")
     redis_url = f"rediss://:{PASSWORD}@127.0.0.1:{redis_port}/0?ssl_ca_certs={authority}"
-    login = {"saslMechanism": "SCRAM-SHA-256", "saslUsername": "phalanx", "saslPassword": PASSWORD}
-    kafka = {
-        "bootstrapServers": f"127.0.0.1:{kafka_port}",
-        "securityProtocol": "SASL_SSL",
-        "caFile": authority,
-    }
+    kafka = broker.section
     phalanx.configure(
-        kafka=kafka | login, redis={"url": redis_url}, postgres={"url": postgres_url}, logLevel="debug"
+        kafka=kafka | SCRAM, redis={"url": redis_url}, postgres={"url": postgres_url}, logLevel="debug"
     )
     await phalanx.cluster.add_node("n", cpu=2)
-    await until(lambda: listens(kafka_port) and listens(redis_port))
+    await broker.server.listening()
     await phalanx.start()
 
     async with AIOKafkaProducer(
@@ -169,3 +113,50 @@ async def test_a_job_runs_over_tls_and_a_wrong_password_is_named_but_not_shown(
     for log in logs.values():
         assert "wrong-secret" not in log.read_text()
         assert PASSWORD not in log.read_text()
+
+
+async def topics_with(kafka):
+    return await visible_topics(parse_settings({"kafka": kafka}).kafka)
+
+
+async def test_kafka_takes_tokens_and_each_refusal_has_its_own_words(broker, tmp_path):
+    await broker.server.listening()
+    file = tmp_path / "token"
+    from_file = broker.section | {"saslMechanism": "OAUTHBEARER", "oauth": {"tokenFile": str(file)}}
+    with pytest.raises(Unavailable, match="no token: cannot read"):
+        await topics_with(from_file)
+    file.write_text(broker.token(audience="another"))
+    with pytest.raises(Unavailable, match="it refuses the token"):
+        await topics_with(from_file)
+    file.write_text(broker.token() + "\n")
+    topics = await topics_with(from_file)
+
+    async with broker.provider() as from_provider:
+        assert await topics_with(from_provider) == await topics_with(from_provider) == topics
+        assert broker.tokens_given == 1
+        with pytest.raises(Unavailable, match="answers 401: invalid_client"):
+            await topics_with(from_provider | {"saslPassword": "wrong"})
+    with pytest.raises(Unavailable, match="invalid credentials"):
+        await topics_with(broker.section | SCRAM | {"saslPassword": "wrong"})
+
+
+async def test_a_certificate_that_fails_its_check_is_called_so(broker, redis_port, postgres_url, keys):
+    await broker.server.listening()
+    unknown = "its certificate failed the check: unable to get local issuer"
+    with pytest.raises(Unavailable, match=unknown):
+        await topics_with(broker.section | SCRAM | {"caFile": None})
+    async with open_redis(RedisSettings(url=f"rediss://127.0.0.1:{redis_port}")) as redis:
+        with pytest.raises(Unavailable, match=unknown):
+            await redis.ping("key")
+    settings = PostgresSettings(url=postgres_url.replace(str(keys / "ca.crt"), "system"))
+    async with reading(settings) as reader, contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback((database := Database(settings)).close)
+        for client in (reader, database):
+            with pytest.raises(Unavailable, match=unknown):
+                await client.rows("SELECT 1")
+
+
+async def test_a_parameter_that_postgres_does_not_know_is_named(sandbox):
+    async with reading(PostgresSettings(url=f"{sandbox.postgres}?colour=red")) as reader:
+        with pytest.raises(InvalidInput, match=r'postgres.url: .* "colour"'):
+            await reader.rows("SELECT 1")

@@ -7,6 +7,7 @@ import pytest
 from phalanx.config.settings import Settings
 from phalanx.model.errors import Unavailable
 from phalanx.runtime.service import Service
+from tests.rig.waiting import until
 
 
 @pytest.fixture
@@ -48,3 +49,18 @@ async def test_a_cancelled_loop_ends_even_if_it_answers_with(service, monkeypatc
 
     await asyncio.wait([task], timeout=30)
     assert task.cancelled()
+
+
+async def test_a_probe_that_hangs_makes_the_service_unready_until_it_is_answered(service, monkeypatch):
+    monkeypatch.setattr("phalanx.runtime.service._OVERDUE_SECONDS", 0.01)
+    answered = asyncio.Event()
+    probing = service.probing("postgres", answered.wait)
+    service.wait_on("postgres", None)
+    task = asyncio.create_task(probing)
+
+    await until(lambda: "no answer" in service.waiting.get("postgres", ""))
+    answered.set()
+
+    await until(lambda: "postgres" not in service.waiting)
+    service.stopping.set()
+    await task

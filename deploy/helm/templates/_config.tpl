@@ -8,7 +8,7 @@
 {{- if not (dig "kafka" "bootstrapServers" "" $config) -}}
   {{- fail "config.kafka.bootstrapServers: give Kafka's address, as host:port" -}}
 {{- end -}}
-{{- range $key, $secret := dict "postgres.url" "postgresUrl" "redis.url" "redisUrl" "kafka.saslPassword" "kafkaSaslPassword" "web.sessionSecret" "sessionSecret" -}}
+{{- range $key, $secret := dict "postgres.url" "postgresUrl" "postgres.migrationUrl" "migrationPostgresUrl" "redis.url" "redisUrl" "kafka.saslPassword" "kafkaSaslPassword" "web.sessionSecret" "sessionSecret" -}}
   {{- $path := splitList "." $key -}}
   {{- if dig (first $path) (last $path) "" $config -}}
     {{- fail (printf "config.%s: a ConfigMap keeps no secret; name a Secret in secrets.%s" $key $secret) -}}

@@ -50,6 +50,9 @@ env:
   {{- if eq (.service | default "") "web" }}
   {{- $secrets = merge $secrets (dict "WEB__SESSION_SECRET" $values.secrets.sessionSecret "LOGINS__OIDC__CLIENT_SECRET" $values.secrets.oidcClientSecret) }}
   {{- end }}
+  {{- if eq (.service | default "") "migration" }}
+  {{- $secrets = merge $secrets (dict "POSTGRES__MIGRATION_URL" $values.secrets.migrationPostgresUrl) }}
+  {{- end }}
   {{- range $variable, $secret := $secrets }}
   {{- if $secret.name }}
   - name: PHALANX_{{ $variable }}

@@ -38,5 +38,4 @@ spec:
         - name: migration
           args: [db, upgrade]
           resources: {requests: {cpu: 100m, memory: 128Mi}}
-          {{- $postgres := ternary $secrets.postgresUrl $secrets.migrationPostgresUrl (empty $secrets.migrationPostgresUrl.name) }}
-          {{- include "phalanx.container" (dict "root" . "postgres" $postgres) | nindent 10 }}
+          {{- include "phalanx.container" (dict "root" . "postgres" $secrets.postgresUrl "service" "migration") | nindent 10 }}

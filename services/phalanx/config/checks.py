@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from phalanx.config.logs import check_logs
 from phalanx.config.queues import parse_resources
-from phalanx.config.settings import KafkaSettings, PostgresSettings, Settings
+from phalanx.config.settings import KafkaOauth, KafkaSettings, PostgresSettings, Settings
+from phalanx.config.urls import parse_postgres_url, parse_redis_url
 from phalanx.config.webhooks import EVENT_TYPES, check_webhooks
 from phalanx.formats.checking.names import check_labels, dns_label, dns_name, label_key, queue_name
 from phalanx.formats.checking.records import camel_case, check_range, suggestion
@@ -82,10 +83,17 @@ _TOPIC_NAME = _Form(
     r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", "up to 200 of A-Z, a-z, 0-9, -, _ and ., first a letter or digit"
 )
 _HOST = _Form(r"[A-Za-z0-9._:%-]+", "a host name or an IP address")
+_REGION = _Form(r"[A-Za-z0-9_-]{1,63}", "a region's name, like eu-west-1")
+_PRIVATE_URL = _Form(
+    r"(https://[^\s?#]+|http://(127\.0\.0\.1|localhost)(:[0-9]+)?(/[^\s?#]*)?)",
+    "a URL that starts with https://",
+)
 _FORMS: Mapping[str, Callable[[str, str], object]] = {
     "kafka.topicPrefix": _TOPIC_NAME,
     "kafka.securityProtocol": _one_of("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-    "kafka.saslMechanism": _one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+    "kafka.saslMechanism": _one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"),
+    "kafka.oauth.tokenUrl": _PRIVATE_URL,
+    "kafka.oauth.awsRegion": _REGION,
     "kafka.intakeTopics.name": _TOPIC_NAME,
     "kafka.intakeTopics.namespaces": dns_label,
     "postgres.viewSchema": _SQL_NAME,
@@ -108,7 +116,7 @@ _FORMS: Mapping[str, Callable[[str, str], object]] = {
     "adoption.ownerKinds.deadline": check_expression,
     "autoscaling.namespace": dns_label,
     "logs.s3.endpoint": _web_address,
-    "logs.s3.region": _Form(r"[A-Za-z0-9_-]{1,63}", "a region's name, like eu-west-1"),
+    "logs.s3.region": _REGION,
     "notifications.webhooks.name": dns_label,
     "notifications.webhooks.url": _web_address,
     "notifications.webhooks.events": _one_of(*EVENT_TYPES),
@@ -120,10 +128,7 @@ _FORMS: Mapping[str, Callable[[str, str], object]] = {
     "web.host": _HOST,
     "web.url": _Form(r"https?://[A-Za-z0-9.:\[\]-]+/?", "such as https://phalanx.example.org, with no path"),
     "api.host": _HOST,
-    "logins.oidc.issuer": _Form(
-        r"(https://[^\s?#]+|http://(127\.0\.0\.1|localhost)(:[0-9]+)?(/[^\s?#]*)?)",
-        "a URL that starts with https://",
-    ),
+    "logins.oidc.issuer": _PRIVATE_URL,
     "logLevel": _one_of("debug", "info", "warning", "error"),
 }
 _BROKER = r"\s*(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(?::[0-9]{1,5})?\s*"
@@ -140,7 +145,7 @@ def check_settings(settings: Settings) -> None:
     _check_kafka(settings.kafka, settings)
     _check_postgres(settings.postgres)
     _check_logins(settings)
-    _check_url(settings.redis.url, ("redis", "rediss", "unix"), "redis.url")
+    parse_redis_url(settings.redis.url)
     if not settings.pools:
         raise InvalidInput("pools", "is empty; list a pool, or remove the key to have one of all nodes")
     _check_unique([pool.name for pool in settings.pools], "pools")
@@ -183,7 +188,8 @@ def _check_values(value: Any, field: str) -> None:
 def _check_kafka(kafka: KafkaSettings, settings: Settings) -> None:
     if not all(re.fullmatch(_BROKER, broker) for broker in kafka.bootstrap_servers.split(",")):
         raise InvalidInput("kafka.bootstrapServers", "is not valid; write host:port, with commas between")
-    if kafka.security_protocol.startswith("SASL"):
+    _check_oauth(kafka)
+    if kafka.security_protocol.startswith("SASL") and not (kafka.oauth.token_file or kafka.oauth.aws_region):
         for key, value in (("saslUsername", kafka.sasl_username), ("saslPassword", kafka.sasl_password)):
             if not value:
                 raise InvalidInput(f"kafka.{key}", f"is required with {kafka.security_protocol}")
@@ -206,6 +212,24 @@ def _check_kafka(kafka: KafkaSettings, settings: Settings) -> None:
                 raise InvalidInput(f"{field}.queues", f"{quoted(queue)} is not a queue; {advice}")
 
 
+def _check_oauth(kafka: KafkaSettings) -> None:
+    oauth = kafka.oauth
+    if kafka.sasl_mechanism != "OAUTHBEARER":
+        if oauth != KafkaOauth():
+            raise InvalidInput("kafka.saslMechanism", "must be OAUTHBEARER for kafka.oauth to count")
+        return
+    if not kafka.security_protocol.startswith("SASL"):
+        raise InvalidInput("kafka.securityProtocol", "must be SASL_SSL or SASL_PLAINTEXT with OAUTHBEARER")
+    if sum(map(bool, (oauth.token_url, oauth.token_file, oauth.aws_region))) != 1:
+        raise InvalidInput("kafka.oauth", "needs exactly one of tokenUrl, tokenFile and awsRegion")
+    for name, value in oauth.extensions.items():
+        if not re.fullmatch("(?!auth$)[A-Za-z]+", name) or not re.fullmatch("[ -~]+", value):
+            cause = (
+                f"{quoted(name)} is not valid; a name is letters, and not auth, and a value is plain ASCII"
+            )
+            raise InvalidInput("kafka.oauth.extensions", cause)
+
+
 def _check_logins(settings: Settings) -> None:
     oidc, secret = settings.logins.oidc, settings.web.session_secret
     for name, site in (("api", settings.api), ("web", settings.web)):
@@ -226,7 +250,9 @@ def _check_logins(settings: Settings) -> None:
 
 
 def _check_postgres(postgres: PostgresSettings) -> None:
-    _check_url(postgres.url, ("postgresql", "postgres", "postgresql+asyncpg"), "postgres.url")
+    parse_postgres_url(postgres.url)
+    if postgres.migration_url:
+        parse_postgres_url(postgres.migration_url, "postgres.migrationUrl")
     if postgres.view_schema == postgres.table_schema:
         raise InvalidInput("postgres.tableSchema", "must differ from postgres.viewSchema, which readers see")
     if postgres.reader_role in ("public", "none"):

@@ -22,6 +22,18 @@ class IntakeTopic:
 
 
 @dataclass(frozen=True, slots=True)
+class KafkaOauth:
+    """For OAUTHBEARER. One of the first three says where tokens come from."""
+
+    token_url: str | None = None
+    token_file: str | None = None
+    aws_region: str | None = None
+    scope: str | None = None
+    ca_file: str | None = None
+    extensions: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
 class KafkaSettings:
     bootstrap_servers: str = "127.0.0.1:9092"
     topic_prefix: str = "phalanx"
@@ -33,6 +45,7 @@ class KafkaSettings:
     sasl_mechanism: str = "PLAIN"
     sasl_username: str | None = None
     sasl_password: str | None = field(default=None, repr=False)
+    oauth: KafkaOauth = KafkaOauth()
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
@@ -44,6 +57,8 @@ class KafkaSettings:
 @dataclass(frozen=True, slots=True)
 class PostgresSettings:
     url: str = field(default="postgresql://127.0.0.1:5432/phalanx", repr=False)
+    migration_url: str | None = field(default=None, repr=False)
+    """The login that owns the schemas, if that is another than the services'."""
     view_schema: str = "phalanx"
     table_schema: str = "phalanx_store"
     reader_role: str = "phalanx_reader"

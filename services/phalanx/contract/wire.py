@@ -10,6 +10,7 @@ from google.protobuf.struct_pb2 import ListValue, Struct, Value
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from phalanx.contract.fields import Object
+from phalanx.contract.framing import unframe
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.values import REPEATED, number
 from phalanx.formats.checking.typed import child
@@ -34,6 +35,22 @@ class _NeedsCare(Exception):
 
 
 def read_message(value: bytes, nesting: int) -> Reading:
+    if (framed := unframe(value)) is None:
+        return _bare(value, nesting)
+    if framed.indexes is None and framed.payload.lstrip().startswith(b"{"):
+        return _json(framed.payload, nesting)
+    reading = None if framed.indexes is None else _binary(framed.payload)
+    if reading and (reading.flaw is None or framed.indexes == (0,)):
+        return reading
+    held = "neither a JSON object nor a protobuf Command; Avro is not read"
+    if framed.indexes and framed.indexes != (0,):
+        held = f"the protobuf message {list(framed.indexes)} of its file, which is not a Command"
+    raise _malformed(
+        f"the message is framed as by a Schema Registry, for schema {framed.schema_id}, and holds {held}"
+    )
+
+
+def _bare(value: bytes, nesting: int) -> Reading:
     start = value.lstrip()[:1]
     if not start or value.strip() in _MARKS:
         raise _malformed("the message is empty")

@@ -62,7 +62,7 @@ async def _list(client: Kubernetes, api_version: str, kind: str, path: str) -> l
 
 async def _read_stored(settings: Settings) -> Stored:
     """Of the jobs from Kafka that only wait, those at the front of their queues."""
-    database = Database(settings.postgres)
+    database = Database(settings.postgres, writes=False)
     try:
         instance = await installation_id(database)
         async with database.transaction(snapshot=True) as transaction:

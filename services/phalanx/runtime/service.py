@@ -21,6 +21,7 @@ log = structlog.get_logger(__name__)
 Loop = Callable[[], Awaitable[object]]
 
 PROBE_SECONDS = 2
+_OVERDUE_SECONDS = 5
 _CANCEL_AGAIN_SECONDS = 4
 
 
@@ -96,15 +97,19 @@ class Service:
         await self.persist(repeat)
 
     def probing(self, server: str, probe: Loop) -> Coroutine[Any, Any, None]:
-        """Keep readiness in step with whether a server answers."""
+        """Keep readiness in step with whether a server answers. One that hangs counts as away meanwhile."""
         self.waiting[server] = "connecting"
 
         async def step() -> None:
+            cause = self.waiting.get(server) or f"{server}: no answer for {_OVERDUE_SECONDS} s"
+            overdue = asyncio.get_running_loop().call_later(_OVERDUE_SECONDS, self.wait_on, server, cause)
             try:
                 await probe()
                 self.wait_on(server, None)
             except Unavailable as outage:
                 self.wait_on(server, str(outage))
+            finally:
+                overdue.cancel()
 
         return self.every(PROBE_SECONDS, step)
 

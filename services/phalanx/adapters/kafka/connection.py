@@ -6,14 +6,19 @@ import ssl
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
-from aiokafka.errors import KafkaError
+from aiokafka.conn import collect_hosts, create_conn
+from aiokafka.errors import KafkaConnectionError, KafkaError
 from aiokafka.helpers import create_ssl_context
+from aiokafka.protocol.metadata import MetadataRequest
 
+from phalanx.adapters.kafka.tokens import tokens_for
+from phalanx.adapters.tls import in_words
 from phalanx.config.settings import KafkaSettings
 from phalanx.model.errors import InvalidInput, Unavailable
 
 TIMEOUT_SECONDS = 8
 _CLOSE_SECONDS = 3
+_REFUSAL_SECONDS = 5
 
 CALLER_HEADER = "phalanx-caller"
 
@@ -35,6 +40,9 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
         "sasl_mechanism": settings.sasl_mechanism,
         "sasl_plain_username": settings.sasl_username,
         "sasl_plain_password": settings.sasl_password,
+        "sasl_oauth_token_provider": tokens_for(settings)
+        if settings.sasl_mechanism == "OAUTHBEARER"
+        else None,
     }
 
 
@@ -46,6 +54,38 @@ async def calling_kafka(timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterat
     # uvloop raises RuntimeError for a write to a closed connection, and aiokafka lets it through.
     except (KafkaError, OSError, TimeoutError, RuntimeError) as error:
         raise Unavailable("kafka", error) from None
+
+
+async def start(client: Any, settings: KafkaSettings) -> None:
+    """Within `calling_kafka`. aiokafka only logs why each broker turned it away, so they are asked again."""
+    try:
+        await client.start()
+    except KafkaConnectionError:
+        hosts = collect_hosts(settings.bootstrap_servers, randomize=False)
+        causes = await asyncio.gather(*(_refusal_by(host, port, settings) for host, port, _ in hosts))
+        if not any(causes):
+            raise
+        raise Unavailable("kafka", "; ".join(filter(None, causes))) from None
+
+
+async def _refusal_by(host: str, port: int, settings: KafkaSettings) -> str | None:
+    options, broker = client_options(settings), None
+    del options["bootstrap_servers"]
+    try:
+        async with asyncio.timeout(_REFUSAL_SECONDS):
+            broker = await create_conn(host, port, **options)
+            await broker.send(MetadataRequest([]))
+    except KafkaConnectionError:
+        # aiokafka takes a broker's refusal of a token for consent, and the broker then hangs up.
+        if broker is not None and settings.sasl_mechanism == "OAUTHBEARER":
+            return f"{host}:{port}: it refuses the token"
+        return f"{host}:{port}: it hangs up; check kafka.securityProtocol and kafka.certFile"
+    except (KafkaError, OSError, TimeoutError) as error:
+        return f"{host}:{port}: {in_words(error)}"
+    finally:
+        if broker is not None:
+            broker.close()
+    return None
 
 
 async def close_quietly(closing: Awaitable[object]) -> None:

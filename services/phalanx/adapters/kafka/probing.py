@@ -2,7 +2,7 @@
 
 from aiokafka.admin import AIOKafkaAdminClient
 
-from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
+from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly, start
 from phalanx.config.settings import KafkaSettings
 
 
@@ -11,7 +11,7 @@ async def visible_topics(settings: KafkaSettings) -> set[str]:
     admin = AIOKafkaAdminClient(**client_options(settings))
     try:
         async with calling_kafka():
-            await admin.start()
+            await start(admin, settings)
             return set(await admin.list_topics())
     finally:
         await close_quietly(admin.close())

@@ -6,7 +6,13 @@ from collections.abc import Iterable
 from aiokafka import AIOKafkaProducer
 from msgspec import Struct
 
-from phalanx.adapters.kafka.connection import CALLER_HEADER, calling_kafka, client_options, close_quietly
+from phalanx.adapters.kafka.connection import (
+    CALLER_HEADER,
+    calling_kafka,
+    client_options,
+    close_quietly,
+    start,
+)
 from phalanx.config.settings import KafkaSettings
 from phalanx.model.errors import Unavailable
 
@@ -23,6 +29,7 @@ class Producer:
     """Connects on first use, and afresh after a failure. Close it when done."""
 
     def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
         self._options = client_options(settings)
         self._producer: AIOKafkaProducer | None = None
         self._connecting = asyncio.Lock()
@@ -78,7 +85,7 @@ class Producer:
                 )
                 try:
                     async with calling_kafka():
-                        await producer.start()
+                        await start(producer, self._settings)
                 except BaseException:
                     await close_quietly(producer.stop())
                     raise

@@ -5,7 +5,7 @@ from enum import StrEnum
 from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.errors import InvalidPartitionsError, TopicAlreadyExistsError, for_code
 
-from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
+from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly, start
 from phalanx.config.settings import KafkaSettings, Settings
 from phalanx.contract.senders import command_topics
 
@@ -39,7 +39,7 @@ async def ensure_topics(settings: Settings, pool_partitions: int = 0) -> None:
     admin = AIOKafkaAdminClient(**client_options(kafka))
     try:
         async with calling_kafka(30):
-            await admin.start()
+            await start(admin, kafka)
             found = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
             if missing := wanted.keys() - found.keys():
                 copies = kafka.replication_factor or min(3, len((await admin.describe_cluster())["brokers"]))

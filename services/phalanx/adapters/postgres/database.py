@@ -1,16 +1,20 @@
 """Connections and transactions. Statements name tables without their schema, which is a setting."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from typing import Any, cast
 
 import asyncpg
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import event
+from sqlalchemy.exc import DBAPIError, DisconnectionError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
+from phalanx.adapters.postgres.connecting import CLIENT_TROUBLE, Connector
+from phalanx.adapters.postgres.sessions import Session
 from phalanx.config.settings import PostgresSettings
-from phalanx.model.errors import InvalidInput, Unavailable
+from phalanx.model.errors import Unavailable
 
 Row = Sequence[Any]
 
@@ -18,6 +22,8 @@ Row = Sequence[Any]
 # Then a right that is yet to be granted, and a duplicate key: two intakes met the same job, and the
 # loser's retry will find it stored.
 _PASSING_TROUBLE = ("08", "25", "28", "3D", "40", "53", "55", "57", "58", "42501", "23505")
+_READ_ONLY = "25006"
+_FAREWELL_SECONDS = 2
 
 
 class Transaction:
@@ -34,8 +40,7 @@ class Transaction:
 
     async def fetch(self, cursor: str, most: int) -> Sequence[Row]:
         """A cursor's next rows as the driver has them, since wrapping each would cost half as much again."""
-        driver: Any = (await self.connection.get_raw_connection()).driver_connection
-        rows: Sequence[Row] = await driver.fetch(f"FETCH {most} FROM {cursor}")
+        rows: Sequence[Row] = await _session(self.connection).fetch(f"FETCH {most} FROM {cursor}")
         return rows
 
     async def column(self, statement: str, *values: object) -> list[Any]:
@@ -52,82 +57,97 @@ class Transaction:
 class Database:
     """Every call raises `Unavailable` when the server is away. A commit's result is then unknown."""
 
-    def __init__(self, settings: PostgresSettings, *, timeout_seconds: float | None = 60) -> None:
+    def __init__(
+        self,
+        settings: PostgresSettings,
+        *,
+        timeout_seconds: float | None = 60,
+        writes: bool = True,
+        field: str = "postgres.url",
+    ) -> None:
         self.settings = settings
-        self._timeout_seconds = timeout_seconds
+        session = {
+            "search_path": quoted(settings.table_schema),
+            "timezone": "UTC",
+            # A paused worker must not keep its locks.
+            "idle_in_transaction_session_timeout": "10s",
+            # Tables go from empty to a million rows faster than cached plans are renewed.
+            "plan_cache_mode": "force_custom_plan",
+            "jit": "off",
+        }
+        self._connector = Connector(
+            settings.url, "phalanx", session, writes=writes, timeout_seconds=timeout_seconds, field=field
+        )
         self._engine: AsyncEngine = create_async_engine(
             "postgresql+asyncpg://",
-            async_creator=self._connect,
+            async_creator=self._connector.connect,
             hide_parameters=True,
             pool_size=4,
             max_overflow=16,
             pool_use_lifo=True,
         )
+        event.listen(self._engine.sync_engine, "checkout", _replace_if_closed)
         self._single = self._engine.execution_options(isolation_level="AUTOCOMMIT")
         self._snapshot = self._engine.execution_options(isolation_level="REPEATABLE READ")
 
     async def close(self) -> None:
-        await self._engine.dispose()
+        self._connector.close()
+        try:
+            async with asyncio.timeout(_FAREWELL_SECONDS):
+                await self._engine.dispose()
+        except TimeoutError:
+            self._connector.leave("no answer in time")
 
     @asynccontextmanager
     async def transaction(self, *, snapshot: bool = False) -> AsyncIterator[Transaction]:
         """With `snapshot`, all its statements see the same instant."""
-        with _translating_errors():
+        with self._connector.calling(), self._translating_errors():
             async with (self._snapshot if snapshot else self._engine).begin() as connection:
-                yield Transaction(connection)
+                transaction = Transaction(connection)
+                if opening := _session(connection).opening:
+                    await transaction.run(opening)
+                yield transaction
 
     async def rows(self, statement: str, *values: object) -> Sequence[Row]:
         """One statement on its own."""
-        with _translating_errors():
+        with self._connector.calling(), self._translating_errors():
             async with self._single.connect() as connection:
-                result = await connection.exec_driver_sql(statement, [values])
-                return result.all() if result.returns_rows else ()
+                if not _session(connection).opening:
+                    return await _any_rows(connection, statement, values)
+        async with self.transaction() as transaction:
+            return await _any_rows(transaction.connection, statement, values)
 
-    async def _connect(self) -> Any:
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
         try:
-            return await asyncpg.connect(
-                self.settings.url.replace("postgresql+asyncpg:", "postgresql:", 1),
-                timeout=10,
-                command_timeout=self._timeout_seconds,
-                server_settings={
-                    "application_name": "phalanx",
-                    "search_path": quoted(self.settings.table_schema),
-                    "timezone": "UTC",
-                    # A paused worker must not keep its locks.
-                    "idle_in_transaction_session_timeout": "10s",
-                    # Tables go from empty to a million rows faster than cached plans are renewed.
-                    "plan_cache_mode": "force_custom_plan",
-                    "jit": "off",
-                },
-            )
-        except ValueError:
-            raise InvalidInput(
-                "postgres.url", "is not a URL like postgresql://user:password@host/db"
-            ) from None
+            yield
+        except (DBAPIError, asyncpg.PostgresError) as error:
+            cause = getattr(error, "orig", error)
+            code = getattr(cause, "sqlstate", None) or ""
+            if code == _READ_ONLY:
+                self._connector.leave("it has become read-only")
+            if getattr(error, "connection_invalidated", False) or code.startswith(_PASSING_TROUBLE):
+                raise Unavailable("postgres", cause) from None
+            raise
+        except (PoolTimeoutError, *CLIENT_TROUBLE) as error:
+            raise Unavailable("postgres", error) from None
 
 
 def quoted(identifier: str) -> str:
     return '"' + identifier.replace('"', '""') + '"'
 
 
-@contextmanager
-def _translating_errors() -> Iterator[None]:
-    try:
-        yield
-    except DBAPIError as error:
-        code = getattr(error.orig, "sqlstate", None) or ""
-        if error.connection_invalidated or code.startswith(_PASSING_TROUBLE):
-            raise Unavailable("postgres", error.orig) from None
-        raise
-    except asyncpg.PostgresError as error:
-        if (error.sqlstate or "").startswith(_PASSING_TROUBLE):
-            raise Unavailable("postgres", error) from None
-        raise
-    except (
-        OSError,
-        TimeoutError,
-        PoolTimeoutError,
-        asyncpg.InterfaceError,
-        asyncpg.InternalClientError,
-    ) as error:
-        raise Unavailable("postgres", error) from None
+def _session(connection: AsyncConnection) -> Session:
+    assert connection.sync_connection is not None
+    return cast(Session, connection.sync_connection.connection.driver_connection)
+
+
+async def _any_rows(connection: AsyncConnection, statement: str, values: tuple[object, ...]) -> Sequence[Row]:
+    result = await connection.exec_driver_sql(statement, [values])
+    return result.all() if result.returns_rows else ()
+
+
+def _replace_if_closed(connection: Any, *_: object) -> None:
+    """One that was lost while it idled fails no call."""
+    if connection.driver_connection.is_closed():
+        raise DisconnectionError

@@ -7,6 +7,7 @@ import msgspec
 from phalanx.adapters.postgres import tables
 from phalanx.adapters.postgres.database import Database, Transaction
 from phalanx.adapters.postgres.mapping import Columns, to_json
+from phalanx.adapters.postgres.rights import require_usage
 from phalanx.bundled import bundled
 from phalanx.model.errors import Unavailable
 from phalanx.model.scheduling.queues import Queue
@@ -18,6 +19,7 @@ async def installation_id(database: Database) -> str:
     """Raises `Unavailable` until the database is migrated far enough. A newer schema is fine."""
     needed = max(path.name.split("_")[0] for path in (bundled("migrations") / "versions").glob("[0-9]*.py"))
     async with database.transaction() as transaction:
+        await require_usage(transaction, database.settings)
         migrated = await transaction.value("SELECT to_regclass('alembic_version') IS NOT NULL")
         if (
             not migrated

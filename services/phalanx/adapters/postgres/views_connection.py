@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 
 import asyncpg
 
+from phalanx.adapters.postgres.connecting import CLIENT_TROUBLE, Connector
+from phalanx.adapters.postgres.sessions import Session
 from phalanx.config.settings import PostgresSettings
 from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.views.reads import Row
@@ -16,7 +18,6 @@ from phalanx.views.reads import Row
 _CONNECT_SECONDS = 5
 _GRACE_SECONDS = 2
 """A server that has not even stopped a query so long after its time limit is taken to be away."""
-_CLIENT_TROUBLE = (OSError, TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 
 class TooSlow(Unavailable):
@@ -27,13 +28,20 @@ class Reader:
     namespaces = None
     """It sees all."""
 
-    def __init__(self, pool: asyncpg.Pool, settings: PostgresSettings, timeout_seconds: float) -> None:
+    def __init__(
+        self, pool: asyncpg.Pool, connector: Connector, settings: PostgresSettings, timeout_seconds: float
+    ) -> None:
         self._pool = pool
+        self._connector = connector
         self._settings = settings
         self._timeout_seconds = timeout_seconds
 
     async def rows(self, statement: str, *values: object) -> list[Row]:
         """Values always travel as parameters. Raises `Unavailable`."""
+        with self._connector.calling():
+            return await self._rows(statement, values)
+
+    async def _rows(self, statement: str, values: Sequence[object]) -> list[Row]:
         seconds, settings = self._timeout_seconds, self._settings
         try:
             async with self._pool.acquire(timeout=seconds + _CONNECT_SECONDS) as connection:
@@ -52,22 +60,15 @@ class Reader:
             raise Unavailable("postgres", cause) from None
         except asyncpg.DataError as error:
             raise InvalidInput("", f"a value cannot be looked up: {error}") from None
-        except ValueError:
-            raise InvalidInput(
-                "postgres.url", "is not a URL like postgresql://user:password@host/db"
-            ) from None
-        except (asyncpg.PostgresError, *_CLIENT_TROUBLE) as error:
+        except (asyncpg.PostgresError, *CLIENT_TROUBLE) as error:
             raise Unavailable("postgres", error) from None
 
-    async def _fetch(
-        self, connection: asyncpg.Connection, statement: str, values: Sequence[object]
-    ) -> list[Row]:
+    async def _fetch(self, session: Session, statement: str, values: Sequence[object]) -> list[Row]:
         try:
-            rows = await connection.fetch(statement, *values, timeout=self._timeout_seconds + _GRACE_SECONDS)
+            rows = await session.read(statement, values, self._timeout_seconds + _GRACE_SECONDS)
         except TimeoutError:
             # Else the pool waits for the silent server to confirm a cancel, and then tries each idle one.
-            connection.terminate()
-            await self._pool.expire_connections()
+            self._connector.leave("no answer in time")
             raise
         return [dict(row) for row in rows]
 
@@ -77,28 +78,33 @@ async def reading(
     settings: PostgresSettings, timeout_seconds: float = 30, connections: int = 4
 ) -> AsyncIterator[Reader]:
     """Connects on first use, and again after an outage."""
+    session = {
+        "search_path": '"' + settings.view_schema.replace('"', '""') + '"',
+        "timezone": "UTC",
+        "default_transaction_read_only": "on",
+        "statement_timeout": str(int(timeout_seconds * 1000)),
+        # A filter that is null drops out of the plan only when the plan is made for its values.
+        "plan_cache_mode": "force_custom_plan",
+        "jit": "off",
+    }
+    connector = Connector(
+        settings.url,
+        "phalanx-reader",
+        session,
+        writes=False,
+        timeout_seconds=timeout_seconds + _CONNECT_SECONDS,
+    )
     pool = await asyncpg.create_pool(
-        settings.url.replace("postgresql+asyncpg:", "postgresql:", 1),
         min_size=0,
         max_size=connections,
-        timeout=_CONNECT_SECONDS,
-        command_timeout=timeout_seconds + _CONNECT_SECONDS,
+        connect=lambda *_, **__: connector.connect(),
         init=_decode_json,
         reset=_keep_as_it_is,
-        server_settings={
-            "application_name": "phalanx-reader",
-            "search_path": '"' + settings.view_schema.replace('"', '""') + '"',
-            "timezone": "UTC",
-            "default_transaction_read_only": "on",
-            "statement_timeout": str(int(timeout_seconds * 1000)),
-            # A filter that is null drops out of the plan only when the plan is made for its values.
-            "plan_cache_mode": "force_custom_plan",
-            "jit": "off",
-        },
     )
     try:
-        yield Reader(pool, settings, timeout_seconds)
+        yield Reader(pool, connector, settings, timeout_seconds)
     finally:
+        connector.close()
         pool.terminate()
 
 

@@ -7,17 +7,16 @@ always noticed. The key `fresh` expires unless the observer keeps confirming tha
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-from redis.asyncio import Redis
-from redis.exceptions import RedisError
 
+from phalanx.adapters.redis.connection import Connection, open_redis
 from phalanx.config.settings import RedisSettings
-from phalanx.model.errors import Fenced, InvalidInput, Unavailable
+from phalanx.model.errors import Fenced
 from phalanx.model.nodes.cluster import Node, Surroundings
 
 _SURROUNDINGS = "/surroundings"
@@ -83,19 +82,16 @@ _decode_entry = msgspec.msgpack.Decoder(NodeEntry).decode
 
 
 class Inventory:
-    def __init__(self, client: Redis, settings: RedisSettings, instance: str) -> None:
-        self._client = client
+    def __init__(self, redis: Connection, settings: RedisSettings, instance: str) -> None:
+        self._redis = redis
         self._fresh_ms = int(settings.stale_seconds * 1000)
         # The braces put all four keys into one slot of a Redis Cluster, as a script needs.
         self._keys = [
             f"{settings.key_prefix}:{{{instance}}}:{key}" for key in ("meta", "entries", "changes", "fresh")
         ]
-        self._write = client.register_script(_WRITE)
-        self._read = client.register_script(_READ)
 
     async def ping(self) -> None:
-        with _translating_errors():
-            await self._client.ping()
+        await self._redis.ping(f"{self._keys[0]}:probe")
 
     async def write(self, epoch: int, cursor: Cursor, changes: Changes) -> Cursor | None:
         """Also confirms that the inventory is fresh. None means that it was lost: write it whole."""
@@ -106,16 +102,14 @@ class Inventory:
             values += name, b"" if entry is None else msgspec.msgpack.encode(entry)
         if changes.surroundings is not None:
             values += _SURROUNDINGS, msgspec.msgpack.encode(changes.surroundings)
-        with _translating_errors():
-            number = await self._write(self._keys, values)
+        number = await self._redis.run(_WRITE, self._keys, values)
         if number < 0:
             raise Fenced("observer")
         return Cursor(cursor.generation, number) if number else None
 
     async def read(self, cursor: Cursor) -> tuple[Cursor, Changes] | None:
         """What changed since the cursor. None while the inventory is missing or stale."""
-        with _translating_errors():
-            answer = await self._read(self._keys, [cursor.generation, cursor.number])
+        answer = await self._redis.run(_READ, self._keys, [cursor.generation, cursor.number])
         if not answer:
             return None
         values = {name.decode(): value for name, value in zip(answer[3::2], answer[4::2], strict=True)}
@@ -128,29 +122,10 @@ class Inventory:
 
     async def signal_changes(self, changed: asyncio.Event) -> None:
         """Sets the event after each write, for ever. Readers also poll, so a miss is only a delay."""
-        with _translating_errors():
-            async with self._client.pubsub(ignore_subscribe_messages=True) as listener:
-                await listener.subscribe(self._keys[0])
-                while True:
-                    if await listener.get_message(timeout=2):
-                        changed.set()
+        await self._redis.listen(self._keys[0], changed.set)
 
 
 @asynccontextmanager
 async def open_inventory(settings: RedisSettings, instance: str) -> AsyncIterator[Inventory]:
-    try:
-        client = Redis.from_url(settings.url, socket_timeout=10, socket_connect_timeout=3, retry=None)
-    except ValueError:
-        raise InvalidInput("redis.url", "is not a URL like redis://:password@host:6379/0") from None
-    try:
-        yield Inventory(client, settings, instance)
-    finally:
-        await client.aclose()
-
-
-@contextmanager
-def _translating_errors() -> Iterator[None]:
-    try:
-        yield
-    except (RedisError, OSError, TimeoutError) as error:
-        raise Unavailable("redis", error) from None
+    async with open_redis(settings) as redis:
+        yield Inventory(redis, settings, instance)

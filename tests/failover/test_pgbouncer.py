@@ -13,9 +13,9 @@ from phalanx.adapters.postgres.views_connection import TooSlow, reading
 from phalanx.model.errors import Unavailable
 from tests.rig.installation import role
 
-LEFT_BEHIND = """SELECT (SELECT count(*) FROM pg_settings WHERE source = 'session'
-                         AND name NOT IN ('application_name', 'client_encoding', 'TimeZone')),
-                        (SELECT count(*) FROM pg_prepared_statements)"""
+LEFT_BEHIND = """SELECT name FROM pg_settings WHERE source = 'session'
+                 UNION SELECT name FROM pg_prepared_statements"""
+KEPT_BY_THE_POOLER = {"application_name", "client_encoding"}
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ async def test_a_database_is_migrated_and_jobs_run_and_are_read(phalanx, url):
         with pytest.raises(TooSlow):
             await reader.rows("SELECT pg_sleep(60)")
     stranger = await asyncpg.connect(url, statement_cache_size=0)
-    assert {tuple(await stranger.fetchrow(LEFT_BEHIND)) for _ in range(8)} == {(0, 0)}
+    assert {row["name"] for _ in range(8) for row in await stranger.fetch(LEFT_BEHIND)} <= KEPT_BY_THE_POOLER
     await stranger.close()
 
 

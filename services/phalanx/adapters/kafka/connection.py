@@ -58,33 +58,32 @@ async def calling_kafka(timeout_seconds: float = TIMEOUT_SECONDS) -> AsyncIterat
 
 async def start(client: Any, settings: KafkaSettings) -> None:
     """Within `calling_kafka`. aiokafka only logs why each broker turned it away, so they are asked again."""
+    trouble: object = "no broker is listed"
     try:
         await client.start()
-    except KafkaConnectionError:
-        hosts = collect_hosts(settings.bootstrap_servers, randomize=False)
-        causes = await asyncio.gather(*(_refusal_by(host, port, settings) for host, port, _ in hosts))
-        if not any(causes):
-            raise
-        raise Unavailable("kafka", "; ".join(filter(None, causes))) from None
+        if (getattr(client, "client", None) or client._client).cluster.brokers():
+            return
+    except KafkaConnectionError as error:
+        trouble = error
+    hosts = collect_hosts(settings.bootstrap_servers, randomize=False)
+    causes = await asyncio.gather(*(_refusal_by(host, port, settings) for host, port, _ in hosts))
+    raise Unavailable("kafka", "; ".join(filter(None, causes)) or trouble)
 
 
 async def _refusal_by(host: str, port: int, settings: KafkaSettings) -> str | None:
-    options, broker = client_options(settings), None
+    options = client_options(settings)
     del options["bootstrap_servers"]
     try:
         async with asyncio.timeout(_REFUSAL_SECONDS):
-            broker = await create_conn(host, port, **options)
-            await broker.send(MetadataRequest([]))
+            with contextlib.closing(await create_conn(host, port, **options)) as broker:
+                metadata = await broker.send(MetadataRequest([]))
     except KafkaConnectionError:
-        # aiokafka takes a broker's refusal of a token for consent, and the broker then hangs up.
-        if broker is not None and settings.sasl_mechanism == "OAUTHBEARER":
-            return f"{host}:{port}: it refuses the token"
-        return f"{host}:{port}: it hangs up; check kafka.securityProtocol and kafka.certFile"
+        return f"{host}:{port}: it hangs up; check kafka.securityProtocol and our credentials"
     except (KafkaError, OSError, TimeoutError) as error:
         return f"{host}:{port}: {in_words(error)}"
-    finally:
-        if broker is not None:
-            broker.close()
+    # aiokafka takes the refusal of a token for consent, and the next answer is then an empty one.
+    if not metadata.brokers and settings.sasl_mechanism == "OAUTHBEARER":
+        return f"{host}:{port}: it refuses the token"
     return None
 
 

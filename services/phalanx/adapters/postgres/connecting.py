@@ -18,7 +18,7 @@ from phalanx.model.errors import InvalidInput, Unavailable
 CLIENT_TROUBLE = (OSError, TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 _PATIENCE_SECONDS = 3
-"""When calls have waited so long and none has ended, a new connection tells a slow server from a lost one."""
+"""When calls have waited so long with no answer, a new connection tells a slow server from a lost one."""
 _LOOK_SECONDS = 0.5
 _PRIMARY = ("primary", "read-write")
 _USUAL_CHECK_SECONDS = 5
@@ -84,7 +84,7 @@ class Connector:
                 continue
             self._hosts.sort(key=host.__ne__)
             self._sessions.add(session)
-            self._heard_at = time.monotonic()
+            self.answered()
             return session
         raise Unavailable("postgres", "; ".join(_at(host, causes[host]) for host in self._url.hosts))
 
@@ -98,13 +98,16 @@ class Connector:
         self._calls += 1
         try:
             yield
-            self._heard_at = time.monotonic()
+            self.answered()
         except Unavailable as outage:
             if outage.server == "postgres" and self._left_at > began:
                 raise Unavailable("postgres", self._left_because) from None
             raise
         finally:
             self._calls -= 1
+
+    def answered(self) -> None:
+        self._heard_at = time.monotonic()
 
     def leave(self, cause: str) -> None:
         """Cuts every connection. Calls that are under way fail with this cause."""

@@ -1,7 +1,7 @@
 """Connections and transactions. Statements name tables without their schema, which is a setting."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, cast
 
@@ -29,14 +29,17 @@ _FAREWELL_SECONDS = 2
 class Transaction:
     """Values always travel as parameters, `$1` and on, and never in the text of a statement."""
 
-    def __init__(self, connection: AsyncConnection) -> None:
+    def __init__(self, connection: AsyncConnection, answered: Callable[[], None]) -> None:
         self.connection = connection
+        self._answered = answered
 
     async def run(self, statement: str, *values: object) -> None:
-        await self.connection.exec_driver_sql(statement, [values])
+        await self.rows(statement, *values)
 
     async def rows(self, statement: str, *values: object) -> Sequence[Row]:
-        return (await self.connection.exec_driver_sql(statement, [values])).all()
+        rows = await _rows(self.connection, statement, values)
+        self._answered()
+        return rows
 
     async def fetch(self, cursor: str, most: int) -> Sequence[Row]:
         """A cursor's next rows as the driver has them, since wrapping each would cost half as much again."""
@@ -103,7 +106,7 @@ class Database:
         """With `snapshot`, all its statements see the same instant."""
         with self._connector.calling(), self._translating_errors():
             async with (self._snapshot if snapshot else self._engine).begin() as connection:
-                transaction = Transaction(connection)
+                transaction = Transaction(connection, self._connector.answered)
                 if opening := _session(connection).opening:
                     await transaction.run(opening)
                 yield transaction
@@ -113,9 +116,9 @@ class Database:
         with self._connector.calling(), self._translating_errors():
             async with self._single.connect() as connection:
                 if not _session(connection).opening:
-                    return await _any_rows(connection, statement, values)
+                    return await _rows(connection, statement, values)
         async with self.transaction() as transaction:
-            return await _any_rows(transaction.connection, statement, values)
+            return await transaction.rows(statement, *values)
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
@@ -142,7 +145,7 @@ def _session(connection: AsyncConnection) -> Session:
     return cast(Session, connection.sync_connection.connection.driver_connection)
 
 
-async def _any_rows(connection: AsyncConnection, statement: str, values: tuple[object, ...]) -> Sequence[Row]:
+async def _rows(connection: AsyncConnection, statement: str, values: tuple[object, ...]) -> Sequence[Row]:
     result = await connection.exec_driver_sql(statement, [values])
     return result.all() if result.returns_rows else ()
 

@@ -48,6 +48,8 @@ class Session(asyncpg.Connection):  # type: ignore[misc]
         )
         if pooled:
             self.opening = statement
+            # Else asyncpg sets `jit` for the whole session whenever it looks up a type.
+            self._server_caps: Any = self._server_caps._replace(jit=False)
         else:
             await self.execute(statement)
 

@@ -67,6 +67,8 @@ class Relay:
         while True:
             async with self._store.database.transaction() as transaction:
                 letters, contended = await outbox.take(transaction, shards, _BATCH_PER_SHARD)
+                if any(letter.topic == Topic.EVENTS for letter in letters):
+                    await outbox.await_standby(self._store.database, transaction)
                 if letters:
                     await self._send(letters)
             if len(letters) < _BATCH_PER_SHARD:

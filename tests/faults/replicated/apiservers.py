@@ -28,6 +28,7 @@ listen apiservers
   option httpchk GET /readyz
   timeout check 5s
   default-server check check-ssl verify none inter 1s fall 3 rise 1 on-marked-down shutdown-sessions
+  default-server tcp-ut 2s
   server one {addresses[0]}
   server two {addresses[1]}
 """

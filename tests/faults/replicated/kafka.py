@@ -49,7 +49,9 @@ class Kafka(Replicated):
         async def leader():
             async with self._admin() as admin:
                 (topic,) = await admin.describe_topics([f"{prefix}.jobs"])
-            return self._numbered(topic["partitions"] and self._random.choice(topic["partitions"])["leader"])
+            return self._numbered(
+                self._random.choice([each["leader"] for each in topic["partitions"]] or [0])
+            )
 
         async def coordinator():
             async with self._admin() as admin:

@@ -3,6 +3,9 @@
 import asyncio
 import contextlib
 import os
+import socket
+import struct
+from functools import partial
 from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import urlsplit
@@ -10,6 +13,7 @@ from urllib.request import getproxies_environment
 
 import structlog
 import yaml
+from aiohttp import AddrInfoType
 from kubernetes_asyncio import config
 from kubernetes_asyncio.client import ApiClient, Configuration
 
@@ -59,13 +63,31 @@ async def load_access(settings: KubernetesSettings) -> Access:
                 settings.kubeconfig, settings.context, configuration, persist_config=False
             )
         configuration.trust_env = _may_need_a_proxy(configuration.host or "")
-        return Access(ApiClient(configuration), loader)
+        api: Any = ApiClient(configuration)
+        # kubernetes-asyncio makes the connector, and passes it no options.
+        api.rest_client.pool_manager.connector._socket_factory = partial(
+            _forgetful_socket, settings.request_timeout_seconds
+        )
+        return Access(api, loader)
     except (config.ConfigException, OSError) as error:
         raise InvalidInput("kubernetes.kubeconfig", f"cannot be used: {error}") from None
     # Their texts would quote the file, which holds secrets.
     except (yaml.YAMLError, AttributeError, TypeError, ValueError):
         cause = "is not a well-formed kubeconfig; check it with `kubectl config view`"
         raise InvalidInput("kubernetes.kubeconfig", cause) from None
+
+
+def _forgetful_socket(timeout_seconds: float, address: AddrInfoType) -> socket.socket:
+    """It drops what it could not deliver, once it is closed or after the time-out.
+
+    The kernel would otherwise keep trying for minutes, and so create a pod when a partition heals, long after
+    its room has gone to another.
+    """
+    line = socket.socket(*address[:3])
+    line.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(1000 * timeout_seconds))
+    return line
 
 
 def _may_need_a_proxy(server: str) -> bool:

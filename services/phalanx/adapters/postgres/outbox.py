@@ -109,6 +109,19 @@ async def discard_wake_ups(database: Database, ids: Sequence[int]) -> None:
     await database.rows(_DISCARD, ids)
 
 
+async def await_standby(database: Database, reader: Transaction) -> None:
+    """Returns once no failover can undo what `reader` has seen.
+
+    A commit becomes visible before its synchronous standby has it, if its wait is cancelled or the server
+    restarts. A later commit waits for both, and locking a row is the least that makes one.
+    """
+    await database.rows(
+        "SELECT FROM installation WHERE current_setting('synchronous_standby_names') <> '' FOR KEY SHARE"
+    )
+    # This fails if that commit went to a new primary.
+    await reader.run("SELECT 1")
+
+
 async def take(
     transaction: Transaction, shards: Sequence[int], most_per_shard: int
 ) -> tuple[list[Letter], bool]:

@@ -1,0 +1,60 @@
+"""What partitions do in `make faults`, staged here without one."""
+
+import asyncio
+import contextlib
+import socket
+
+import asyncpg
+import pytest
+
+from phalanx.adapters.postgres.migrating import upgrade
+from phalanx.model.errors import Unavailable
+from tests.adapters.stand_in import client_of
+from tests.faults.evidence import read_topic
+from tests.rig.servers import own_servers
+
+
+async def test_a_request_that_was_given_up_does_not_arrive_later(tmp_path):
+    """A full window holds the request back in the sender's kernel, as lost packets do."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        async with client_of(listener.getsockname()[1], tmp_path, request_timeout_seconds=0.5) as client:
+            with pytest.raises(Unavailable):
+                await client.request("POST", "/api/v1/pods", {"padding": "x" * 10_000, "end": "whole"})
+
+        received = b""
+        with listener.accept()[0] as line, contextlib.suppress(ConnectionResetError):
+            while chunk := await asyncio.to_thread(line.recv, 1 << 16):
+                received += chunk
+
+    assert received.startswith(b"POST")
+    assert b"whole" not in received
+
+
+async def test_no_event_is_published_that_the_synchronous_standby_lacks(phalanx):
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%{}%'"
+    event = (
+        f"INSERT INTO {phalanx.prefix}_store.outbox (shard, topic, key, value) VALUES (0, 'events', '', '')"
+    )
+    with own_servers() as servers:
+        primary = await servers.postgres()
+        phalanx.configure(postgres={"url": primary.url})
+        await upgrade(phalanx.settings.postgres)
+        await phalanx.start("intake")
+        await primary.set("synchronous_standby_names", "away")
+
+        writer = await asyncpg.connect(primary.url)
+        committing = asyncio.create_task(writer.execute(event))
+        await phalanx.until(lambda: primary.sql(waiting.format("INSERT INTO%outbox")))
+        await primary.sql(f"SELECT pg_cancel_backend({writer.get_server_pid()})")
+        await committing
+        await writer.close()
+
+        async def relayed_or_held_back():
+            return await primary.sql(waiting.format("KEY SHARE")) or await read_topic(phalanx, "events")
+
+        await phalanx.until(relayed_or_held_back)
+        assert await read_topic(phalanx, "events") == []
+        await primary.set("synchronous_standby_names", "")
+        await phalanx.until(lambda: read_topic(phalanx, "events"))
+        await phalanx.stop()

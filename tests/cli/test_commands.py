@@ -121,6 +121,8 @@ def test_a_pipeline_says_what_it_waits_for_and_runs_once_released(desk):
         "array_id",
         "requeues",
         "owner_verified",
+        "cluster",
+        "unknown_since",
         "array",
     ]
     assert stage(*last, "--wait").code == 0

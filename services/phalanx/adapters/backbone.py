@@ -8,6 +8,7 @@ from phalanx.adapters.kafka.producing import Producer
 from phalanx.adapters.kafka.topics import ensure_topics
 from phalanx.adapters.postgres import registry
 from phalanx.adapters.postgres.database import Database
+from phalanx.adapters.postgres.eras import EraOver, present_era
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.relay import Relay
 from phalanx.config.settings import Settings
@@ -15,17 +16,26 @@ from phalanx.model.errors import Unavailable
 from phalanx.runtime.service import Service, run_beside
 
 _FAREWELL_SECONDS = 3
+_ERA_SECONDS = 1
 
 
 async def run_on_backbone(service: Service, main: Callable[[Store], Awaitable[None]]) -> None:
-    """Wait for Postgres and Kafka, run `main` until it returns, and send what it left in the outbox."""
+    """Wait for Postgres and Kafka, run `main` until it returns, and send what it left in the outbox.
+
+    In each new era `main` starts afresh, so that nothing in memory outlives history that was lost.
+    """
     database = Database(service.settings.postgres)
     producer = Producer(service.settings.kafka)
-    backbone = _Backbone(service, database, producer)
-    try:
+
+    async def for_one_era() -> None:
+        service.wait_on("start", "starting")
+        backbone = _Backbone(service, database, producer)
         await service.unless_stopped(service.persist(backbone.open))
         if backbone.store is not None and not service.stopping.is_set():
             await backbone.carry(backbone.store, main)
+
+    try:
+        await service.persist(for_one_era)
     finally:
         await producer.close()
         await database.close()
@@ -43,11 +53,12 @@ class _Backbone:
         service = self._service
         try:
             instance = await registry.installation_id(self._database)
+            era = await present_era(self._database)
             await self._make_topics()
         except Unavailable as outage:
             service.wait_on("start", str(outage))
             raise
-        self.store = Store(self._database, lambda: service.settings, instance)
+        self.store = Store(self._database, lambda: service.settings, instance, era)
 
     async def carry(self, store: Store, main: Callable[[Store], Awaitable[None]]) -> None:
         service = self._service
@@ -57,13 +68,22 @@ class _Backbone:
             service.persist(relay.send_events),
             service.probing("postgres", self._be_seen),
             service.probing("kafka", self._check_kafka),
+            self._until_era_ends(store.era),
         ]
         service.wait_on("start", None)
-        await run_beside(main(store), background)
+        await run_beside(service.persist(lambda: main(store)), background)
         with contextlib.suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(_FAREWELL_SECONDS):
                 await registry.worker_left(self._database, service.id, service.name)
                 await relay.flush()
+
+    async def _until_era_ends(self, era: int) -> None:
+        present = era
+        while present == era:
+            await asyncio.sleep(_ERA_SECONDS)
+            with contextlib.suppress(Unavailable):
+                present = await present_era(self._database)
+        raise EraOver()
 
     async def _be_seen(self) -> None:
         await registry.worker_seen(self._database, self._service.id, self._service.name, self._service.pools)

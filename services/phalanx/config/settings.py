@@ -27,7 +27,7 @@ class KafkaSettings:
     topic_prefix: str = "phalanx"
     partitions: int = 8
     replication_factor: int | None = None
-    """None: the number of brokers, up to 3."""
+    """None: as many as Kafka keeps of its groups' offsets."""
     session_timeout_seconds: float = 8
     security_protocol: str = "PLAINTEXT"
     sasl_mechanism: str = "PLAIN"

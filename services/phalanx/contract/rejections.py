@@ -21,6 +21,7 @@ class Refusal(StrEnum):
     NOT_FOUND = "NotFound"
     QUEUE_FULL = "QueueFull"
     DEPENDENCY_CYCLE = "DependencyCycle"
+    EXPIRED = "Expired"
 
 
 def rejection_of(error: InvalidInput, command: Command | Rejection) -> Rejection:

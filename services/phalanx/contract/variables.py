@@ -8,14 +8,23 @@ from phalanx.contract.addresses import host_name
 from phalanx.contract.frameworks import JAX, MPI, RAY
 from phalanx.contract.launch import Launch
 from phalanx.contract.launchers import launcher_variables
+from phalanx.model.jobs.arrays import NO_INDEX
 from phalanx.model.jobs.gangs import Role
 from phalanx.model.pods.quantities import parse_quantity
 
+_ARRAY_INDEX = "PHALANX_ARRAY_INDEX"
 MAX_LISTED_PEERS = 128
 """Every pod carries the list, so its cost to etcd grows with the square of the gang's size."""
 _TORCH_PORT = "29500"
 _JAX_PORT = 1234
 _SPARE_RESTARTS = 3
+
+
+def array_index_in(spec: Mapping[str, Any]) -> int:
+    """Of the task that a pod with this spec was made for."""
+    variables = {each["name"]: each.get("value", "") for each in spec["containers"][0].get("env") or ()}
+    text = variables.get(_ARRAY_INDEX, "")
+    return int(text) if text.isdecimal() and len(text) < 11 and int(text) < 2**31 else NO_INDEX
 
 
 def job_variables(launch: Launch, role: Role, index: int) -> dict[str, str]:
@@ -29,7 +38,7 @@ def job_variables(launch: Launch, role: Role, index: int) -> dict[str, str]:
         "PHALANX_ROLES": ",".join(f"{each.name}={each.replicas}" for each in gang.roles),
     }
     if launch.array_index is not None:
-        variables["PHALANX_ARRAY_INDEX"] = str(launch.array_index)
+        variables[_ARRAY_INDEX] = str(launch.array_index)
     if launch.deadline is not None:
         variables["PHALANX_DEADLINE"] = str(int(launch.deadline))
     if domain := launch.domain:

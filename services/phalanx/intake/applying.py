@@ -97,13 +97,14 @@ class Applier:
         job = self._named(action.key)
         return is_simple(action) and not (job and job.tasks)
 
-    def apply(self, command: Command, sender: Sender) -> str:
+    def apply(self, command: Command, sender: Sender, sent_ms: int) -> str:
         """Returns `accepted`, or `duplicate` when the command had nothing left to do."""
         action = command.action
         check_topic(sender, action.key.namespace, None)
         job = self._jobs.get(action.key) if isinstance(action, Submit) else self._named(action.key)
         if job is None and isinstance(action, Submit):
-            self._add(check_submit(action, self._settings, self._queues, sender), command.request_id, sender)
+            submit = check_submit(action, self._settings, self._queues, sender)
+            self._add(submit, command.request_id, sender, sent_ms)
             return "accepted"
         if job is None:
             raise InvalidInput("name", f"there is no job {action.key}", Refusal.NOT_FOUND)
@@ -132,7 +133,7 @@ class Applier:
         namesakes = filter(None, (self._jobs.get(key), self._native.get(key)))
         return min(namesakes, key=lambda job: job.finished, default=None)
 
-    def _add(self, submit: Submit, request_id: str, sender: Sender) -> None:
+    def _add(self, submit: Submit, request_id: str, sender: Sender, sent_ms: int) -> None:
         key = submit.key
         check_pending(self._pending.by_queue[submit.queue], submit.queue, self._settings)
         if submit.depends_on:
@@ -170,6 +171,6 @@ class Applier:
             notify=subscriptions(submit, self._settings) if submit.notify else None,
         )
         lifecycle.accept(job, self._edit.at, request_id)
-        self._edit.add(job, submit)
+        self._edit.add(job, submit, sent_ms)
         self._jobs[key] = job
         self._pending.by_queue[submit.queue] += 1

@@ -19,6 +19,10 @@ class Delivery(Struct, frozen=True, gc=False):
     partition: Partition
     incarnation: int
     record: Record
+    is_late: bool = False
+    """It waited for an intake, so that later messages of other partitions may have been applied before it."""
+    is_repeat: bool = False
+    """It was handled in an earlier incarnation."""
 
     @property
     def source(self) -> Source:
@@ -32,7 +36,8 @@ class Delivery(Struct, frozen=True, gc=False):
 class Decoded(Struct, frozen=True, gc=False):
     delivery: Delivery
     sender: Sender
-    content: Command | Rejection | Deed
+    content: Command | Rejection | Deed | None
+    """None for a repeat."""
 
 
 def digest(record: Record) -> bytes:
@@ -40,6 +45,8 @@ def digest(record: Record) -> bytes:
 
 
 def decode(delivery: Delivery, settings: Settings) -> Decoded:
+    if delivery.is_repeat:
+        return Decoded(delivery, ANYONE, None)
     value = delivery.record.value
     try:
         sender = sender_of(delivery.partition[0], delivery.record.caller, settings)

@@ -1,6 +1,7 @@
 """Sends notifications: at least once, in order for each job, and each webhook at its own pace."""
 
 import asyncio
+import zlib
 import random
 from collections import Counter
 
@@ -73,7 +74,9 @@ class Notifier:
         notification: Notification,
         settings: NotificationSettings,
     ) -> None:
-        message_id = f"msg_{self._store.instance}_{notification.job_id}_{notification.seq}"
+        # After a restore a job's `seq` may come again, for another event.
+        event = f"{notification.job_id}_{notification.seq}_{zlib.crc32(notification.body):08x}"
+        message_id = f"msg_{self._store.instance}_{event}"
         failure = await post(session, webhook, message_id, notification.body, settings.timeout_seconds)
         self._note(webhook.name, failure)
         if failure is None or failure.is_final:

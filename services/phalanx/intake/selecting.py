@@ -15,11 +15,15 @@ from phalanx.model.life.records import JobState, Reason
 
 
 class Sweep:
-    def __init__(self, action: Cancel, caller: Caller | None) -> None:
-        """For someone who may cancel only their own jobs, it selects among those."""
+    def __init__(self, action: Cancel, caller: Caller | None, sent_by_ms: int | None) -> None:
+        """For someone who may cancel only their own jobs, it selects among those.
+
+        With `sent_by_ms`, it spares the jobs whose submits were sent later.
+        """
         if caller and not (caller.reaches_others or action.user):
             action = replace(action, user=caller.user)
         self._action = action
+        self._sent_by_ms = sent_by_ms
         self._after_id = self._cancelled = 0
         named = {"the user": action.user, "the queue": action.queue, "the state": action.state}
         labels = [f"{key}={value}" for key, value in action.labels.items()]
@@ -30,7 +34,7 @@ class Sweep:
         check_topic(step.sender, namespace, action.queue or None)
         check_owner(step.sender, action.user, "user")
         queues = step.sender.topic.queues if step.sender.topic else ()
-        found = await submissions.find_selected(edit.transaction, action, queues, self._after_id, SLICE)
+        found = await submissions.find_selected(edit.transaction, action, queues, self._sent_by_ms, self._after_id, SLICE)
         if not (found or self._after_id or await submissions.has_selected(edit.transaction, action, queues)):
             raise InvalidInput(
                 "labels" if action.labels else "",

@@ -1,7 +1,7 @@
 """Turns messages into jobs, changes or rejections, exactly once each, a batch per transaction."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from itertools import takewhile
@@ -106,7 +106,7 @@ class Storer:
         delivery, sender, command = decoded.delivery, decoded.sender, decoded.content
         assert isinstance(command, Command) and isinstance(command.action, Change)
         settings, queues = await self._directory.current()
-        stepper, result = _stepper(command.action, sender), None
+        stepper, result = _stepper(command.action, sender, delivery), None
         while result is None:
             async with self._store.editing() as edit:
                 marks = await lock_bookmarks(edit.transaction, [delivery.partition])
@@ -125,12 +125,14 @@ class Storer:
 
 def _apply(applier: Applier, edit: Edit, message: Decoded) -> str:
     content = message.content
+    if content is None:
+        return "repeat"
     if isinstance(content, Deed):
         return "accepted"
     if isinstance(content, Rejection):
         return _refuse(edit, message.delivery, content)
     try:
-        return applier.apply(content, message.sender)
+        return applier.apply(content, message.sender, message.delivery.record.timestamp_ms)
     except InvalidInput as error:
         return _refuse(edit, message.delivery, rejection_of(error, content))
 
@@ -151,7 +153,10 @@ async def _conclude(
     moved = {
         key: Bookmark(one.incarnation, one.record.offset + 1, digest(one.record)) for key, one in last.items()
     }
-    await move_bookmarks(edit.transaction, moved)
+    digests: defaultdict[Partition, list[bytes]] = defaultdict(list)
+    for message, _ in handled:
+        digests[message.delivery.partition].append(digest(message.delivery.record))
+    await move_bookmarks(edit.transaction, moved, {key: b"".join(each) for key, each in digests.items()})
     marks |= moved
 
 
@@ -159,9 +164,11 @@ def _may_join_a_batch(decoded: Decoded) -> bool:
     return not isinstance(decoded.content, Command) or is_simple(decoded.content.action)
 
 
-def _stepper(action: Change, sender: Sender) -> Stepper:
+def _stepper(action: Change, sender: Sender, delivery: Delivery) -> Stepper:
     if isinstance(action, AddWindow | RemoveWindow):
         return partial(change_window, action)
     if isinstance(action, Cancel) and not action.key.name:
-        return Sweep(action, sender.caller)
+        # Senders' clocks differ, so they are compared only where the order of arrival says nothing.
+        sent_ms = delivery.record.timestamp_ms
+        return Sweep(action, sender.caller, sent_ms if delivery.is_late and sent_ms > 0 else None)
     return NamedChange(action)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Object
 from phalanx.adapters.kubernetes.watching import Changed, Interrupted, Listed, watch
+from phalanx.adapters.postgres.strays import Stray
 from phalanx.formats.kubernetes.owner_kinds import owner_kinds
 from phalanx.formats.kubernetes.sightings import WAITS_ITS_TURN
 from phalanx.model.life.quarantine import Quarantine, Strikes
@@ -28,6 +29,8 @@ T = TypeVar("T")
 Watch = Coroutine[Any, Any, None]
 
 _MOST_UNRECORDED = 20_000
+JUDGING = "orphans"
+"""In `behind`, between the recording of the first list and the first inventory."""
 
 
 class Cluster:
@@ -48,6 +51,8 @@ class Cluster:
         """The UIDs of our pods, native or not, that have no node."""
         self.orphans: dict[str, SeenPod] = {}
         """By UID: pods that we created and that no row wants."""
+        self.strays: dict[str, Stray] = {}
+        """By UID: those of them whose placements the database has lost."""
         self.behind: dict[str, str] = {}
         """Why each watch that is not up to date is not."""
         self.dispensable: set[str] = set()
@@ -64,6 +69,8 @@ class Cluster:
         """On the monotonic clock."""
         self.has_been_recorded = False
         """Whether Postgres has had every pod of the first list."""
+        self.has_been_judged = False
+        """Whether the orphans of the first list count on their nodes, and Postgres has the strays."""
         self.pods_listed = asyncio.Event()
         self.sighted = asyncio.Event()
         self.recorded = asyncio.Event()
@@ -209,9 +216,12 @@ class Cluster:
         if pod.placed is None:
             pod = self._joined(known, pod)
             self.roster.take(known, pod)
+        if seen.uid in self.strays:
+            self.orphaned.set()
         if seen.gone:
             self.pods.pop(seen.uid, None)
             self.orphans.pop(seen.uid, None)
+            self.strays.pop(seen.uid, None)
         else:
             self.pods[seen.uid] = pod
         if seen.node is None and not seen.ended and (pod.placed or pod.lineage):

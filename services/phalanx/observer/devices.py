@@ -27,6 +27,7 @@ class DevicesWatch:
         self.directory = DeviceDirectory()
         self._cluster = cluster
         self._instance = instance
+        self._strays: set[str] = set()
         self._outdated = True
         version, changed = slices.GROUP_VERSION, self._changed
         self._slices = Known(
@@ -47,7 +48,8 @@ class DevicesWatch:
 
     def catch_up(self) -> bool:
         """Notes the nodes that have changed, and returns whether the surroundings have."""
-        if not self._outdated:
+        strays, self._strays = self._strays, set(self._cluster.strays)
+        if not self._outdated and strays == self._strays:
             return False
         before = self.directory.objects
         self._cluster.changed_nodes |= self.directory.update(
@@ -101,10 +103,10 @@ class DevicesWatch:
                     log.warning("cannot take back a claim's devices", claim=seen.key, cause=str(refusal))
 
     def _is_foreign(self, claim: SeenClaim) -> bool:
-        """What we allocated is counted from our pods' rows, unless another's pod has joined the claim."""
+        """What we allocated is counted from our pods' rows, unless a pod that has none uses the claim."""
         known = filter(None, map(self._cluster.pods.get, claim.pods))
         is_joined = claim.has_other_consumers or any(not (pod.placed or pod.lineage) for pod in known)
-        return claim.allocator != self._instance or is_joined
+        return claim.allocator != self._instance or is_joined or not self._strays.isdisjoint(claim.pods)
 
     def _changed(self) -> None:
         self._outdated = True

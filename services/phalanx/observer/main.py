@@ -17,6 +17,7 @@ from phalanx.observer.native.adopting import Adopter
 from phalanx.observer.native.definitions import Definitions
 from phalanx.observer.native.owners import Owners
 from phalanx.observer.native.reporting import Reporter
+from phalanx.observer.orphans import Orphans
 from phalanx.observer.outcomes import Outcomes
 from phalanx.observer.publishing import Publisher
 from phalanx.observer.quarantining import Warden
@@ -79,7 +80,7 @@ class Observer:
             adopter.run,
             reporter.run,
             reconciler.run,
-            reconciler.remove_orphans,
+            Orphans(service, store, client, epoch, cluster).run,
             Stranding(service, store, epoch, cluster).run,
             warden.run,
             publisher.run,

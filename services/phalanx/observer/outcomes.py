@@ -7,8 +7,9 @@ from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.observing import quietly_starting, recorded_uids
 from phalanx.adapters.postgres.store import Store
 from phalanx.model.life import members
+from phalanx.model.life.records import PodState
 from phalanx.model.life.sightings import Phase, Sighting
-from phalanx.observer.cluster import Cluster
+from phalanx.observer.cluster import JUDGING, Cluster
 from phalanx.observer.pods import SeenPod
 
 _BATCH = 2000
@@ -35,8 +36,12 @@ class Outcomes:
                 cluster.recorded.set()
                 continue
             if cluster.has_been_adopted and not cluster.behind and not cluster.has_been_recorded:
-                cluster.has_been_recorded = True
-                cluster.inventory_changed.set()
+                if cluster.has_been_judged:
+                    cluster.has_been_recorded = True
+                    cluster.inventory_changed.set()
+                else:
+                    cluster.behind[JUDGING] = "looking at the pods that have no row"
+                    cluster.orphaned.set()
             await cluster.sighted.wait()
 
     async def _linger(self) -> None:
@@ -72,7 +77,8 @@ class Outcomes:
                 assert pod.placed is not None
                 job, row = rows.get(pod.placed.pod_id, (None, None))
                 is_it = job and row and (job.namespace, row.name) == (pod.namespace, pod.name)
-                if job and row and is_it and row.uid in (None, pod.sighting.uid) and row.node:
+                is_placed = row and row.node and row.state is not PodState.HELD
+                if job and row and is_it and is_placed and row.uid in (None, pod.sighting.uid):
                     members.observe(job, row, pod.sighting, edit.at)
                 elif not pod.sighting.gone:
                     unmatched.append(pod)

@@ -1,9 +1,7 @@
-"""Finds what no watch event tells: pods that vanished unseen, pods whose node is gone, and orphans."""
+"""Finds what no watch event tells: pods that vanished unseen, and pods whose node is gone."""
 
 import asyncio
 import time
-
-import structlog
 
 from phalanx.adapters.kubernetes.client import Kubernetes, Refused
 from phalanx.adapters.kubernetes.pods import delete_pod, pods_path
@@ -18,8 +16,6 @@ from phalanx.observer.stranding import Stranding
 from phalanx.runtime.backoff import wait_for
 from phalanx.runtime.service import Service
 
-log = structlog.get_logger(__name__)
-
 _EVERY_SECONDS = 20
 _GAP_SECONDS = 0.5
 _BATCH = 1000
@@ -29,7 +25,6 @@ class Reconciler:
     def __init__(
         self, service: Service, store: Store, client: Kubernetes, epoch: Epoch, cluster: Cluster
     ) -> None:
-        self._service = service
         self._store = store
         self._client = client
         self._epoch = epoch
@@ -47,28 +42,6 @@ class Reconciler:
                 cluster.needs_reconciling.clear()
                 await self._reconcile()
                 reconciled_at = now
-
-    async def remove_orphans(self) -> None:
-        """An orphan counts on its node until it is gone. It is ours by our installation's id and its name."""
-        cluster = self._cluster
-        while True:
-            await wait_for(cluster.orphaned, _EVERY_SECONDS)
-            cluster.orphaned.clear()
-            for uid, pod in list(cluster.orphans.items()):
-                found = await self._client.find(pods_path(pod.namespace, pod.name))
-                if found is None or found["metadata"]["uid"] != uid or uid not in cluster.pods:
-                    continue
-                if pod.sighting.node is not None and not cluster.pods[uid].sighting.ended:
-                    cluster.count_as_foreign(pod.sighting.node, uid, bare_footprint(found))
-                if (
-                    "deletionTimestamp" not in found["metadata"]
-                    and not self._service.settings.adoption.shadow
-                ):
-                    log.warning("removing an orphan pod", namespace=pod.namespace, name=pod.name)
-                    try:
-                        await delete_pod(self._client, pod.namespace, pod.name, uid)
-                    except Refused as refusal:
-                        log.warning("cannot remove an orphan pod", name=pod.name, cause=str(refusal))
 
     async def _reconcile(self) -> None:
         cluster = self._cluster

@@ -10,6 +10,10 @@ CONSUMER_LAG = Gauge(
 )
 RELAYED = Counter("phalanx_outbox_sent_total", "Messages sent from the outbox to Kafka")
 COMMANDS = Counter("phalanx_commands_total", "Commands handled by intake", ["result"])
+EXPIRED = Counter("phalanx_commands_expired_total", "Commands that Kafka removed before intake read them")
+HISTORY_LOST = Counter(
+    "phalanx_history_lost_total", "Partitions of commands of which a server had lost some", ["server"]
+)
 API_REQUESTS = Counter("phalanx_api_requests_total", "Requests that the API answered", ["route", "status"])
 CYCLE_SECONDS = Histogram(
     "phalanx_cycle_seconds",
@@ -41,6 +45,7 @@ API_CALLS = Counter("phalanx_binder_calls_total", "Pod operations toward Kuberne
 POD_EVENTS = Counter("phalanx_observed_pod_events_total", "Pod changes seen by the observer")
 NODES = Gauge("phalanx_nodes", "Nodes in the inventory", ["pool"])
 QUARANTINED = Gauge("phalanx_quarantined_nodes", "Nodes in quarantine", ["pool"])
+STRAYS = Gauge("phalanx_stray_pods", "Pods whose placements the database has lost", ["cluster"])
 ARCHIVED = Counter("phalanx_pod_logs_total", "Pods whose logs were archived or lost", ["result"])
 WEBHOOK_REQUESTS = Counter("phalanx_webhook_requests_total", "Requests to webhooks", ["webhook", "result"])
 NOTIFICATIONS_GIVEN_UP = Counter(

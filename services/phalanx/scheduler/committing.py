@@ -6,6 +6,7 @@ from phalanx.adapters.postgres.editing import Edit
 from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.placing import hold_nodes
 from phalanx.adapters.postgres.store import Store
+from phalanx.adapters.postgres.strays import jobs_with_strays
 from phalanx.model.life import lifecycle, members
 from phalanx.model.life.progress import engine_view
 from phalanx.model.life.records import JobRecord, JobState, PodState, Reason
@@ -22,7 +23,9 @@ async def commit(store: Store, mirror: Mirror, epoch: Epoch, decisions: Sequence
         nodes = {node for decision in decisions for node in _nodes_of(decision)}
         node_types = await hold_nodes(edit.transaction, mirror.pool, nodes)
         await edit.lock(job_ids)
-        kept = _still_valid(decisions, edit.jobs, mirror, node_types)
+        held = await _hold_for_strays(decisions, edit)
+        unchanged = {job_id: job for job_id, job in edit.jobs.items() if job_id not in held}
+        kept = _still_valid(decisions, unchanged, mirror, node_types)
         first_starts = {d.job_id for d in kept if isinstance(d, Start) and _never_ran(edit.jobs[d.job_id])}
         for decision in kept:
             _apply(decision, edit, node_types, mirror.settings.scheduling)
@@ -35,6 +38,18 @@ async def commit(store: Store, mirror: Mirror, epoch: Epoch, decisions: Sequence
         metrics.WAIT_SECONDS.labels(mirror.pool, job.queue).observe(edit.at.now - job.submitted_at)
     _count(mirror.pool, kept, len(decisions) - len(kept))
     return len(kept) == len(decisions)
+
+
+async def _hold_for_strays(decisions: Sequence[Decision], edit: Edit) -> list[int]:
+    """A job must not start beside the pods of a run of its own that the database has lost."""
+    starting = filter(None, (edit.jobs.get(each.job_id) for each in decisions if _nodes_of(each)))
+    idle = {job.id for job in starting if not (job.finished or job.present)}
+    held = await jobs_with_strays(edit.transaction, idle)
+    for job in map(edit.jobs.__getitem__, held):
+        job.held = True
+        message = "held, because it has pods that the database has lost; see the view stray_pods"
+        lifecycle.requeue(job, edit.at, Reason.HELD, message)
+    return held
 
 
 def _still_valid(

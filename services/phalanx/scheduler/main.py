@@ -20,7 +20,7 @@ async def serve(service: Service) -> None:
                 partitions.update(await pool_partitions(store.database, names))
             return {partitions[name]: name for name in names}
 
-        async with open_inventory(service.settings.redis, store.instance) as inventory:
+        async with open_inventory(service.settings.redis, store.instance, store.era) as inventory:
             leader = Leader(
                 service, Topic.ACCEPTED, pools, lambda pool: PoolRunner(service, store, inventory, pool)
             )

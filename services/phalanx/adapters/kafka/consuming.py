@@ -1,7 +1,8 @@
 """Membership of a consumer group: which partitions are ours, and their messages."""
 
+import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 import structlog
@@ -75,6 +76,21 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         async with calling_kafka():
             ends = await self._consumer.end_offsets([TopicPartition(*partition)])
         return int(ends[TopicPartition(*partition)])
+
+    async def offsets_in(self, partitions: Collection[Partition]) -> dict[Partition, range]:
+        """From the first that each partition still has to its end."""
+        wanted = [TopicPartition(*partition) for partition in partitions]
+        if not wanted:
+            return {}
+        async with calling_kafka():
+            starts, ends = await asyncio.gather(
+                self._consumer.beginning_offsets(wanted), self._consumer.end_offsets(wanted)
+            )
+        return {(each.topic, each.partition): range(starts[each], ends[each]) for each in wanted}
+
+    async def committed(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        async with calling_kafka():
+            return {key: await self._consumer.committed(TopicPartition(*key)) or 0 for key in partitions}
 
     async def commit(self, next_offsets: Mapping[Partition, int]) -> None:
         """A failure is let pass: no service depends on these offsets to avoid loss or repeats."""

@@ -26,6 +26,9 @@ T = TypeVar("T")
 WINDOWS = 0
 """Among the ids of the jobs that have changed, it stands for the windows."""
 _BUSY_SECONDS = 1
+_DROP = """
+    WITH dropped AS (DELETE FROM pods WHERE id = ANY($1) RETURNING id, claims)
+    INSERT INTO withdrawn_pods (id) SELECT id FROM dropped WHERE claims > 0"""
 _USAGE = """
     INSERT INTO usage_deltas (day, pool, queue, namespace, owner, node_type, resource, resource_seconds)
     SELECT day, pool, queue, namespace, owner, node_type, resource, sum(resource_seconds)
@@ -55,7 +58,7 @@ class Edit:
         self.wakes_binders = True
         self.archives_logs = False
         self.gangs = gangs
-        self._submits: dict[int, Submit] = {}
+        self._submits: dict[int, tuple[Submit, int | None]] = {}
         self._as_read: dict[int, _AsRead] = {}
 
     async def lock(self, job_ids: Collection[int], *, skip_locked: bool = False) -> list[JobRecord]:
@@ -87,11 +90,11 @@ class Edit:
     async def new_job_ids(self, count: int) -> list[int]:
         return await self._next_ids("jobs", count)
 
-    def add(self, job: JobRecord, submit: Submit | None = None) -> None:
-        """A new job, with an id from `new_job_ids`. One from Kafka comes with its submit."""
+    def add(self, job: JobRecord, submit: Submit | None = None, sent_ms: int | None = None) -> None:
+        """A new job, with an id from `new_job_ids`. One from Kafka comes with its submit, and when that was sent."""
         self.jobs[job.id] = job
         if submit is not None:
-            self._submits[job.id] = submit
+            self._submits[job.id] = submit, sent_ms
 
     async def write(self, quiet_pool: str, binder_partitions: int) -> outbox.Posted:
         await self._name_new_pods()
@@ -175,7 +178,7 @@ class Edit:
         await PODS.insert(self.transaction, new)
         await PODS.amend(self.transaction, changed)
         if dropped:
-            await self.transaction.run("DELETE FROM pods WHERE id = ANY($1)", dropped)
+            await self.transaction.run(_DROP, dropped)
         if ended:
             await self.transaction.run(_USAGE, [pod.id for pod in ended])
         await pod_logs.add(self.transaction, to_archive)

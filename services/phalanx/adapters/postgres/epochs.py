@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 
 from phalanx.adapters.postgres.database import Database, Transaction
+from phalanx.adapters.postgres.eras import ERA, EraOver
 from phalanx.model.errors import Fenced
 from phalanx.runtime.service import run_beside
 
@@ -14,6 +15,7 @@ _PATIENCE_SECONDS = 0.5
 class Epoch:
     name: str
     number: int
+    era: int
 
 
 async def take_over(database: Database, name: str, ours: Epoch | None = None) -> Epoch:
@@ -22,22 +24,29 @@ async def take_over(database: Database, name: str, ours: Epoch | None = None) ->
     With `ours`, it shuts out our own unanswered commits, and raises `Fenced` rather than oust a successor.
     """
     async with database.transaction() as transaction:
-        backend = await transaction.value("SELECT pg_backend_pid()")
-        bump = """INSERT INTO epochs (name, epoch) VALUES ($1, 1)
-                  ON CONFLICT (name) DO UPDATE SET epoch = epochs.epoch + 1"""
-        await run_beside(transaction.run(bump, name), [_end_blockers(database, backend)])
+        ((backend, era),) = await transaction.rows(f"SELECT pg_backend_pid(), {ERA}")
+        if era is None:
+            raise EraOver()
+        bump = """INSERT INTO epochs (name, epoch) VALUES ($1, $2::bigint + 1)
+                  ON CONFLICT (name) DO UPDATE SET epoch = greatest(epochs.epoch + 1, excluded.epoch)"""
+        await run_beside(transaction.run(bump, name, era), [_end_blockers(database, backend)])
         number = await transaction.value("SELECT epoch FROM epochs WHERE name = $1", name)
         if ours is not None and number != ours.number + 1:
             raise Fenced(name)
-        return Epoch(name, number)
+        return Epoch(name, number, era)
 
 
 async def require_epoch(transaction: Transaction, epoch: Epoch) -> float:
-    """Keeps a takeover out until the transaction ends. Returns the database's time."""
+    """Keeps a takeover out until the transaction ends. Returns the database's time.
+
+    An epoch ends with its era, since its holder may remember what the database has lost.
+    """
     now: float | None = await transaction.value(
-        "SELECT date_part('epoch', clock_timestamp()) FROM epochs WHERE name = $1 AND epoch = $2 FOR SHARE",
+        f"""SELECT date_part('epoch', clock_timestamp()) FROM epochs
+            WHERE name = $1 AND epoch = $2 AND {ERA} = $3 FOR SHARE""",
         epoch.name,
         epoch.number,
+        epoch.era,
     )
     if now is None:
         raise Fenced(epoch.name)

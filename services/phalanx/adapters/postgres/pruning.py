@@ -42,6 +42,7 @@ async def prune_batch(database: Database, retention: Retention) -> bool:
     batches = [
         await database.rows(_JOBS, retention.job_seconds),
         await database.rows(_BY_TIME.format(table="events"), retention.event_seconds),
+        await database.rows(_BY_TIME.format(table="withdrawn_pods"), retention.job_seconds),
         await database.rows(_BY_TIME.format(table="rejections"), retention.rejection_seconds),
         await database.rows(_BY_TIME.format(table="audit"), retention.audit_seconds),
         await database.rows(_SUM_USAGE),

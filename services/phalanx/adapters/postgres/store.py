@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.editing import Edit
 from phalanx.adapters.postgres.epochs import Epoch, require_epoch
+from phalanx.adapters.postgres.eras import ERA, EraOver
 from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.outbox import Letter
 from phalanx.config.settings import Settings
@@ -17,8 +18,10 @@ _MOST_UNSENT = 1000
 
 
 class Store:
-    def __init__(self, database: Database, settings: Callable[[], Settings], instance: str) -> None:
+    def __init__(self, database: Database, settings: Callable[[], Settings], instance: str, era: int = 0) -> None:
         self.database = database
+        self.era = era
+        """It changes nothing in another one, because its users may remember what the database has lost."""
         self.instance = instance
         """Tells this installation's pods from those of any other in the same cluster."""
         self.gangs = Gangs()
@@ -37,9 +40,11 @@ class Store:
         settings = self._settings()
         async with self.database.transaction() as transaction:
             if epoch is None:
-                now = await transaction.value("SELECT date_part('epoch', clock_timestamp())")
+                ((now, era),) = await transaction.rows(f"SELECT date_part('epoch', clock_timestamp()), {ERA}")
             else:
-                now = await require_epoch(transaction, epoch)
+                now, era = await require_epoch(transaction, epoch), epoch.era
+            if era != self.era:
+                raise EraOver()
             at = Moment(
                 now,
                 settings.jobs.backoff_seconds,

@@ -8,7 +8,7 @@ from phalanx.adapters.postgres.mapping import Columns, to_json
 from phalanx.model.jobs.arrays import NO_INDEX
 from phalanx.model.jobs.commands import Cancel, JobKey, Rejection, Source, Submit
 
-_TEMPLATES = Columns(tables.templates, ["job_id", "by_role", "framework", "document"])
+_TEMPLATES = Columns(tables.templates, ["job_id", "by_role", "framework", "document", "sent_ms"])
 _REJECTIONS = Columns(
     tables.rejections,
     ["at", "topic", "partition", "offset", "payload", "request_id", "namespace", "name", "reason", "message"],
@@ -43,15 +43,21 @@ async def find_native_jobs(transaction: Transaction, keys: Collection[JobKey]) -
 
 
 async def find_selected(
-    transaction: Transaction, cancel: Cancel, queues: Sequence[str], after_id: int, most: int
+    transaction: Transaction, cancel: Cancel, queues: Sequence[str], sent_by_ms: int | None, after_id: int, most: int
 ) -> list[int]:
-    """Unfinished jobs from Kafka, and their arrays. Empty `queues` match any."""
+    """Unfinished jobs from Kafka, and their arrays. Empty `queues` match any.
+
+    With `sent_by_ms`, only those whose submits had been sent by then.
+    """
     return await transaction.column(
         f"""SELECT id {_SELECTED} AND finished_at IS NULL AND id > $6 AND CASE $7 WHEN '' THEN true
                 WHEN 'pending' THEN state = 'pending' OR tasks <> 'null'
                 ELSE state <> 'pending' AND tasks = 'null' END
+                AND ($9::bigint IS NULL OR $9 >= coalesce(
+                    (SELECT sent_ms FROM templates WHERE job_id = coalesce(array_id, id)),
+                    date_part('epoch', submitted_at) * 1000))
             ORDER BY id LIMIT $8""",
-        *(*_selection(cancel, queues), after_id, cancel.state, most),
+        *(*_selection(cancel, queues), after_id, cancel.state, most, sent_by_ms),
     )
 
 
@@ -68,11 +74,11 @@ async def count_pending(transaction: Transaction, queue: str) -> int:
     return int(await transaction.value("SELECT count(*) FROM waits WHERE queue = $1", queue))
 
 
-async def store_submits(transaction: Transaction, submits: Mapping[int, Submit]) -> None:
+async def store_submits(transaction: Transaction, submits: Mapping[int, tuple[Submit, int | None]]) -> None:
     """The parts of new jobs, by id, that their own rows do not hold."""
     await _TEMPLATES.insert(
         transaction,
-        [(job_id, submit.templates, submit.framework, submit.document) for job_id, submit in submits.items()],
+        [(job_id, submit.templates, submit.framework, submit.document, sent_ms) for job_id, (submit, sent_ms) in submits.items()],
     )
 
 

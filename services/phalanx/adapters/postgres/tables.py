@@ -49,6 +49,10 @@ def _serial() -> Column[int]:
 
 installation = Table("installation", metadata, *_key(UUID, "id"))
 
+eras = Table(
+    "eras", metadata, *_key(Text, "server"), *_required(BigInteger, "first_id"), *_added(Time, "now()", "began_at")
+)
+
 gangs = Table("gangs", metadata, *_key(BigInteger, "id"), *_required(JSONB, "spec"))
 
 jobs = Table(
@@ -105,6 +109,7 @@ templates = Table(
     *_required(JSON, "by_role"),
     *_required(Text, "framework"),
     *_optional(JSON, "document"),
+    *_optional(BigInteger, "sent_ms"),
 )
 
 pods = Table(
@@ -127,6 +132,25 @@ pods = Table(
     Index("pods_open", "node", postgresql_where=text("finished_at IS NULL")),
     Index("pods_finished", "finished_at", postgresql_where=text("finished_at IS NOT NULL")),
     Index("pods_evicted", "evicted_at", postgresql_where=text("evicted_at IS NOT NULL")),
+)
+
+# Placements that were given up after a binder had leased them, so that their pods may yet appear.
+withdrawn_pods = Table(
+    "withdrawn_pods",
+    metadata,
+    *_key(BigInteger, "id"),
+    *_added(Time, "now()", "at"),
+    Index("withdrawn_by_time", "at"),
+)
+
+strays = Table(
+    "strays",
+    metadata,
+    *_key(Text, "cluster", "uid"),
+    *_required(Text, "namespace", "name", "node", "phase", "job"),
+    *_required(BigInteger, "job_id"),
+    *_required(Integer, "array_index"),
+    Index("strays_by_job", "job", "namespace"),
 )
 
 dependencies = Table(
@@ -312,6 +336,18 @@ bookmarks = Table(
     *_required(Integer, "incarnation"),
     *_required(BigInteger, "next_offset"),
     *_required(LargeBinary, "digest"),
+    *_optional(BigInteger, "receipts_since_ms"),
+    *_optional(Integer, "receipts_since_incarnation"),
+)
+
+receipts = Table(
+    "receipts",
+    metadata,
+    *_key(Text, "topic"),
+    *_key(Integer, "partition", "incarnation"),
+    *_key(BigInteger, "next_offset"),
+    *_required(LargeBinary, "digests"),
+    *_added(Time, "now()", "at"),
 )
 
 pools = Table(

@@ -18,6 +18,7 @@ BY_NAMESPACE = (
     "rejections",
     "usage",
     "audit",
+    "stray_pods",
 )
 """Every view with that column."""
 

@@ -83,7 +83,8 @@ _decode_entry = msgspec.msgpack.Decoder(NodeEntry).decode
 
 
 class Inventory:
-    def __init__(self, client: Redis, settings: RedisSettings, instance: str) -> None:
+    def __init__(self, client: Redis, settings: RedisSettings, instance: str, era: int) -> None:
+        self._era = era
         self._client = client
         self._fresh_ms = int(settings.stale_seconds * 1000)
         # The braces put all four keys into one slot of a Redis Cluster, as a script needs.
@@ -116,7 +117,8 @@ class Inventory:
         """What changed since the cursor. None while the inventory is missing or stale."""
         with _translating_errors():
             answer = await self._read(self._keys, [cursor.generation, cursor.number])
-        if not answer:
+        # One of an earlier era leaves out the pods whose rows the database has lost since.
+        if not answer or int(answer[0].partition(b"-")[0]) < self._era:
             return None
         values = {name.decode(): value for name, value in zip(answer[3::2], answer[4::2], strict=True)}
         encoded = values.pop(_SURROUNDINGS, None)
@@ -137,13 +139,13 @@ class Inventory:
 
 
 @asynccontextmanager
-async def open_inventory(settings: RedisSettings, instance: str) -> AsyncIterator[Inventory]:
+async def open_inventory(settings: RedisSettings, instance: str, era: int = 0) -> AsyncIterator[Inventory]:
     try:
         client = Redis.from_url(settings.url, socket_timeout=10, socket_connect_timeout=3, retry=None)
     except ValueError:
         raise InvalidInput("redis.url", "is not a URL like redis://:password@host:6379/0") from None
     try:
-        yield Inventory(client, settings, instance)
+        yield Inventory(client, settings, instance, era)
     finally:
         await client.aclose()
 

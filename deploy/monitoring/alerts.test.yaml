@@ -156,3 +156,45 @@ tests:
           - exp_labels: {severity: warning, pool: gpu}
             exp_annotations:
               summary: "The pool gpu has nodes in quarantine; `phalanx nodes` says which, and why."
+
+  - name: stray pods are found, and removed
+    interval: 1m
+    input_series:
+      - {series: 'phalanx_stray_pods{cluster="default"}', values: 0x10 2x5 0x5}
+    alert_rule_test:
+      - {alertname: PhalanxStrayPods, eval_time: 10m}
+      - alertname: PhalanxStrayPods
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: default}
+            exp_annotations:
+              summary: "The database has lost pods of the cluster default. See the view phalanx.stray_pods."
+      - {alertname: PhalanxStrayPods, eval_time: 20m}
+
+  - name: an intake that has long been running finds a shorter partition
+    interval: 1m
+    input_series:
+      - {series: 'phalanx_history_lost_total{server="kafka"}', values: 0x130 1x90}
+    alert_rule_test:
+      - {alertname: PhalanxHistoryLost, eval_time: 130m}
+      - alertname: PhalanxHistoryLost
+        eval_time: 132m
+        exp_alerts:
+          - exp_labels: {severity: warning, server: kafka}
+            exp_annotations:
+              summary: "Intake found that kafka has lost commands that it once had."
+      - {alertname: PhalanxHistoryLost, eval_time: 200m}
+
+  - name: an intake finds a gap before its first scrape
+    interval: 1m
+    input_series:
+      - {series: 'phalanx_commands_expired_total{instance="a"}', values: _x10 7x90}
+    alert_rule_test:
+      - {alertname: PhalanxCommandsExpired, eval_time: 5m}
+      - alertname: PhalanxCommandsExpired
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "Kafka removed commands before intake read them. See the reason Expired in phalanx.rejections."
+      - {alertname: PhalanxCommandsExpired, eval_time: 80m}

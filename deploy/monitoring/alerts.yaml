@@ -88,3 +88,27 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The pool {{ $labels.pool }} has nodes in quarantine; `phalanx nodes` says which, and why."
+
+      - alert: PhalanxStrayPods
+        expr: max by (cluster) (phalanx_stray_pods) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The database has lost pods of the cluster {{ $labels.cluster }}. See the view phalanx.stray_pods."
+
+      # These two are mostly counted as intake starts, before any scrape has seen the counter at 0.
+      - alert: PhalanxHistoryLost
+        expr: >
+          count by (server) (increase(phalanx_history_lost_total[1h]) > 0
+          or (phalanx_history_lost_total > 0 unless last_over_time(phalanx_history_lost_total[1h] offset 1h)))
+        labels: {severity: warning}
+        annotations:
+          summary: "Intake found that {{ $labels.server }} has lost commands that it once had."
+
+      - alert: PhalanxCommandsExpired
+        expr: >
+          count(increase(phalanx_commands_expired_total[1h]) > 0
+          or (phalanx_commands_expired_total > 0 unless last_over_time(phalanx_commands_expired_total[1h] offset 1h)))
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka removed commands before intake read them. See the reason Expired in phalanx.rejections."

@@ -43,7 +43,8 @@ CREATE TABLE receipts (
     PRIMARY KEY (topic, partition, incarnation, next_offset)
 );
 ALTER TABLE bookmarks ADD receipts_since_ms BIGINT, ADD receipts_since_incarnation INTEGER;
-UPDATE bookmarks SET receipts_since_ms = extract(epoch FROM now()) * 1000, receipts_since_incarnation = incarnation
+UPDATE bookmarks
+    SET receipts_since_ms = extract(epoch FROM now()) * 1000, receipts_since_incarnation = incarnation
     WHERE next_offset > 0;
 ALTER TABLE templates ADD sent_ms BIGINT
 """

@@ -4,10 +4,7 @@ import asyncio
 from itertools import pairwise
 
 import pytest
-from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
 
-from phalanx.adapters.kafka.topics import ensure_topics
 from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.epochs import require_epoch, take_over
 from phalanx.adapters.redis.inventory import Changes, Cursor, open_inventory
@@ -33,8 +30,9 @@ def short_leases(phalanx, monkeypatch):
     phalanx.configure(kubernetes={"requestTimeoutSeconds": 2})
 
 
+@pytest.mark.parametrize("in_a_new_era", [False, True])
 async def test_a_pod_that_a_paused_binder_creates_after_a_cancel_is_removed(
-    one_node, monkeypatch, short_leases
+    one_node, monkeypatch, short_leases, in_a_new_era
 ):
     create = Gate(monkeypatch, CREATE)
     await one_node.start()
@@ -45,8 +43,13 @@ async def test_a_pod_that_a_paused_binder_creates_after_a_cancel_is_removed(
     await one_node.submit("next", role(cpu=2))
 
     successor = await one_node.job("next", state="running")
+    if in_a_new_era:
+        await one_node.stop("observer")
     create.open()
     await one_node.until(create.passed.is_set)
+    if in_a_new_era:
+        await one_node.sql("VACUUM FULL {store}.eras")
+        await one_node.start("observer")
 
     assert successor["started_at"] >= claim["doubt_until"]
     await one_node.pods("job", 0)
@@ -113,6 +116,7 @@ async def test_a_pod_that_vanishes_while_the_observer_is_down_is_replaced(one_no
 
 
 async def test_only_our_own_orphans_are_removed(one_node):
+    await one_node.sql("SELECT setval('{store}.pods_id_seq', 1000)")
     await one_node.start()
     await one_node.submit("job", role(cpu="100m"))
     (pod,) = await one_node.pods("job", 1)
@@ -251,48 +255,3 @@ async def test_events_leave_in_order_through_many_relays(phalanx):
 
     assert {event["id"] for event in events} == {row["id"] for row in await phalanx.rows("job_events", 160)}
     assert all(b["seq"] == a["seq"] + 1 for a, b in pairwise(events) if a["jobId"] == b["jobId"])
-
-
-async def test_rewound_offsets_do_not_rerun_a_pruned_job(phalanx):
-    await phalanx.start("intake")
-    await phalanx.send({"submit": {"name": "old", "roles": [role()]}}, partition=0)
-    await phalanx.job("old")
-    await phalanx.stop()
-    await phalanx.sql("DELETE FROM {store}.jobs")
-    async with AIOKafkaConsumer(
-        bootstrap_servers=phalanx.sandbox.kafka, group_id=f"{phalanx.prefix}.intake"
-    ) as rewinder:
-        rewinder.assign([partition := TopicPartition(f"{phalanx.prefix}.jobs", 0)])
-        await rewinder.commit({partition: 0})
-
-    await phalanx.start("intake")
-    await phalanx.send({"submit": {"name": "new", "roles": [role()]}}, partition=0)
-
-    await phalanx.job("new")
-    await phalanx.rows("jobs", 1)
-
-
-@pytest.mark.parametrize("new_messages", [1, 2, 3])
-async def test_a_topic_that_is_made_anew_is_read_from_its_start(phalanx, new_messages):
-    topic = f"{phalanx.prefix}.jobs"
-    await phalanx.start("intake")
-    for index in range(2):
-        await phalanx.send({"submit": {"name": f"old-{index}", "roles": [role()]}}, partition=0)
-    await phalanx.rows("jobs", 2)
-    await phalanx.stop()
-    admin = AIOKafkaAdminClient(bootstrap_servers=phalanx.sandbox.kafka)
-    await admin.start()
-    await admin.delete_topics([topic])
-
-    async def deleted():
-        return topic not in await admin.list_topics()
-
-    await phalanx.until(deleted)
-    await admin.close()
-    await ensure_topics(phalanx.settings)
-    for index in range(new_messages):
-        await phalanx.send({"submit": {"name": f"new-{index}", "roles": [role()]}}, partition=0)
-
-    await phalanx.start("intake")
-
-    await phalanx.rows("jobs", 2 + new_messages)

@@ -30,6 +30,7 @@ PROMISED = {
     "arrays": "job_id namespace name run_id state indexes max_running tasks pending_tasks failed_tasks",
     "windows": "name node_selector start end queues",
     "audit": "id at caller action namespace name run_id terms result request_id topic",
+    "stray_pods": "cluster namespace name uid node phase job job_id array_index",
     "job_files": "job_id job",
 }
 

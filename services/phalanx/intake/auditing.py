@@ -12,8 +12,10 @@ from phalanx.model.jobs.indexes import text_of
 
 def audited(message: Decoded, result: str, now: float) -> list[Entry]:
     caller, content = message.sender.caller, message.content
-    if content is None or isinstance(content, Rejection) or (
-        caller is None and isinstance(content, Command) and isinstance(content.action, Submit)
+    if (
+        content is None
+        or isinstance(content, Rejection)
+        or (caller is None and isinstance(content, Command) and isinstance(content.action, Submit))
     ):
         return []
     who = now, *message.delivery.source, caller.user if caller else None

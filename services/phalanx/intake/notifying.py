@@ -1,8 +1,8 @@
 """Sends notifications: at least once, in order for each job, and each webhook at its own pace."""
 
 import asyncio
-import zlib
 import random
+import zlib
 from collections import Counter
 
 import aiohttp

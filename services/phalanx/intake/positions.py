@@ -1,4 +1,4 @@
-"""Keeps the bookmarks and the partitions in step, also when Kafka or Postgres has lost some of its history."""
+"""Keeps the bookmarks and the partitions in step, also when Kafka or Postgres has lost history."""
 
 from collections.abc import Mapping, Sequence
 
@@ -115,8 +115,12 @@ class Positions:
             stored = (await bookmarks.lock_bookmarks(edit.transaction, [partition]))[partition]
             if stored.incarnation != mark.incarnation or first_offset <= stored.next_offset:
                 return
-            message = f"Kafka removed offsets {stored.next_offset} to {first_offset - 1} before they were read"
-            edit.refused.append((Source(*partition, stored.next_offset), None, Rejection(Refusal.EXPIRED, message)))
+            message = (
+                f"Kafka removed offsets {stored.next_offset} to {first_offset - 1} before they were read"
+            )
+            edit.refused.append(
+                (Source(*partition, stored.next_offset), None, Rejection(Refusal.EXPIRED, message))
+            )
             moved = {partition: Bookmark(mark.incarnation, first_offset)}
             await bookmarks.move_bookmarks(edit.transaction, moved, {})
         self.marks |= moved
@@ -127,7 +131,9 @@ class Positions:
         """Start one message early, so that the first one read shows whether the topic is still the same."""
         mark = self.marks[partition]
         if mark.incarnation:
-            self._handled[partition] = await bookmarks.read_handled(self._store.database, partition, mark.incarnation)
+            self._handled[partition] = await bookmarks.read_handled(
+                self._store.database, partition, mark.incarnation
+            )
         self._membership.seek(partition, max(mark.next_offset - 1, 0))
 
 

@@ -34,7 +34,9 @@ class Sweep:
         check_topic(step.sender, namespace, action.queue or None)
         check_owner(step.sender, action.user, "user")
         queues = step.sender.topic.queues if step.sender.topic else ()
-        found = await submissions.find_selected(edit.transaction, action, queues, self._sent_by_ms, self._after_id, SLICE)
+        found = await submissions.find_selected(
+            edit.transaction, action, queues, self._sent_by_ms, self._after_id, SLICE
+        )
         if not (found or self._after_id or await submissions.has_selected(edit.transaction, action, queues)):
             raise InvalidInput(
                 "labels" if action.labels else "",

@@ -1,8 +1,8 @@
 """Pods that we created and that no row wants.
 
 An *orphan* is one that the database knows to be unwanted, such as a stalled binder's late create, and it is
-removed. A *stray* was placed in history that the database has lost. It may be someone's work, so it is kept and
-reported. Both count on their nodes for as long as they live.
+removed. A *stray* was placed in history that the database has lost. It may be someone's work, so it is kept
+and reported. Both count on their nodes for as long as they live.
 """
 
 import structlog

@@ -3,17 +3,15 @@
 import asyncio
 import time
 
-from phalanx.adapters.kubernetes.client import Kubernetes, Refused
-from phalanx.adapters.kubernetes.pods import delete_pod, pods_path
+from phalanx.adapters.kubernetes.client import Kubernetes
+from phalanx.adapters.kubernetes.pods import pods_path
 from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.observing import OpenPod, open_pods
 from phalanx.adapters.postgres.store import Store
 from phalanx.model.life import members
 from phalanx.model.life.sightings import Phase, Sighting
 from phalanx.observer.cluster import Cluster
-from phalanx.observer.pods import bare_footprint
 from phalanx.observer.stranding import Stranding
-from phalanx.runtime.backoff import wait_for
 from phalanx.runtime.service import Service
 
 _EVERY_SECONDS = 20

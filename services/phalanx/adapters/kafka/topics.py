@@ -68,7 +68,9 @@ async def _usual_copies(admin: AIOKafkaAdminClient, topics: Sequence[Mapping[str
         if topic["topic"] == "__consumer_offsets" and topic["partitions"]:
             return len(topic["partitions"][0]["replicas"])
     broker = (await admin.describe_cluster())["brokers"][0]["node_id"]
-    wanted = ConfigResource(ConfigResourceType.BROKER, str(broker), {"offsets.topic.replication.factor": None})
+    wanted = ConfigResource(
+        ConfigResourceType.BROKER, str(broker), {"offsets.topic.replication.factor": None}
+    )
     (answer,) = await admin.describe_configs([wanted])
     # A login that may not ask gets no entry.
     entries = answer.to_object()["resources"][0]["config_entries"]

@@ -91,10 +91,13 @@ async def read_handled(database: Database, partition: Partition, incarnation: in
     return Handled(digests or b"", receipts_since_ms)
 
 
-async def prune_receipts(database: Database, partition: Partition, incarnation: int, first_offset: int) -> None:
-    """One stays while Kafka has its messages, and for a week at least. So do those of an earlier incarnation."""
+async def prune_receipts(
+    database: Database, partition: Partition, incarnation: int, first_offset: int
+) -> None:
+    """One stays a week, and while Kafka has its messages. Earlier incarnations' go a week into this one."""
     await database.rows(
         f"""DELETE FROM receipts WHERE {_OURS} AND (incarnation, next_offset) <= ($3, $4) AND {_OLD}
-                AND (SELECT {_OLD} FROM receipts WHERE {_OURS} AND incarnation = $3 ORDER BY next_offset LIMIT 1)""",
+                AND (SELECT {_OLD} FROM receipts WHERE {_OURS} AND incarnation = $3
+                     ORDER BY next_offset LIMIT 1)""",
         *(*partition, incarnation, first_offset),
     )

@@ -91,7 +91,7 @@ class Edit:
         return await self._next_ids("jobs", count)
 
     def add(self, job: JobRecord, submit: Submit | None = None, sent_ms: int | None = None) -> None:
-        """A new job, with an id from `new_job_ids`. One from Kafka comes with its submit, and when that was sent."""
+        """A new job, with an id from `new_job_ids`. One from Kafka has a submit, and when that was sent."""
         self.jobs[job.id] = job
         if submit is not None:
             self._submits[job.id] = submit, sent_ms

@@ -18,7 +18,9 @@ _MOST_UNSENT = 1000
 
 
 class Store:
-    def __init__(self, database: Database, settings: Callable[[], Settings], instance: str, era: int = 0) -> None:
+    def __init__(
+        self, database: Database, settings: Callable[[], Settings], instance: str, era: int = 0
+    ) -> None:
         self.database = database
         self.era = era
         """It changes nothing in another one, because its users may remember what the database has lost."""

@@ -41,7 +41,8 @@ async def write_strays(transaction: Transaction, cluster: str, strays: Collectio
 
 async def jobs_with_strays(transaction: Transaction, job_ids: Collection[int]) -> list[int]:
     """A job that was lost and submitted again has a new id, so there the name must tell."""
-    statement = """SELECT DISTINCT j.id FROM strays s JOIN jobs j
-                       ON (j.name, j.namespace, j.array_index, j.origin) = (s.job, s.namespace, s.array_index, '')
-                   WHERE j.id = ANY($1) AND (j.id = s.job_id OR NOT EXISTS (SELECT FROM jobs WHERE id = s.job_id))"""
+    statement = """
+        SELECT DISTINCT j.id FROM strays s JOIN jobs j
+            ON (j.name, j.namespace, j.array_index, j.origin) = (s.job, s.namespace, s.array_index, '')
+        WHERE j.id = ANY($1) AND (j.id = s.job_id OR NOT EXISTS (SELECT FROM jobs WHERE id = s.job_id))"""
     return await transaction.column(statement, list(job_ids)) if job_ids else []

@@ -43,7 +43,12 @@ async def find_native_jobs(transaction: Transaction, keys: Collection[JobKey]) -
 
 
 async def find_selected(
-    transaction: Transaction, cancel: Cancel, queues: Sequence[str], sent_by_ms: int | None, after_id: int, most: int
+    transaction: Transaction,
+    cancel: Cancel,
+    queues: Sequence[str],
+    sent_by_ms: int | None,
+    after_id: int,
+    most: int,
 ) -> list[int]:
     """Unfinished jobs from Kafka, and their arrays. Empty `queues` match any.
 
@@ -78,7 +83,10 @@ async def store_submits(transaction: Transaction, submits: Mapping[int, tuple[Su
     """The parts of new jobs, by id, that their own rows do not hold."""
     await _TEMPLATES.insert(
         transaction,
-        [(job_id, submit.templates, submit.framework, submit.document, sent_ms) for job_id, (submit, sent_ms) in submits.items()],
+        [
+            (job_id, submit.templates, submit.framework, submit.document, sent_ms)
+            for job_id, (submit, sent_ms) in submits.items()
+        ],
     )
 
 

@@ -50,7 +50,11 @@ def _serial() -> Column[int]:
 installation = Table("installation", metadata, *_key(UUID, "id"))
 
 eras = Table(
-    "eras", metadata, *_key(Text, "server"), *_required(BigInteger, "first_id"), *_added(Time, "now()", "began_at")
+    "eras",
+    metadata,
+    *_key(Text, "server"),
+    *_required(BigInteger, "first_id"),
+    *_added(Time, "now()", "began_at"),
 )
 
 gangs = Table("gangs", metadata, *_key(BigInteger, "id"), *_required(JSONB, "spec"))

@@ -3,7 +3,7 @@
 from alembic import context, op
 
 revision = "0011"
-down_revision = "0009"
+down_revision = "0010"
 
 # Only a database that no service has used gets its first era here. Any other may be a restored one.
 TABLES = """

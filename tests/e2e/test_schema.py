@@ -31,6 +31,7 @@ PROMISED = {
     "windows": "name node_selector start end queues",
     "audit": "id at caller action namespace name run_id terms result request_id topic",
     "stray_pods": "cluster namespace name uid node phase job job_id array_index",
+    "clusters": "name state since nodes pods",
     "job_files": "job_id job",
 }
 

@@ -34,7 +34,6 @@ class Orphans:
         self._client = client
         self._epoch = epoch
         self._cluster = cluster
-        self._name = "default"
         self._reported: set[Stray] | None = None
 
     async def run(self) -> None:
@@ -52,7 +51,7 @@ class Orphans:
                     cluster.stop_waiting_for(JUDGING)
                 await wait_for(cluster.orphaned, _EVERY_SECONDS)
         finally:
-            metrics.STRAYS.labels(self._name).set(0)
+            metrics.STRAYS.labels(cluster.name).set(0)
 
     async def _judge(self) -> None:
         cluster = self._cluster
@@ -92,9 +91,9 @@ class Orphans:
         }
         if strays != self._reported:
             async with self._store.editing(self._epoch) as edit:
-                await write_strays(edit.transaction, self._name, strays)
+                await write_strays(edit.transaction, cluster.name, strays)
             self._reported = strays
-        metrics.STRAYS.labels(self._name).set(len(strays))
+        metrics.STRAYS.labels(cluster.name).set(len(strays))
 
 
 def _stray(pod: Object, job_id: int) -> Stray:

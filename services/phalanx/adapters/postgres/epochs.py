@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from phalanx.adapters.postgres.database import Database, Transaction
 from phalanx.adapters.postgres.eras import ERA, EraOver
+from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.errors import Fenced
 from phalanx.runtime.service import run_beside
 
@@ -16,6 +17,16 @@ class Epoch:
     name: str
     number: int
     era: int
+
+
+def observer_of(cluster: str) -> str:
+    """The name of its observers' epoch."""
+    return "observer" if cluster == DEFAULT_CLUSTER else f"observer/{cluster}"
+
+
+async def fence(transaction: Transaction, name: str) -> None:
+    """Whoever has the epoch must take over anew."""
+    await transaction.run("UPDATE epochs SET epoch = epoch + 1 WHERE name = $1", name)
 
 
 async def take_over(database: Database, name: str, ours: Epoch | None = None) -> Epoch:

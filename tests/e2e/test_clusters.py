@@ -66,7 +66,9 @@ async def test_they_share_one_queue_and_reclaim_works_across_them(phalanx, west)
     await phalanx.submit("split", role(replicas=2), queue="guest", priority=-1)
     waiting = await phalanx.job("split", reason="InsufficientResources")
 
-    assert waiting["message"] == "in each cluster: needs 2 cpu (2 x 1); only 1 free" and not waiting["cluster"]
+    assert (
+        waiting["message"] == "in each cluster: needs 2 cpu (2 x 1); only 1 free" and not waiting["cluster"]
+    )
     assert [await names_in(phalanx, each) for each in (phalanx.cluster, west)] == [["one"] * 3, ["two"] * 3]
     nodes = await phalanx.rows("nodes", 2, resource="cpu")
     assert sorted((each["cluster"], each["name"], each["used"]) for each in nodes) == [

@@ -111,7 +111,7 @@ def _scope(settings: Settings) -> object:
 
 async def serve(service: Service) -> None:
     async def main(store: Store) -> None:
-        async with open_inventory(service.settings.redis, store.instance) as inventory:
+        async with open_inventory(service.settings.redis, store.instance, store.era) as inventory:
             await run_beside(
                 in_each_cluster(service, partial(_serve_cluster, store, inventory)),
                 [service.probing("redis", inventory.ping)],

@@ -8,7 +8,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewPartitions, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import InvalidPartitionsError, TopicAlreadyExistsError, for_code
 
-from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly
+from phalanx.adapters.kafka.connection import calling_kafka, client_options, close_quietly, start
 from phalanx.config.settings import KafkaSettings, Settings
 from phalanx.contract.senders import command_topics
 
@@ -43,7 +43,7 @@ async def ensure_topics(settings: Settings, pool_partitions: int = 0) -> None:
     admin = AIOKafkaAdminClient(**client_options(kafka))
     try:
         async with calling_kafka(30):
-            await admin.start()
+            await start(admin, kafka)
             described = await admin.describe_topics()
             found = {topic["topic"]: len(topic["partitions"]) for topic in described}
             if missing := wanted.keys() - found.keys():

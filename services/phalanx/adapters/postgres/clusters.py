@@ -34,7 +34,7 @@ async def set_state(transaction: Transaction, name: str, state: ClusterState) ->
     if state is ClusterState.REMOVED:
         # An observer that still runs then starts afresh, and writes these again.
         await fence(transaction, observer_of(name))
-        for table in ("nodes", "disruption_budgets", "cluster_queues"):
+        for table in ("nodes", "disruption_budgets", "cluster_queues", "strays"):
             await transaction.run(f"DELETE FROM {table} WHERE cluster = $1", name)
 
 

@@ -128,7 +128,8 @@ class Inventory:
     async def read(self, cursor: Cursor) -> tuple[Cursor, Changes] | None:
         """What changed since the cursor. None while the inventory is missing or stale."""
         answer = await self._redis.run(_READ, self._keys, [cursor.generation, cursor.number])
-        if not answer:
+        # One of an earlier era leaves out the pods whose rows the database has lost since.
+        if not answer or int(answer[0].partition(b"-")[0]) < self._era:
             return None
         values = {name.decode(): value for name, value in zip(answer[3::2], answer[4::2], strict=True)}
         encoded = values.pop(_SURROUNDINGS, None)
@@ -144,6 +145,6 @@ class Inventory:
 
 
 @asynccontextmanager
-async def open_inventory(settings: RedisSettings, instance: str) -> AsyncIterator[Inventory]:
+async def open_inventory(settings: RedisSettings, instance: str, era: int = 0) -> AsyncIterator[Inventory]:
     async with open_redis(settings) as redis:
         yield Inventory(redis, settings, instance, era)

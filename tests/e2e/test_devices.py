@@ -238,3 +238,15 @@ async def test_a_gang_whose_pods_wait_for_their_claims_starts_under_another_bind
     await phalanx.start("binder")
 
     await phalanx.job("two", state="running")
+
+
+async def test_a_gang_that_restarts_in_its_room_keeps_its_devices(phalanx, driver):
+    await start_with(phalanx, driver, a=[gpu(0), gpu(1)])
+    await phalanx.submit("whole", role(replicas=2, gpus=1), framework="pytorch")
+    before = await phalanx.rows("pods", 2, state="running")
+
+    await phalanx.cluster.delete(f"/api/v1/namespaces/{phalanx.namespace}/pods/{before[0]['name']}")
+
+    after = await phalanx.rows("pods", 2, state="running", attempt=2)
+    assert {row["index"]: row["devices"] for row in after} == {row["index"]: row["devices"] for row in before}
+    assert len(await driver.allocated()) == 2

@@ -1,12 +1,14 @@
 """Sessions last ten minutes here, so whatever moves a duty, it is not Kafka's time-out."""
 
 import signal
+from urllib.parse import urlsplit
 
 import pytest
 
 from phalanx.adapters.postgres.presence import mark_of
 from tests.faults.crew import Crew
 from tests.rig.installation import role
+from tests.rig.servers import own_servers
 
 PRESENT = "SELECT pid, query_start FROM pg_stat_activity WHERE application_name LIKE $1 || ' phalanx%'"
 
@@ -55,6 +57,23 @@ async def test_a_standby_takes_over_from_a_killed_worker_at_once(phalanx, pair, 
 
     await phalanx.job("job", state="succeeded")
     assert len(standby.logged("expelled")) == 1
+
+
+async def test_a_pooler_hides_no_death(phalanx, pair):
+    real = urlsplit(phalanx.sandbox.postgres)
+    with own_servers() as servers:
+        pooler = await servers.pgbouncer(
+            f"host=127.0.0.1 port={real.port} user={real.username} password={real.password}"
+        )
+        phalanx.configure(postgres={"url": f"postgresql://{real.username}@{pooler.address}/postgres"})
+        active, standby = await pair("scheduler")
+
+        await active.end(signal.SIGKILL)
+        await phalanx.submit("job", role(command="sleep 0"))
+
+        await phalanx.job("job", state="succeeded")
+        assert len(standby.logged("expelled")) == 1
+        await phalanx.stop()
 
 
 async def test_a_worker_that_stalls_or_loses_its_connection_keeps_its_duty(phalanx, pair):

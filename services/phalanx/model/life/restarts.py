@@ -34,6 +34,7 @@ def keep_room_of(job: JobRecord, ended: PodRecord, at: Moment) -> None:
         ended.kept = False
         row = PodRecord(0, job.id, job.attempt, ended.role, ended.index, PodState.PLACED, ended.requests)
         row.node, row.node_type, row.placed_at, row.kept = ended.node, ended.node_type, at.now, True
+        row.devices = ended.devices
         job.pods.append(row)
 
 

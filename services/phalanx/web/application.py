@@ -7,7 +7,8 @@ import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from phalanx.access.door import Door, TooBusy
+from phalanx.access.door import Door
+from phalanx.access.shares import TooBusy
 from phalanx.adapters.postgres.views_connection import TooSlow
 from phalanx.adapters.postgres.views_dashboard import DashboardViews
 from phalanx.model.errors import Denied, InvalidInput, NoSuchJob, Unavailable
@@ -60,7 +61,7 @@ def _pages(middlewares: list[Middleware], log_link: str | None) -> web.Applicati
             web.get("/jobs/{namespace}/{name}", jobs.by_name),
             web.get("/queues", pages.queues),
             web.get("/nodes", nodes.listing),
-            web.get("/nodes/{name}", nodes.by_name),
+            web.get("/nodes/{name:.+}", nodes.by_name),
             web.get("/evictions", pages.evictions),
             web.static("/static", Path(__file__).with_name("static")),
         ]

@@ -14,6 +14,7 @@ from phalanx.adapters.http.requests import Requests
 from phalanx.config.settings import Limits
 from phalanx.contract.encoding import BATCH_BYTES, BATCH_COMMANDS
 from phalanx.contract.sending import checked_command
+from phalanx.model.clusters import cluster_of, name_of
 from phalanx.model.errors import Denied, NotLoggedIn, Unavailable
 from phalanx.model.jobs.commands import JobKey
 from phalanx.views.following import OUTAGE_SECONDS
@@ -23,6 +24,8 @@ from phalanx.views.wire import event_of, rows_of
 _PAGE = 5000
 _IDS_IN_AN_ADDRESS = 300
 _NAMES_IN_AN_ADDRESS = 20
+_RECONNECT_SECONDS = 0.025
+"""Followers for whom the API keeps no stream open take turns, which keeps them within its rate limit."""
 
 
 class Remote:
@@ -32,6 +35,7 @@ class Remote:
         self.url = requests.url
         self._requests = requests
         self._limits = limits
+        self._reconnecting = asyncio.Lock()
 
     async def me(self, namespace: str | None = None) -> Row:
         return await self._requests.call("GET", "/v1/me", namespace=namespace)
@@ -45,7 +49,9 @@ class Remote:
         return list(map(event_of, answers))
 
     async def unquarantine(self, node: str) -> None:
-        await self._requests.call("DELETE", f"/v1/nodes/{quote(node, safe='')}/quarantine")
+        """`node` is a key."""
+        path = f"/v1/nodes/{quote(name_of(node), safe='')}/quarantine"
+        await self._requests.call("DELETE", path, cluster=cluster_of(node))
 
     async def logs(
         self, pod: Row, container: str | None, tail: int | None, follow: bool
@@ -132,6 +138,8 @@ class Remote:
                 if time.monotonic() - heard_at > OUTAGE_SECONDS:
                     raise
             await asyncio.sleep(1)
+            async with self._reconnecting:
+                await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def last_rejection(self, name: str, namespace: str | None) -> Row | None:
         return next(iter(await self._rows("/v1/rejections", name=name, namespace=namespace)), None)
@@ -155,6 +163,9 @@ class Remote:
 
     async def windows(self) -> list[Row]:
         return await self._rows("/v1/windows")
+
+    async def clusters(self) -> list[Row]:
+        return await self._rows("/v1/clusters")
 
     async def pools(self) -> list[str]:
         return await self._names("/v1/pools")

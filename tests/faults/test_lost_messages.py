@@ -1,5 +1,6 @@
 """Kafka loses or repeats commands, and none applies twice or goes missing in silence."""
 
+import contextlib
 import json
 import subprocess
 import time
@@ -16,9 +17,9 @@ from phalanx.adapters.postgres.database import Database
 from phalanx.config.settings import KafkaSettings, Settings
 from phalanx.model.errors import Unavailable
 from phalanx.sandbox import downloads
-from tests.e2e.test_secure_connections import free_port, listens, server
 from tests.rig.installation import role
-from tests.rig.waiting import until
+from tests.rig.object_store import free_port
+from tests.rig.servers import Servers
 
 CANCEL = {"cancel": {"labels": {"sweep": "a"}}}
 
@@ -186,9 +187,8 @@ async def first_of_three_brokers(tmp_path):
     java = [downloads.java(), "-Xmx512m", "-XX:TieredStopAtLevel=1", "-cp", downloads.kafka_jars() / "*"]
     storage = ["kafka.tools.StorageTool", "format", "-t", "cGhhbGFueC1zZWN1cmUtMQ", "-c", "kafka.properties"]
     subprocess.run([*java, *storage], cwd=tmp_path, check=True, capture_output=True)
-    with server([*java, "kafka.Kafka", "kafka.properties"], tmp_path, "kafka"):
-        await until(lambda: listens(port), 90)
-        yield f"127.0.0.1:{port}"
+    with contextlib.closing(Servers(tmp_path)) as servers:
+        yield (await servers.start([*java, "kafka.Kafka", "kafka.properties"], port)).address
 
 
 async def test_no_topic_is_made_with_one_copy_because_one_broker_is_up(first_of_three_brokers):

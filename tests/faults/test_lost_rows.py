@@ -2,10 +2,7 @@
 
 import asyncio
 import copy
-import os
-import signal
 import subprocess
-from contextlib import ExitStack
 
 import pytest
 import yaml
@@ -13,19 +10,14 @@ from prometheus_client import REGISTRY
 
 from phalanx.adapters.kafka.consuming import Membership
 from phalanx.sandbox.downloads import program
-from phalanx.sandbox.stores import _postgres_user, _seen_by_postgres
-from tests.e2e.test_secure_connections import free_port
 from tests.rig.devices import Driver, gpu
 from tests.rig.installation import installed, role
+from tests.rig.servers import own_servers
 from tests.rig.waiting import until
 
 
-def beside_postgres(name):
-    return program("postgres").with_name(name)
-
-
 async def run(name, *arguments, **options):
-    command = [beside_postgres(name), *arguments]
+    command = [program(name), *arguments]
     return await asyncio.to_thread(subprocess.run, command, check=True, capture_output=True, **options)
 
 
@@ -168,65 +160,40 @@ async def test_a_cancel_by_labels_that_is_read_again_spares_the_jobs_sent_after_
     await phalanx.job("new", state="pending")
 
 
-class Server:
-    """A Postgres that trusts whoever reaches its port on the loopback."""
-
-    def __init__(self, folder, port):
-        self.data = _seen_by_postgres(folder)
-        self.port = port
-        self.options = {"cwd": folder, "env": {"LC_ALL": "C"}}
-        folder.mkdir(mode=0o700)
-        if user := _postgres_user():
-            os.chown(folder, *user)
-            self.options |= {"user": user[0], "group": user[1]}
-
-    async def start(self, stack):
-        flags = f"--port={self.port} --listen_addresses=127.0.0.1 --unix_socket_directories= --fsync=off"
-        command = [program("postgres"), "-D", self.data, *flags.split()]
-        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self.options)
-        stack.callback(self.crash)
-        ready = [beside_postgres("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(self.port)]
-        await until(lambda: subprocess.run(ready).returncode == 0)
-
-    def crash(self):
-        self.process.send_signal(signal.SIGQUIT)
-        self.process.wait()
-
-
 @pytest.fixture
 async def replicated(sandbox, tmp_path):
-    """An installation on a Postgres of its own, and a standby that will take over the same address."""
-    port = free_port()
-    primary, standby = Server(tmp_path / "primary", port), Server(tmp_path / "standby", port)
-    await run("initdb", "-D", primary.data, "-U", "phalanx", "-E", "UTF8", "--no-sync", **primary.options)
-    own, config = copy.copy(sandbox), yaml.safe_load(sandbox.config.read_text())
-    own.postgres = config["postgres"]["url"] = f"postgresql://phalanx@127.0.0.1:{port}/postgres"
-    own.config = tmp_path / "own.yaml"
-    own.config.write_text(yaml.safe_dump(config))
-    with ExitStack() as stack:
-        await primary.start(stack)
+    """An installation on a Postgres of its own, and the standby that its URL also names."""
+    with own_servers() as servers:
+        primary = await servers.postgres()
+        standby = await servers.postgres(standby_of=primary)
+        await primary.set("synchronous_standby_names", "")
+        url = f"postgresql://phalanx@{primary.address},{standby.address}/postgres?target_session_attrs=primary"
+        own, config = copy.copy(sandbox), yaml.safe_load(sandbox.config.read_text())
+        own.postgres = config["postgres"]["url"] = url
+        own.config = tmp_path / "own.yaml"
+        own.config.write_text(yaml.safe_dump(config))
         async with installed(own, tmp_path) as phalanx:
-            yield phalanx, primary, standby, stack
+            yield phalanx, primary, standby
 
 
 async def test_running_services_come_through_a_failover_that_loses_commits(replicated):
-    phalanx, primary, standby, stack = replicated
+    phalanx, primary, standby = replicated
     await phalanx.cluster.add_node("n", cpu=4)
     await phalanx.start()
     await phalanx.submit("before")
     await phalanx.job("before", state="running")
-    copying = ["-d", phalanx.sandbox.postgres, "-D", standby.data, "--checkpoint=fast", "--no-sync"]
-    await run("pg_basebackup", *copying, "--write-recovery-conf", **standby.options)
+    await until(lambda: standby.answers(f"SELECT state = 'running' FROM {phalanx.prefix}.jobs"))
+    await standby.set("primary_conninfo", "")
+    await until(lambda: primary.sql("SELECT count(*) = 0 FROM pg_stat_replication"))
     await phalanx.submit("lost")
     await phalanx.job("lost", state="running")
     running = {job: await live_uids(phalanx, job, 1) for job in ("before", "lost")}
     highest = await numbers(phalanx)
 
-    primary.crash()
-    await standby.start(stack)
+    primary.kill()
     await phalanx._pool.expire_connections()
     await phalanx.submit("new")
-    await phalanx.sql("SELECT pg_promote()")
+    await standby.promote()
 
     new = await phalanx.job("new", state="running")
     again = await phalanx.job("lost", reason="Held")

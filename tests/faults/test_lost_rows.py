@@ -167,7 +167,9 @@ async def replicated(sandbox, tmp_path):
         primary = await servers.postgres()
         standby = await servers.postgres(standby_of=primary)
         await primary.set("synchronous_standby_names", "")
-        url = f"postgresql://phalanx@{primary.address},{standby.address}/postgres?target_session_attrs=primary"
+        url = (
+            f"postgresql://phalanx@{primary.address},{standby.address}/postgres?target_session_attrs=primary"
+        )
         own, config = copy.copy(sandbox), yaml.safe_load(sandbox.config.read_text())
         own.postgres = config["postgres"]["url"] = url
         own.config = tmp_path / "own.yaml"

@@ -20,7 +20,7 @@ from phalanx.model.errors import InvalidInput, Unavailable
 from tests.rig.broker import PASSWORD, secure_broker
 from tests.rig.installation import role
 from tests.rig.object_store import free_port
-from tests.rig.servers import own_servers
+from tests.rig.servers import ACL, own_servers
 from tests.rig.waiting import until
 
 SCRAM = {"saslMechanism": "SCRAM-SHA-256", "saslUsername": "phalanx", "saslPassword": PASSWORD}
@@ -47,7 +47,12 @@ async def redis_port(keys):
         "tls-auth-clients no",
     ]
     with own_servers() as servers:
-        await servers.redis(f"tls-port {port}", *tls, f"requirepass {PASSWORD}")
+        await servers.redis(
+            f"tls-port {port}",
+            *tls,
+            "user default off",
+            f"user phalanx {ACL.replace('PASSWORD', PASSWORD)} +select",
+        )
         yield port
 
 
@@ -72,7 +77,7 @@ async def test_a_job_runs_over_tls_and_a_wrong_password_is_named_but_not_shown(
     phalanx, keys, broker, redis_port, postgres_url
 ):
     authority = str(keys / "ca.crt")
-    redis_url = f"rediss://:{PASSWORD}@127.0.0.1:{redis_port}/0?ssl_ca_certs={authority}"
+    redis_url = f"rediss://phalanx:{PASSWORD}@127.0.0.1:{redis_port}/1?ssl_ca_certs={authority}"
     kafka = broker.section
     phalanx.configure(
         kafka=kafka | SCRAM, redis={"url": redis_url}, postgres={"url": postgres_url}, logLevel="debug"

@@ -67,6 +67,18 @@ async def test_each_target_finds_its_server_and_a_demotion_costs_one_call(pair):
         assert await database.rows(WRITE) == [(standby.port,)]
 
 
+async def test_a_reader_leaves_a_demoted_server_that_still_answers(pair, monkeypatch):
+    monkeypatch.setattr("phalanx.adapters.postgres.views_connection._RENEW_SECONDS", 0)
+    primary, standby = pair
+    async with reading(settings_for(primary, standby)) as reader:
+        await primary.set("default_transaction_read_only", "on")
+        assert await reader.rows(PORT) == [{"port": primary.port}]
+
+        await standby.promote()
+
+        assert await reader.rows(PORT) == [{"port": standby.port}]
+
+
 async def test_a_slow_server_is_waited_for_and_a_silent_one_is_left(pair):
     primary, standby = pair
     settings = settings_for(primary, standby, query="connect_timeout=2")

@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import re
-from pathlib import Path
 
 import pytest
 
@@ -12,9 +10,8 @@ from phalanx.config.settings import RedisSettings
 from phalanx.model.errors import Unavailable
 from tests.failover.inventories import both_ends
 from tests.rig.object_store import free_port
+from tests.rig.servers import ACL, CLUSTER_ACL, SENTINEL_ACL
 
-GUIDE = (Path(__file__).parents[2] / "docs/guides/servers.md").read_text()
-ACL, CLUSTER_ACL, SENTINEL_ACL = re.findall(r"^ACL SETUSER phalanx (.*?) *(?:#.*)?$", GUIDE, re.MULTILINE)
 LOGIN = "phalanx:PASSWORD@"
 
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import pwd
+import re
 import shutil
 import signal
 import socket
@@ -20,6 +21,10 @@ from phalanx.sandbox.downloads import program
 from tests.rig.object_store import free_port
 from tests.rig.waiting import until
 from tests.web.tools import find_tool
+
+_GUIDE = (Path(__file__).parents[2] / "docs/guides/servers.md").read_text()
+ACL, CLUSTER_ACL, SENTINEL_ACL = re.findall(r"^ACL SETUSER phalanx (.*?) *(?:#.*)?$", _GUIDE, re.MULTILINE)
+"""The rights in Redis that the guide lists."""
 
 _NOBODY = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 """Postgres and PgBouncer refuse to run as root."""

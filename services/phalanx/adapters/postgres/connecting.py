@@ -6,13 +6,14 @@ import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import product
 from weakref import WeakSet
 
 import asyncpg
 
 from phalanx.adapters.postgres.sessions import Session, Standing
 from phalanx.adapters.tls import in_words, require_files
-from phalanx.config.urls import parse_postgres_url
+from phalanx.config.urls import PostgresUrl, parse_postgres_url
 from phalanx.model.errors import InvalidInput, Unavailable
 
 CLIENT_TROUBLE = (OSError, TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
@@ -58,8 +59,7 @@ class Connector:
         """The one that answered last comes first, so that a lost host delays only one connection."""
         if self._url.shuffled:
             random.shuffle(self._hosts)
-        usual = "primary" if len(self._hosts) > 1 else "any"
-        self._target = "read-write" if writes else self._url.target or usual
+        self._targets = _targets(self._url, writes)
         self._pooled = False
         self._sessions: WeakSet[Session] = WeakSet()
         self._primary_started_at = 0.0
@@ -69,16 +69,18 @@ class Connector:
         self._watch: asyncio.Task[None] | None = None
 
     async def connect(self) -> Session:
-        tries = [(host, self._target) for host in self._hosts]
-        if self._target == "prefer-standby":
-            tries = [(host, target) for target in ("standby", "any") for host in self._hosts]
-        causes = {}
-        for host, target in tries:
+        causes: dict[str, str] = {}
+        away = set()
+        for target, host in product(self._targets, self._hosts):
+            if host in away:
+                continue
             try:
                 async with asyncio.timeout(self._url.numbers["connect_timeout"] or None):
                     session = await self._session(host, target)
             except (_Unfit, asyncpg.PostgresError, *CLIENT_TROUBLE) as error:
                 causes[host] = in_words(error)
+                if not isinstance(error, _Unfit):
+                    away.add(host)
                 if isinstance(error, TimeoutError):
                     self._hosts.sort(key=host.__eq__)
                 continue
@@ -187,7 +189,7 @@ class Connector:
             async with asyncio.timeout(self._url.numbers["connect_timeout"] or _USUAL_CHECK_SECONDS):
                 session = await self._open(host, pooled=True)
                 try:
-                    self._accept(await session.standing(), self._target)
+                    self._accept(await session.standing(), self._targets[-1])
                 finally:
                     session.terminate()
         except (_Unfit, asyncpg.PostgresConnectionError, *CLIENT_TROUBLE) as error:
@@ -195,6 +197,18 @@ class Connector:
         except (asyncpg.PostgresError, InvalidInput):
             return None  # A refusal, as for too many connections, is a sign of life.
         return None
+
+
+def _targets(url: PostgresUrl, writes: bool) -> tuple[str, ...]:
+    """The kinds of server that will do, best first."""
+    if writes:
+        return ("read-write",)
+    if url.target == "prefer-standby":
+        return "standby", "any"
+    if url.target:
+        return (url.target,)
+    # To a login that is itself read-only, every server seems so.
+    return ("read-write", "primary") if len(url.hosts) > 1 else ("any",)
 
 
 def _require(standing: Standing, target: str) -> None:

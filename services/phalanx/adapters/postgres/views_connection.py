@@ -4,6 +4,7 @@ This is asyncpg without SQLAlchemy, which would double the time that a command t
 """
 
 import json
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -16,6 +17,8 @@ from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.views.reads import Row
 
 _CONNECT_SECONDS = 5
+_RENEW_SECONDS = 15
+"""A demoted server refuses no read, and may fall behind. Only a new connection finds its successor."""
 _GRACE_SECONDS = 2
 """A server that has not even stopped a query so long after its time limit is taken to be away."""
 
@@ -35,9 +38,13 @@ class Reader:
         self._connector = connector
         self._settings = settings
         self._timeout_seconds = timeout_seconds
+        self._renewed_at = time.monotonic()
 
     async def rows(self, statement: str, *values: object) -> list[Row]:
         """Values always travel as parameters. Raises `Unavailable`."""
+        if time.monotonic() - self._renewed_at > _RENEW_SECONDS:
+            self._renewed_at = time.monotonic()
+            await self._pool.expire_connections()
         with self._connector.calling():
             return await self._rows(statement, values)
 

@@ -40,8 +40,9 @@ def test_the_user_is_the_tokens_and_the_views_tell_it_from_a_claim(lab):
         (b" " * 5_000_000, 413, "size"),
         ({"cancel": {"name": "nobodys"}}, 404, "no job"),
         ({"submit": {"name": "a", "queue": "visoin", "roles": [role()]}}, 400, "vision"),
+        ({"cancel": {"name": "nobodys"}, "requestId": "read-from-a-file\n"}, 400, "requestId"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_bad_command_is_refused_with_its_cause(lab, body, status, said):
     got, answer = lab.post(lab.administrator, body)
@@ -68,6 +69,16 @@ def test_people_who_share_a_request_id_each_get_their_own_answer(lab):
 
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(submit, range(16))) == [f"same-{number}" for number in range(16)]
+
+
+def test_runs_of_one_name_that_share_a_request_id_each_get_their_own_answer(lab):
+    def submit(run):
+        job = lab.named("nightly", runId=run, roles=[role()], hold=True)
+        return lab.post(lab.owner, {"submit": job, "requestId": "nightly"})[1]["runId"]
+
+    runs = [f"day-{number}" for number in range(16)]
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(submit, runs)) == runs
 
 
 def test_pages_have_each_job_once(lab):

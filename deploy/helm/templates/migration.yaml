@@ -1,3 +1,4 @@
+{{- if not .Values.workersOnly }}
 {{- $name := printf "%s-migration" (include "phalanx.name" .) }}
 {{- $secrets := .Values.secrets }}
 # A hook runs before the release's own ConfigMap is written, so it has a copy.
@@ -39,3 +40,4 @@ spec:
           args: [db, upgrade]
           resources: {requests: {cpu: 100m, memory: 128Mi}}
           {{- include "phalanx.container" (dict "root" . "postgres" $secrets.postgresUrl "service" "migration") | nindent 10 }}
+{{- end }}

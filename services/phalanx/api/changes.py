@@ -12,7 +12,8 @@ from phalanx.api.routing import Gives, Routes
 from phalanx.contract.encoding import BATCH_COMMANDS
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.senders import Deed
-from phalanx.formats.checking.names import dns_name
+from phalanx.formats.checking.names import dns_label, dns_name
+from phalanx.model.clusters import DEFAULT_CLUSTER, node_key
 from phalanx.model.errors import InvalidInput
 from phalanx.views.wire import event_json
 
@@ -35,7 +36,8 @@ class _Batch(msgspec.Struct, forbid_unknown_fields=True):
 @routes.add("POST", "/v1/commands", Gives.EVENT)
 async def command(visit: Visit, request: web.Request) -> web.Response:
     """Sends a command, and answers with its `accepted` or `duplicate` event, or with a 4xx its `rejected`."""
-    (answer,) = await visit.ask([await request.read()])
+    async with visit.share.sending(request.content_length):
+        (answer,) = await visit.ask([await request.read()])
     status = _STATUSES.get(answer["reason"], 400) if answer["type"] == "rejected" else 200
     return json_answer(event_json(answer), status)
 
@@ -43,18 +45,24 @@ async def command(visit: Visit, request: web.Request) -> web.Response:
 @routes.add("POST", "/v1/batches", Gives.OBJECT)
 async def batch(visit: Visit, request: web.Request) -> dict[str, Any]:
     """Sends the body's `commands` in order. `items` has the event that answers each."""
+    async with visit.share.sending(request.content_length):
+        return {"items": list(map(event_json, await visit.ask(_commands_in(await request.read()))))}
+
+
+def _commands_in(body: bytes) -> list[bytes]:
     try:
-        commands = msgspec.json.decode(await request.read(), type=_Batch).commands
+        return list(map(bytes, msgspec.json.decode(body, type=_Batch).commands))
     except (msgspec.DecodeError, RecursionError) as error:
         raise InvalidInput("commands", str(error)) from None
-    return {"items": list(map(event_json, await visit.ask(list(map(bytes, commands)))))}
 
 
 @routes.add("DELETE", "/v1/nodes/{node}/quarantine", Gives.OBJECT)
-async def unquarantine(visit: Visit, *, node: str) -> dict[str, Any]:
+async def unquarantine(visit: Visit, *, node: str, cluster: str = DEFAULT_CLUSTER) -> dict[str, Any]:
     """Lifts a node's quarantine, if it is in one. For administrators."""
     door = visit.door
     await door.rights.require_administrator(visit.who)
-    await door.commands.record(visit.who, Deed("unquarantine", dns_name(node, "node")), door.service.settings)
-    await lift_quarantine(door.kubernetes, node)
+    key = node_key(dns_label(cluster, "cluster"), dns_name(node, "node"))
+    kubernetes = await door.clusters.of(cluster)
+    await door.commands.record(visit.who, Deed("unquarantine", key), door.service.settings)
+    await lift_quarantine(kubernetes, node)
     return {}

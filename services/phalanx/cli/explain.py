@@ -10,6 +10,7 @@ from phalanx.cli.connecting import with_views
 from phalanx.cli.naming import JobArgument, NamespaceOption, job_named
 from phalanx.cli.options import ConfigOption
 from phalanx.cli.printing import Output, OutputOption, note, print_fields, print_record, print_table, say
+from phalanx.model.clusters import DEFAULT_CLUSTER
 
 if TYPE_CHECKING:
     from phalanx.config.settings import Settings
@@ -170,6 +171,7 @@ def _print_job(job: "Row", now: datetime) -> None:
             "User": job["owner"],
             "Labels": ", ".join(f"{key}={value}" for key, value in job["labels"].items()),
             "Queue": f"{job['queue']}, in the pool {job['pool']}",
+            "Cluster": None if job["cluster"] == DEFAULT_CLUSTER else job["cluster"],
             "Priority": job["priority"],
             "Requests": requests(job["requests"]),
             "Time limit": job["time_limit_seconds"] and duration(job["time_limit_seconds"]),

@@ -60,7 +60,9 @@ class Release:
 def old(tmp_path):
     """It has an environment of its own, which its services inherit, and today's dependencies."""
     archive = subprocess.run(["git", "archive", COMMIT], cwd=Path(__file__).parents[2], capture_output=True)
-    assert not archive.returncode, f"this needs the commit {COMMIT}; run `git fetch --unshallow`: {archive.stderr}"
+    assert not archive.returncode, (
+        f"this needs the commit {COMMIT}; run `git fetch --unshallow`: {archive.stderr}"
+    )
     (source := tmp_path / "source").mkdir()
     subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
     venv.create(tmp_path / "venv", symlinks=True)
@@ -86,7 +88,10 @@ async def read_views(url):
     connection = await asyncpg.connect(url)
     try:
         return {
-            view: [dict(row) for row in await connection.fetch(f"SELECT {names} FROM phalanx.{view} ORDER BY {names}")]
+            view: [
+                dict(row)
+                for row in await connection.fetch(f"SELECT {names} FROM phalanx.{view} ORDER BY {names}")
+            ]
             for view, names in KEPT.items()
         }
     finally:
@@ -97,7 +102,8 @@ async def read_pods(kubeconfig):
     async with connect(KubernetesSettings(kubeconfig)) as client:
         pods = await Cluster(client).pods("default")
     return {
-        pod["metadata"]["uid"]: (pod["status"]["phase"], pod["metadata"].get("deletionTimestamp")) for pod in pods
+        pod["metadata"]["uid"]: (pod["status"]["phase"], pod["metadata"].get("deletionTimestamp"))
+        for pod in pods
     }
 
 
@@ -116,7 +122,12 @@ async def test_its_sandbox_opens_whole_and_its_clients_work_with_the_new_service
 
     async def settled():
         views = await read_views(env["postgres"])
-        return [job["state"] for job in views["jobs"]] == ["succeeded", "running", "pending", "pending"] and views
+        return [job["state"] for job in views["jobs"]] == [
+            "succeeded",
+            "running",
+            "pending",
+            "pending",
+        ] and views
 
     before, pods = await until(settled), await read_pods(env["kubeconfig"])
     old("sandbox down --dir", folder)

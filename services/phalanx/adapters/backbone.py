@@ -26,10 +26,11 @@ async def run_on_backbone(service: Service, main: Callable[[Store], Awaitable[No
     """
     database = Database(service.settings.postgres)
     producer = Producer(service.settings.kafka)
+    backbone = _Backbone(service, database, producer)
 
     async def for_one_era() -> None:
         service.wait_on("start", "starting")
-        backbone = _Backbone(service, database, producer)
+        backbone.store = None
         await service.unless_stopped(service.persist(backbone.open))
         if backbone.store is not None and not service.stopping.is_set():
             await backbone.carry(backbone.store, main)
@@ -54,7 +55,8 @@ class _Backbone:
         try:
             instance = await registry.installation_id(self._database)
             era = await present_era(self._database)
-            await self._make_topics()
+            if self._topics_made_for is None:
+                await self._make_topics()
         except Unavailable as outage:
             service.wait_on("start", str(outage))
             raise

@@ -38,6 +38,7 @@ class Load:
         self._driver = Driver(phalanx.cluster, phalanx.namespace)
         self._numbers = itertools.count()
         self._later = []
+        self._resident = None
 
     async def set_up(self):
         guarantee = {GPU: self._nodes_per_pool * _NODE_GPUS // 2}
@@ -74,8 +75,11 @@ class Load:
         )
         self.nodes[name] = labels
 
-    async def run(self, stopping, *, per_second=2, most_unfinished=30):
-        """It holds back while too many jobs are unfinished, so that an outage leaves no endless queue."""
+    async def run(self, stopping, *, per_second=2, most_unfinished=30, resident=False):
+        """It holds back while too many jobs are unfinished, so that an outage leaves no endless queue.
+
+        With `resident`, one gang always goes before that queue, so that the nodes' faults have one to strike.
+        """
         kinds = [self._gang] * 3 + [self._elastic] * 2 + [self._urgent] * 2 + [self._endless] * 2
         kinds += [self._retrying, self._mixed, self._in_one_rack, self._pipeline, self._held]
         kinds += [self._cancelled, self._reprioritized, self._refused, self._swept]
@@ -89,6 +93,8 @@ class Load:
             )
             if len(unfinished) < most_unfinished:
                 await self._random.choice(kinds)()
+            if resident and self._resident not in self.endless:
+                await self._replace_resident()
             await self._follow_up(time.monotonic())
             await asyncio.sleep(1 / per_second)
 
@@ -128,6 +134,12 @@ class Load:
         self.endless[await self.submit("endless", [workers], priority=1, framework=framework)] = (
             time.monotonic()
         )
+
+    async def _replace_resident(self):
+        """No node holds both its pods."""
+        workers, framework = role(replicas=2, gpus=1, cpu=9), self._random.choice(["", "pytorch"])
+        self._resident = await self.submit("endless", [workers], priority=20, framework=framework)
+        self.endless[self._resident] = time.monotonic() + 2 * _ENDLESS_SECONDS
 
     async def _filler(self):
         """Takes what room there is, so that most other jobs have to evict."""

@@ -83,7 +83,7 @@ async def run_storm(phalanx, seed, *, stack=None, at_least=0, only=None, haste=1
             lane.rest_seconds /= haste
         await asyncio.gather(*(each.restore() for each in workers))
         storm = Storm(trial, seed, at_least, tell)
-        async with trial.under_load(), asyncio.TaskGroup() as group:
+        async with trial.under_load(resident=not only), asyncio.TaskGroup() as group:
             for number, lane in enumerate(lanes):
                 group.create_task(storm.drive(number, lane))
         violations = await trial.verdict()

@@ -19,6 +19,7 @@ from phalanx.observer.native.adopting import Adopter
 from phalanx.observer.native.definitions import Definitions
 from phalanx.observer.native.owners import Owners
 from phalanx.observer.native.reporting import Reporter
+from phalanx.observer.orphans import Orphans
 from phalanx.observer.outcomes import Outcomes
 from phalanx.observer.publishing import Publisher
 from phalanx.observer.quarantining import Warden
@@ -83,7 +84,7 @@ class Observer:
             adopter.run,
             reporter.run,
             reconciler.run,
-            reconciler.remove_orphans,
+            Orphans(service, store, client, epoch, cluster).run,
             Stranding(service, store, epoch, cluster).run,
             warden.run,
             publisher.run,
@@ -110,7 +111,7 @@ def _scope(settings: Settings) -> object:
 
 async def serve(service: Service) -> None:
     async def main(store: Store) -> None:
-        async with open_inventory(service.settings.redis, store.instance) as inventory:
+        async with open_inventory(service.settings.redis, store.instance, store.era) as inventory:
             await run_beside(
                 in_each_cluster(service, partial(_serve_cluster, store, inventory)),
                 [service.probing("redis", inventory.ping)],

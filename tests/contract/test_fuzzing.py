@@ -7,7 +7,7 @@ from dataclasses import astuple
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phalanx.config.settings import Settings
+from phalanx.config.settings import NotificationSettings, Settings, Webhook
 from phalanx.contract.guards import check_submit
 from phalanx.contract.rejections import rejection_of
 from phalanx.contract.rendering import Launch, render_pod
@@ -17,7 +17,7 @@ from phalanx.model.jobs.commands import Rejection, Submit
 from tests.contract.jobs import FULL_JOB, as_binary, as_json, decoded, job, templated
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
-SETTINGS = Settings()
+SETTINGS = Settings(notifications=NotificationSettings((Webhook("chat"),)))
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 SELECTOR = {"matchExpressions": [{"key": "a", "operator": "In", "values": ["b"]}]}
 CONTAINER = {
@@ -39,7 +39,8 @@ RICH_ROLE = templated(
         ["priorityClassName", "serviceAccount", "nodeName", "hostNetwork", "overhead", "resources"]
     ),
 )
-SEEDS = [{"submit": FULL_JOB | {"queue": "default"}}, {"submit": job(RICH_ROLE, framework="pytorch")}]
+ELSEWHERE = {"queue": "default", "clusters": ["default"]}
+SEEDS = [{"submit": FULL_JOB | ELSEWHERE}, {"submit": job(RICH_ROLE, framework="pytorch")}]
 ODD_VALUES = [None, True, -1, 0.5, 10**30, "", "\0", "\ud800", "x", [], [None], [{}], {}, {"a": None}]
 values = st.recursive(
     st.sampled_from(ODD_VALUES) | st.floats() | st.integers() | st.text(max_size=5),

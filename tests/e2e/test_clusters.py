@@ -108,7 +108,7 @@ async def test_they_share_one_queue_and_reclaim_works_across_them(phalanx, west)
 
     await phalanx.until(is_clean)
     refused = await phalanx.ask("submit", "lost", roles=[role()], clusters=["north"])
-    assert refused["message"] == 'submit.clusters: "north" is not a cluster; choose from east, west'
+    assert refused["message"] == 'clusters: "north" is not a cluster; choose from east, west'
 
 
 async def test_native_pods_stay_and_count_in_the_shared_queues_with_workers_inside_each_cluster(

@@ -3,11 +3,15 @@
 import asyncio
 import contextlib
 import socket
+import struct
 
 import asyncpg
 import pytest
 
+from phalanx.adapters.postgres.database import Database
 from phalanx.adapters.postgres.migrating import upgrade
+from phalanx.adapters.postgres.sessions import Session
+from phalanx.config.settings import PostgresSettings
 from phalanx.model.errors import Unavailable
 from tests.adapters.stand_in import client_of
 from tests.faults.evidence import read_topic
@@ -29,6 +33,26 @@ async def test_a_request_that_was_given_up_does_not_arrive_later(tmp_path):
 
     assert received.startswith(b"POST")
     assert b"whole" not in received
+
+
+async def test_a_farewell_while_sqlalchemy_gets_to_know_the_server_is_an_outage(sandbox, monkeypatch):
+    """The server's last words have arrived, and the end of its connection has not."""
+    prepare, words = Session.prepare, b"SFATAL\0C57P01\0Mterminating connection\0\0"
+
+    async def be_dismissed(session, query, **options):
+        if query == "show transaction isolation level":
+            monkeypatch.undo()
+            session._protocol.data_received(b"E" + struct.pack(">i", 4 + len(words)) + words)
+        return await prepare(session, query, **options)
+
+    monkeypatch.setattr(Session, "prepare", be_dismissed)
+    database = Database(PostgresSettings(sandbox.postgres))
+    try:
+        with pytest.raises(Unavailable):
+            await database.rows("SELECT 1")
+        assert await database.rows("SELECT 1") == [(1,)]
+    finally:
+        await database.close()
 
 
 async def test_no_event_is_published_that_the_synchronous_standby_lacks(phalanx):

@@ -129,7 +129,7 @@ class Database:
             code = getattr(cause, "sqlstate", None) or ""
             if code == _READ_ONLY:
                 self._connector.leave("it has become read-only")
-            if getattr(error, "connection_invalidated", False) or code.startswith(_PASSING_TROUBLE):
+            if _is_about_the_connection(error) or code.startswith(_PASSING_TROUBLE):
                 raise Unavailable("postgres", cause) from None
             raise
         except (PoolTimeoutError, *CLIENT_TROUBLE) as error:
@@ -148,6 +148,16 @@ def _session(connection: AsyncConnection) -> Session:
 async def _rows(connection: AsyncConnection, statement: str, values: tuple[object, ...]) -> Sequence[Row]:
     result = await connection.exec_driver_sql(statement, [values])
     return result.all() if result.returns_rows else ()
+
+
+def _is_about_the_connection(error: Exception) -> bool:
+    """SQLAlchemy wraps the driver's own errors too, and knows only some of them for a lost connection."""
+    if not isinstance(error, DBAPIError):
+        return False
+    inner = error.orig and error.orig.__cause__
+    return error.connection_invalidated or (
+        isinstance(inner, CLIENT_TROUBLE) and not isinstance(inner, ValueError)
+    )
 
 
 def _replace_if_closed(connection: Any, *_: object) -> None:

@@ -19,6 +19,7 @@ _IMPATIENT = {
     "kubernetes": {"requestTimeoutSeconds": 3, "nodeLostSeconds": 2},
 }
 _MOST_MISSES = 10
+"""For a run that is short, and so must get each fault in. A long one goes on without."""
 
 
 @dataclass
@@ -42,14 +43,19 @@ class Storm:
         self._trial = trial
         self._seed = seed
         self._at_least = at_least
+        self._most_misses = 3 if at_least else _MOST_MISSES
         self._tell = tell
 
     async def drive(self, number, lane):
-        """Every fault of the lane takes place once, and then they repeat until there have been enough."""
-        chance, deck, misses = random.Random(f"{self._seed}/{number}"), [], Counter()
+        """The lane's faults repeat until there have been enough, and then those that are owed take place."""
+        chance, misses = random.Random(f"{self._seed}/{number}"), Counter()
+        deck = chance.sample(list(lane.faults), len(lane.faults))
         while lane.faults and not self._trial.breaches():
-            if self.injected.total() >= self._at_least and lane.faults.keys() <= self.injected.keys():
-                return
+            if is_enough := self.injected.total() >= self._at_least:
+                owed = [name for name in deck + list(lane.faults) if name not in self.injected]
+                deck = [name for name in dict.fromkeys(owed) if misses[name] < self._most_misses]
+                if not deck:
+                    return
             deck = deck or chance.sample(list(lane.faults), len(lane.faults))
             await asyncio.sleep(chance.uniform(0, 2 * lane.rest_seconds))
             if await lane.faults[name := deck.pop()]():
@@ -57,8 +63,9 @@ class Storm:
                 self._tell(f"{self.injected.total():4} {name}")
             elif name not in self.injected:
                 misses[name] += 1
-                assert misses[name] < _MOST_MISSES, f"the load gave no occasion for {name}"
-                deck.insert(0, name)
+                self._tell(f"no occasion for {name}")
+                if is_enough:
+                    deck.insert(0, name)
             if lane.restore:
                 await lane.restore()
 

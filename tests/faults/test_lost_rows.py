@@ -9,6 +9,10 @@ import yaml
 from prometheus_client import REGISTRY
 
 from phalanx.adapters.kafka.consuming import Membership
+from phalanx.adapters.postgres.database import Database
+from phalanx.adapters.postgres.epochs import take_over
+from phalanx.adapters.postgres.eras import EraOver, present_era
+from phalanx.adapters.postgres.store import Store
 from phalanx.sandbox.downloads import program
 from tests.rig.devices import Driver, gpu
 from tests.rig.installation import installed, role
@@ -105,6 +109,24 @@ async def test_no_number_comes_twice_though_nothing_remembers_it_and_the_backup_
             assert all(highest[kind] < lowest[kind] < 2**53 for kind in lowest)
         highest = await numbers(phalanx)
         await restore()
+
+
+async def test_nothing_is_written_in_an_era_that_is_over_and_ids_leap_though_the_clock_is_behind(phalanx):
+    database, by_a_fast_clock = Database(phalanx.settings.postgres), 2**50
+    try:
+        store = Store(database, lambda: phalanx.settings, "", await present_era(database))
+        await phalanx.sql("SELECT setval('{store}.jobs_id_seq', $1)", by_a_fast_clock)
+        await phalanx.sql("VACUUM FULL {store}.eras")
+
+        with pytest.raises(EraOver):
+            await take_over(database, "observer")
+        assert await present_era(database) > by_a_fast_clock + 10**8
+        for epoch in None, await take_over(database, "observer"):
+            with pytest.raises(EraOver):
+                async with store.editing(epoch):
+                    pass
+    finally:
+        await database.close()
 
 
 async def test_a_pod_on_room_that_was_only_held_at_the_backup_is_a_stray_and_keeps_its_gpu(phalanx):

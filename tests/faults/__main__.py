@@ -38,7 +38,14 @@ async def main(sandbox, folder, options, stack=None):
         print(f"{time.monotonic() - began:5.0f} s {line}", flush=True)
 
     async with installed(sandbox, folder) as phalanx:
-        result = await run_storm(phalanx, options.seed, stack=stack, at_least=options.faults, tell=tell)
+        result = await run_storm(
+            phalanx,
+            options.seed,
+            stack=stack,
+            at_least=options.faults,
+            most_seconds=60 * options.minutes,
+            tell=tell,
+        )
         report(result, tell)
     if result.violations:
         (folder / "evidence.pickle").write_bytes(pickle.dumps(result.evidence))
@@ -55,6 +62,7 @@ async def main(sandbox, folder, options, stack=None):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--faults", type=int, default=200, help="at least so many")
+parser.add_argument("--minutes", type=float, default=float("inf"), help="begin no fault after so long")
 parser.add_argument("--takeovers", type=int, default=3, help="of each service")
 parser.add_argument("--single", action="store_true", help="on one of each server, which needs no root")
 arguments = parser.parse_args()

@@ -5,8 +5,10 @@ The seed fixes the load and each lane's order of faults. How they interleave is 
 
 import asyncio
 import random
+import time
 from collections import Counter
 from dataclasses import dataclass
+from math import inf
 
 from tests.faults.proxy import proxying
 from tests.faults.trial import trying
@@ -38,19 +40,20 @@ class Result:
 
 
 class Storm:
-    def __init__(self, trial, seed, at_least, tell):
+    def __init__(self, trial, seed, at_least, most_seconds, tell):
         self.injected = Counter()
         self._trial = trial
         self._seed = seed
         self._at_least = at_least
         self._most_misses = 3 if at_least else _MOST_MISSES
+        self._deadline = time.monotonic() + most_seconds
         self._tell = tell
 
     async def drive(self, number, lane):
         """The lane's faults repeat until there have been enough, and then those that are owed take place."""
         chance, misses = random.Random(f"{self._seed}/{number}"), Counter()
         deck = chance.sample(list(lane.faults), len(lane.faults))
-        while lane.faults and not self._trial.breaches():
+        while lane.faults and time.monotonic() < self._deadline and not self._trial.breaches():
             if is_enough := self.injected.total() >= self._at_least:
                 owed = [name for name in deck + list(lane.faults) if name not in self.injected]
                 deck = [name for name in dict.fromkeys(owed) if misses[name] < self._most_misses]
@@ -70,7 +73,9 @@ class Storm:
                 await lane.restore()
 
 
-async def run_storm(phalanx, seed, *, stack=None, at_least=0, only=None, haste=1, tell=lambda line: None):
+async def run_storm(
+    phalanx, seed, *, stack=None, at_least=0, most_seconds=inf, only=None, haste=1, tell=lambda line: None
+):
     """`only` picks faults by name. `haste` divides the rests between them. `stack` is a replicated one."""
     phalanx.configure(**_IMPATIENT)
     address, hosts = (stack.network.runner.address, stack.worker_hosts) if stack else ("127.0.0.1", [None])
@@ -89,7 +94,7 @@ async def run_storm(phalanx, seed, *, stack=None, at_least=0, only=None, haste=1
             lane.faults = {name: fault for name, fault in lane.faults.items() if not only or name in only}
             lane.rest_seconds /= haste
         await asyncio.gather(*(each.restore() for each in workers))
-        storm = Storm(trial, seed, at_least, tell)
+        storm = Storm(trial, seed, at_least, most_seconds, tell)
         async with trial.under_load(resident=not only), asyncio.TaskGroup() as group:
             for number, lane in enumerate(lanes):
                 group.create_task(storm.drive(number, lane))

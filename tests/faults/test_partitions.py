@@ -8,7 +8,9 @@ import struct
 import asyncpg
 import pytest
 
+from phalanx.adapters.postgres import epochs
 from phalanx.adapters.postgres.database import Database
+from phalanx.adapters.postgres.epochs import take_over
 from phalanx.adapters.postgres.migrating import upgrade
 from phalanx.adapters.postgres.sessions import Session
 from phalanx.config.settings import PostgresSettings
@@ -51,6 +53,23 @@ async def test_a_farewell_while_sqlalchemy_gets_to_know_the_server_is_an_outage(
         with pytest.raises(Unavailable):
             await database.rows("SELECT 1")
         assert await database.rows("SELECT 1") == [(1,)]
+    finally:
+        await database.close()
+
+
+async def test_a_connection_that_is_lost_during_a_takeover_is_an_outage(phalanx, monkeypatch):
+    async def end_the_taker(database, backend):
+        await phalanx.sql("SELECT pg_terminate_backend($1)", backend)
+
+    await phalanx.start("intake")
+    database = Database(phalanx.settings.postgres)
+    try:
+        epoch = await take_over(database, "pool/a")
+        monkeypatch.setattr(epochs, "_end_blockers", end_the_taker)
+        async with database.transaction() as in_the_way:
+            await epochs.require_epoch(in_the_way, epoch)
+            with pytest.RaisesGroup(Unavailable):
+                await take_over(database, "pool/a")
     finally:
         await database.close()
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 from typing import Any, cast
 
 import asyncpg
@@ -29,21 +29,23 @@ _FAREWELL_SECONDS = 2
 class Transaction:
     """Values always travel as parameters, `$1` and on, and never in the text of a statement."""
 
-    def __init__(self, connection: AsyncConnection, answered: Callable[[], None]) -> None:
+    def __init__(
+        self, connection: AsyncConnection, asking: Callable[[], AbstractContextManager[None]]
+    ) -> None:
         self.connection = connection
-        self._answered = answered
+        self._asking = asking
 
     async def run(self, statement: str, *values: object) -> None:
         await self.rows(statement, *values)
 
     async def rows(self, statement: str, *values: object) -> Sequence[Row]:
-        rows = await _rows(self.connection, statement, values)
-        self._answered()
-        return rows
+        with self._asking():
+            return await _rows(self.connection, statement, values)
 
     async def fetch(self, cursor: str, most: int) -> Sequence[Row]:
         """A cursor's next rows as the driver has them, since wrapping each would cost half as much again."""
-        rows: Sequence[Row] = await _session(self.connection).fetch(f"FETCH {most} FROM {cursor}")
+        with self._asking():
+            rows: Sequence[Row] = await _session(self.connection).fetch(f"FETCH {most} FROM {cursor}")
         return rows
 
     async def column(self, statement: str, *values: object) -> list[Any]:
@@ -106,7 +108,7 @@ class Database:
         """With `snapshot`, all its statements see the same instant."""
         with self._connector.calling(), self._translating_errors():
             async with (self._snapshot if snapshot else self._engine).begin() as connection:
-                transaction = Transaction(connection, self._connector.answered)
+                transaction = Transaction(connection, self._asking)
                 if opening := _session(connection).opening:
                     await transaction.run(opening)
                 yield transaction
@@ -119,6 +121,13 @@ class Database:
                     return await _rows(connection, statement, values)
         async with self.transaction() as transaction:
             return await transaction.rows(statement, *values)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """Around each statement, since a task group would hide its error from the transaction's end."""
+        with self._translating_errors():
+            yield
+        self._connector.answered()
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:

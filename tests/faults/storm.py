@@ -54,6 +54,9 @@ class Storm:
         chance, misses = random.Random(f"{self._seed}/{number}"), Counter()
         deck = chance.sample(list(lane.faults), len(lane.faults))
         while lane.faults and time.monotonic() < self._deadline and not self._trial.breaches():
+            # A client may have swallowed the cancellation that another lane's failure brought.
+            if asyncio.current_task().cancelling():
+                return
             if is_enough := self.injected.total() >= self._at_least:
                 owed = [name for name in deck + list(lane.faults) if name not in self.injected]
                 deck = [name for name in dict.fromkeys(owed) if misses[name] < self._most_misses]

@@ -8,6 +8,7 @@ from redis.exceptions import RedisError
 
 from phalanx.sandbox import downloads, probes
 from phalanx.sandbox.processes import Launch, serve
+from tests.faults.crew import PATIENCE_SECONDS
 from tests.faults.replicated.servers import Replica, Replicated
 from tests.rig.waiting import until
 
@@ -46,7 +47,7 @@ class Redis(Replicated):
 
     def faults(self):
         def master():
-            return until(self._master)
+            return until(self._master, PATIENCE_SECONDS)
 
         async def tell(port, *command):
             return await self._ask(await master(), port, *command) is not None

@@ -30,6 +30,13 @@ HOSTILE = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def _away_from_the_desk(monkeypatch, tmp_path):
+    """That of an earlier file lasts for the whole package, with its config or its login."""
+    monkeypatch.delenv("PHALANX_CONFIG", raising=False)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+
+
 def test_help_imports_nothing_heavy():
     program = """
 import sys
@@ -112,9 +119,7 @@ def test_labels_that_no_job_could_have_are_refused(verb, selector, error):
     assert (result.code, error in result.err) == (2, True)
 
 
-def test_with_no_config_and_no_sandbox_it_says_what_to_do(monkeypatch):
-    monkeypatch.delenv("PHALANX_CONFIG", raising=False)
-
+def test_with_no_config_and_no_sandbox_it_says_what_to_do():
     result = command("jobs")
 
     assert result.code == 3

@@ -7,7 +7,7 @@ from dataclasses import astuple
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phalanx.config.settings import Settings
+from phalanx.config.settings import NotificationSettings, Settings, Webhook
 from phalanx.contract.guards import check_submit
 from phalanx.contract.rejections import rejection_of
 from phalanx.contract.rendering import Launch, render_pod
@@ -17,7 +17,7 @@ from phalanx.model.jobs.commands import Rejection, Submit
 from tests.contract.jobs import FULL_JOB, as_binary, as_json, decoded, job, templated
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
-SETTINGS = Settings()
+SETTINGS = Settings(notifications=NotificationSettings((Webhook("chat"),)))
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 SELECTOR = {"matchExpressions": [{"key": "a", "operator": "In", "values": ["b"]}]}
 CONTAINER = {

@@ -190,7 +190,7 @@ async def test_a_gang_that_cannot_be_repaired_is_released(phalanx):
 async def test_a_binder_with_a_backlog_reads_few_more_jobs_than_it_can_serve(phalanx, monkeypatch):
     read = []
     monkeypatch.setattr(
-        dispatching, "lease", lambda job, *rest: read.append(job) or leasing.lease(job, *rest)
+        dispatching, "lease", lambda job, *rest, **more: read.append(job) or leasing.lease(job, *rest, **more)
     )
     phalanx.configure(kubernetes={"concurrency": 8})
     await phalanx.cluster.add_node("n", cpu=300, pods=300)

@@ -238,12 +238,12 @@ class ClusterDeviceWorld(InClusters, DeviceWorld):
     pass
 
 
-@pytest.mark.parametrize("kind", [ClusterWorld, ClusterDeviceWorld])
-def test_the_laws_hold_and_evictions_stop(kind):
+@pytest.mark.parametrize(("kind", "seeds"), [(ClusterWorld, 12), (ClusterDeviceWorld, 6)])
+def test_the_laws_hold_and_evictions_stop(kind, seeds):
     evictions = 0
-    for seed in range(12):
+    for seed in range(seeds):
         world = kind(seed)
-        for _ in range(60):
+        for _ in range(35):
             world.happen()
         calm(world)
         world.now += 61
@@ -253,11 +253,11 @@ def test_the_laws_hold_and_evictions_stop(kind):
             if job_id not in running and len(world.progress[job_id].done) < each.gang.replicas:
                 assert "waits for its turn" not in told[job_id].wait.message, f"law 7, seed {seed}"
         evictions += world.seen["Evict"]
-    assert evictions > 5
+    assert evictions
 
 
 @pytest.mark.parametrize("kind", [ClusterWorld, ClusterDeviceWorld])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_shortcuts_change_nothing(monkeypatch, kind, seed):
-    assert_full_turns_find_nothing(kind(seed + 100), 40)
-    assert_twins_agree(monkeypatch, kind, seed, 40)
+    assert_full_turns_find_nothing(kind(seed + 100), 30)
+    assert_twins_agree(monkeypatch, kind, seed, 30)

@@ -18,8 +18,10 @@ def start(*arguments, **environment):
 
 def test_before_it_has_read_its_config(tmp_path):
     os.mkfifo(config := tmp_path / "config.yaml")
-    with start("--config", config) as service, config.open("w"):
-        service.send_signal(signal.SIGTERM)
+    with start("--config", config) as service:
+        # Closing it ends a read that began between the signal and Python's handler.
+        with config.open("w"):
+            service.send_signal(signal.SIGTERM)
 
         assert service.wait(60) == 0
 

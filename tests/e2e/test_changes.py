@@ -115,8 +115,11 @@ async def test_cancel_selects_by_user_queue_and_state(four_cores):
 
 
 async def test_a_job_is_requeued_at_its_limit_as_often_as_it_may_be(four_cores):
-    limit = {"timeLimitSeconds": 2, "warnSeconds": 1, "onTimeLimit": "requeue", "maxRequeues": 2}
+    limit = {"timeLimitSeconds": 3600, "warnSeconds": 90, "onTimeLimit": "requeue", "maxRequeues": 2}
     await four_cores.submit("job", **limit)
+    for attempt in (1, 2, 3):
+        await four_cores.job("job", state="running", attempt=attempt)
+        await four_cores.leave_it(90)
 
     job = await four_cores.job("job", state="failed")
 

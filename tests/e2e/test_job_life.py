@@ -111,11 +111,14 @@ async def test_an_elastic_job_runs_its_surplus_as_room_comes_free(one_node):
 
 
 async def test_a_job_is_stopped_at_its_time_limit_and_its_pods_stay_for_their_logs(one_node):
-    await one_node.submit("job", role(replicas=2), timeLimitSeconds=1)
+    await one_node.submit("job", role(replicas=2), timeLimitSeconds=600)
+    await one_node.job("job", state="running")
+
+    await one_node.leave_it(1)
 
     job = await one_node.job("job", state="failed", reason="TimeLimit")
 
-    assert (job["finished_at"] - job["started_at"]).total_seconds() >= 1
+    assert (job["finished_at"] - job["started_at"]).total_seconds() >= 600
     await one_node.rows("pods", 2, state="cancelled", reason="TimeLimit")
     await one_node.pods("job", 2)
 

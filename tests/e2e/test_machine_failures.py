@@ -202,7 +202,9 @@ async def test_a_failed_mounts_cause_reaches_the_jobs_message(lab):
 
 
 async def test_a_pod_that_its_kubelet_does_not_halt_is_deleted(lab):
-    await lab.submit("job", slow_to_stop(1, 30), timeLimitSeconds=2)
+    await lab.submit("job", slow_to_stop(1, 30), timeLimitSeconds=600)
+    await lab.job("job", state="running")
+    await lab.leave_it(0)
     await lab.job("job", state="failed", running=1)
     await lab.until(
         lambda: lab.sql("UPDATE {store}.pods SET evict_until = now() WHERE stop_sent RETURNING id")

@@ -24,7 +24,8 @@ until wget -q -T 3 -O - "http://$peer:8000/done" || [ $((tries += 1)) -gt 10 ]; 
 SAVING = """
 saves=$(cat /saved/log 2>/dev/null | wc -l)
 [ "$saves" = 3 ] && exit
-trap 'left=$((PHALANX_DEADLINE - $(date +%s))); sleep 2.2; echo $left >>/saved/log; exit $saves' TERM
+trap 'sleep 2.2; echo $PHALANX_DEADLINE >>/saved/log; exit $saves' TERM
+touch /saved/ready-$PHALANX_ATTEMPT
 sleep 1000 & wait
 """
 
@@ -103,12 +104,15 @@ async def test_a_program_that_saves_is_carried_through_three_time_limits(phalanx
         volumes=[{"name": "saved", "hostPath": {"path": str(tmp_path)}}],
     )
 
-    await phalanx.submit("long", role, timeLimitSeconds=35, warnSeconds=30, onTimeLimit="requeue", retries=0)
+    await phalanx.submit("long", role, timeLimitSeconds=3600, warnSeconds=90, onTimeLimit="requeue", retries=0)
+    deadlines = []
+    for attempt in (1, 2, 3):
+        await phalanx.until((tmp_path / f"ready-{attempt}").exists)
+        deadlines.append((await phalanx.job("long", attempt=attempt))["started_at"].timestamp() + 3600)
+        await phalanx.leave_it(90)
 
     await phalanx.job("long", state="succeeded", attempt=4)
-    seconds_left = list(map(int, (tmp_path / "log").read_text().split()))
-    assert len(seconds_left) == 3
-    assert all(20 < left <= 30 for left in seconds_left)
+    assert list(map(int, (tmp_path / "log").read_text().split())) == pytest.approx(deadlines, abs=1)
     history = await phalanx.history("long")
     assert (history.count("warned"), history.count("requeued")) == (3, 3)
     assert await phalanx.sql("SELECT retries_used FROM {store}.jobs") == [{"retries_used": 0}]

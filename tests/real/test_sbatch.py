@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.rig.real import logs, run, submit_script
+from tests.rig.real import logs, run, says, submit_script
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -32,8 +32,9 @@ srun --cpu-bind none sh -c '
 [ "$SLURM_NODEID" = 1 ] || until [ -e /tmp/www/done ]; do sleep 0.2; done
 """
 WARNED = """#!/bin/sh
-#SBATCH --job-name=warned --time=1 --signal=B:USR1@56
+#SBATCH --job-name=warned --time=60 --signal=B:USR1@90
 trap 'echo saved; exit' USR1
+echo ready
 srun sleep 1000 &
 wait
 """
@@ -61,7 +62,10 @@ async def test_the_tasks_of_several_nodes_meet_at_the_first(site):
 
 async def test_the_script_gets_the_signal_that_it_asks_for(site):
     await submit_script(site, WARNED, *SMALL)
+    await says(site, "warned", "ready")
+
+    await site.leave_it(90)
 
     await site.job("warned", state="failed", reason="TimeLimit")
 
-    assert await logs(site, "warned") == "saved\n"
+    assert await logs(site, "warned") == "ready\nsaved\n"

@@ -134,6 +134,14 @@ class Installation:
         rows = await self._pool.fetch(statement.replace("{store}", f"{self.prefix}_store"), *values)
         return [dict(row) for row in rows]
 
+    async def leave_it(self, seconds):
+        """Moves the clock of each job with a time limit on, so that no test has to beat one."""
+        await self.sql(
+            """UPDATE {store}.jobs SET started_at = now() - (time_limit_seconds - $1) * interval '1 s',
+                   due_at = now() WHERE started_at IS NOT NULL AND time_limit_seconds IS NOT NULL""",
+            seconds,
+        )
+
     async def job(self, name, **wanted):
         """The job's row in `jobs`, once it has these values."""
         return (await self.rows("jobs", 1, name=name, **wanted))[0]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from phalanx.model.clusters import ClusterState, cluster_of
 from phalanx.model.jobs.gangs import NOT_STARTED, Presence, Role
+from phalanx.model.jobs.slots import Slots
 from phalanx.model.nodes.cluster import Budget, Claim, ForeignPod, Surroundings
 from phalanx.model.pods.selectors import Operator, Requirement, Selector
 from phalanx.model.pods.shapes import PodTerm, Spread
@@ -61,7 +62,7 @@ def test_surplus_and_the_rest_of_a_job_with_pods_that_are_done_stay_in_its_clust
     assert places(pool) == {1: ["east/n"] * 2}
 
     pool.put(job(2, 2), running_on("east/n", "east/n"))
-    pool.put(elastic, replace(NOT_STARTED, done=frozenset({("w", 0), ("w", 1)}), cluster="east"))
+    pool.put(elastic, replace(NOT_STARTED, done=Slots({("w", 0), ("w", 1)}), cluster="east"))
     assert places(pool) == {}
 
     pool.put_node(node("n", 2, cluster="east", cluster_state=ClusterState.DRAINING))

@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from phalanx.model.jobs.gangs import Role
+from phalanx.model.jobs.slots import Slots
 from phalanx.model.nodes.cluster import Node
 from phalanx.model.pods.resources import GPU, amounts
 from phalanx.model.scheduling.plans import Evict, Start, WaitReason
@@ -123,7 +124,7 @@ def test_a_shared_claim_is_charged_once_while_any_of_its_pods_runs():
     first = starts(pool, gpu_job(1, replicas=3, claim="shared", queue="lab"))[1]
     assert len({pod.devices[0].device for pod in first}) == used() == 1
     progress = pool.progress(1)
-    pool.put(pool.job(1), replace(progress, pods=progress.pods[1:], done=frozenset({("w", 0)})))
+    pool.put(pool.job(1), replace(progress, pods=progress.pods[1:], done=Slots({("w", 0)})))
     assert used() == 1
 
 

@@ -104,7 +104,9 @@ async def test_a_program_that_saves_is_carried_through_three_time_limits(phalanx
         volumes=[{"name": "saved", "hostPath": {"path": str(tmp_path)}}],
     )
 
-    await phalanx.submit("long", role, timeLimitSeconds=3600, warnSeconds=90, onTimeLimit="requeue", retries=0)
+    await phalanx.submit(
+        "long", role, timeLimitSeconds=3600, warnSeconds=90, onTimeLimit="requeue", retries=0
+    )
     deadlines = []
     for attempt in (1, 2, 3):
         await phalanx.until((tmp_path / f"ready-{attempt}").exists)

@@ -19,7 +19,7 @@ from phalanx.adapters.kafka.producing import Message, Producer
 from phalanx.config.settings import Settings
 from phalanx.contract.decoding import decode_command
 from phalanx.contract.rejections import Refusal, rejection_of
-from phalanx.contract.senders import Caller, Deed, api_topic
+from phalanx.contract.senders import Caller, Deed, api_partition, api_topic
 from phalanx.contract.sending import message_key
 from phalanx.model.errors import Denied, InvalidInput
 from phalanx.model.jobs.commands import (
@@ -75,8 +75,7 @@ class Commands:
             elif isinstance(command, Command):
                 key = command.action.key
                 awaited[_Subject(caller.request_id, key.namespace, key.name, key.run_id)].append(place)
-                header = msgspec.json.encode(caller)
-                messages.append(Message(api_topic(settings), message_key(key), value, caller=header))
+                messages.append(await self._addressed(command.action, value, caller, settings))
         if messages:
             answers |= await self._answers(messages, awaited)
         return [answers[place] for place in range(len(values))]
@@ -85,6 +84,12 @@ class Commands:
         """For the audit. Call it before the deed, so that none goes unrecorded."""
         header = msgspec.json.encode(Caller(who.user, deed=deed))
         await self._producer.send([Message(api_topic(settings), None, b"", caller=header)])
+
+    async def _addressed(self, action: Action, value: bytes, caller: Caller, settings: Settings) -> Message:
+        topic, key = api_topic(settings), message_key(action.key)
+        partitions = await self._producer.count_partitions(topic)
+        partition = api_partition(key, partitions, selects=isinstance(action, Cancel) and not action.key.name)
+        return Message(topic, key, value, partition, msgspec.json.encode(caller))
 
     async def _caller(
         self, who: Identity, command: Command, judged: dict[_Need, Caller | Denied]

@@ -27,20 +27,22 @@ def all_queues(
     except InvalidInput:
         pass
     # A child fits only once its parent is in, so go round until nothing more does.
+    tree = QueueTree(kept)
+    faults: dict[str, str] = {}
     while True:
-        before = len(waiting)
-        for queue in list(waiting):
+        faults.clear()
+        for queue in waiting:
             try:
-                QueueTree([*kept, queue])
-            except InvalidInput as error:
-                left_out[queue.name] = error.cause
-            else:
-                left_out.pop(queue.name, None)
+                if queue.name in tree:  # It replaces the `default` that every tree has.
+                    tree = QueueTree([*kept, queue])
+                else:
+                    tree.add(queue)
                 kept.append(queue)
-                waiting.remove(queue)
-        if len(waiting) == before:
-            faults = {queue.name: left_out[queue.name] for queue in waiting}
-            return QueueTree(kept, {**(unreadable or {}), **faults}), left_out
+            except InvalidInput as error:
+                faults[queue.name] = error.cause
+        if len(faults) == len(waiting):
+            return QueueTree(kept, {**(unreadable or {}), **faults}), left_out | faults
+        waiting = [queue for queue in waiting if queue.name in faults]
 
 
 def pool_of(queue: str, tree: QueueTree, settings: Settings) -> str:

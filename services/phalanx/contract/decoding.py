@@ -6,7 +6,7 @@ from typing import Any
 
 from phalanx.config.settings import Limits
 from phalanx.contract.changes import cancel_of, target_of, update_of, window_key, window_of
-from phalanx.contract.encoding import size_error
+from phalanx.contract.encoding import READABLE_BYTES, size_error
 from phalanx.contract.fields import CommandFields, read_fields
 from phalanx.contract.rejections import Refusal, rejection
 from phalanx.contract.submits import DEFAULT_NAMESPACE, priority_of, short_text, submit_of
@@ -28,8 +28,6 @@ from phalanx.model.jobs.commands import (
 _ACTIONS = {camel_case(name): name for name in CommandFields.__struct_fields__ if name != "request_id"}
 _ONE_ACTION = f"a message must have exactly one of {', '.join(_ACTIONS)}"
 _REQUEST_ID = re.compile(rb'"request(?:Id|_id)"\s{0,16}:\s{0,16}"([ !#-\[\]-~]{1,253})"')
-_READABLE_BYTES = 4 * 1024 * 1024
-"""A message above the size limit is still read for its identity, up to this size."""
 
 
 def decode_command(value: bytes | None, limits: Limits, user: str | None = None) -> Command | Rejection:
@@ -89,7 +87,7 @@ def _change(name: str, body: Any, limits: Limits) -> Change:
 
 def _too_large(error: InvalidInput, value: bytes, limits: Limits) -> Rejection:
     document = None
-    if len(value) <= _READABLE_BYTES:
+    if len(value) <= READABLE_BYTES:
         with suppress(InvalidInput):
             document = read_message(value, limits.nesting).document
     return rejection(error, *_identity(document, value))
@@ -98,7 +96,7 @@ def _too_large(error: InvalidInput, value: bytes, limits: Limits) -> Rejection:
 def _identity(document: object, value: bytes) -> tuple[object, ...]:
     """The request id, namespace, name and run id. Even broken JSON gives up its request id, for who waits."""
     if not isinstance(document, dict):
-        found = _REQUEST_ID.search(value, 0, _READABLE_BYTES)
+        found = _REQUEST_ID.search(value, 0, READABLE_BYTES)
         return (found[1].decode(),) if found else ()
     request_id = document.get("requestId") or document.get("request_id")
     body = next((document[name] for name in _ACTIONS if isinstance(document.get(name), dict)), document)

@@ -1,12 +1,16 @@
 """Who sent a command, as far as that can be known: its topic, and on the API's topic, the person."""
 
+import zlib
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
 from phalanx.config.settings import IntakeTopic, Settings
 from phalanx.contract.rejections import Refusal
 from phalanx.model.errors import InvalidInput
+
+_EVERY = range(2**31)
 
 
 class Deed(msgspec.Struct, frozen=True):
@@ -53,6 +57,29 @@ def api_topic(settings: Settings) -> str:
 def command_topics(settings: Settings) -> list[str]:
     own = [open_topic(settings), *[api_topic(settings)] * settings.api.enabled]
     return sorted({*own, *(topic.name for topic in settings.kafka.intake_topics)})
+
+
+class Lane(NamedTuple):
+    """Partitions that intake reads by themselves."""
+
+    topic: str
+    numbers: range
+
+    def has(self, partition: tuple[str, int]) -> bool:
+        return partition[0] == self.topic and partition[1] in self.numbers
+
+
+def lanes_of(settings: Settings) -> list[Lane]:
+    """One for each topic. All tenants share the API's, so there a cancel by selection has one of its own."""
+    return [
+        Lane(topic, numbers)
+        for topic in command_topics(settings)
+        for numbers in ((_EVERY[:1], _EVERY[1:]) if topic == api_topic(settings) else (_EVERY,))
+    ]
+
+
+def api_partition(key: bytes, partitions: int, *, selects: bool) -> int:
+    return 0 if selects or partitions == 1 else 1 + zlib.crc32(key) % (partitions - 1)
 
 
 def sender_of(topic: str, header: bytes | None, settings: Settings) -> Sender:

@@ -1,17 +1,18 @@
 """What of a waiting job an autoscaler should buy nodes for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 from phalanx.engine.state.catalog import Catalog
 from phalanx.engine.state.nodes import Nodes
-from phalanx.model.jobs.gangs import Gang, Role, Slot
+from phalanx.model.jobs.gangs import Gang, Role
+from phalanx.model.jobs.slots import Slots
 from phalanx.model.pods.resources import Amount
 
 
-def pods_to_start(gang: Gang, done: Set[Slot]) -> Sequence[tuple[Role, int]]:
+def pods_to_start(gang: Gang, done: Slots) -> Sequence[tuple[Role, int]]:
     """What it must still start together: the first mix of pods that the engine would try."""
-    spec, have = Catalog(Nodes()).spec(gang, ""), Counter(role for role, _ in done)
+    spec, have = Catalog(Nodes()).spec(gang, ""), Counter(done.counts())
     startable = {name: size - have[name] for name, size in spec.sizes.items()}
     return next((ask.roles for ask in spec.minimum(have, startable, running=False).asks), ())
 

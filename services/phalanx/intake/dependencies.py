@@ -2,9 +2,11 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
-from phalanx.adapters.postgres.dependencies import Decided, close_conditions, find_decided
+from phalanx.adapters.postgres.dependencies import Decided, close_conditions, find_decided, find_downstream
 from phalanx.adapters.postgres.store import Store
 from phalanx.model.jobs.commands import JobKey
 from phalanx.model.jobs.conditions import Condition
@@ -50,16 +52,18 @@ async def _pass_on(store: Store, within_seconds: float | None) -> bool:
     """Returns whether more may be decided already, as when a job that failed here has dependents."""
     async with store.editing() as edit:
         decided = await find_decided(edit.transaction, within_seconds, _BATCH)
-        await edit.lock({each.job_id for each in decided})
-        held, broken = list[Decided](), list[Decided]()
-        for each in decided:
-            job, condition = edit.jobs.get(each.job_id), Condition.of(each.condition)
-            holds = condition.holds(each.ending, each.has_started)
-            (held if holds else broken).append(each)
-            if job and holds:
+        doomed = {each.job_id for each in decided if not each.holds}
+        downstream = await find_downstream(edit.transaction, doomed, _BATCH)
+        await edit.lock({each.job_id for each in chain(decided, *downstream.values())})
+        held, broken, left = list[Decided](), list[Decided](), deque(decided)
+        while left:
+            job = edit.jobs.get((each := left.popleft()).job_id)
+            (held if each.holds else broken).append(each)
+            if job and each.holds:
                 job.waiting_for = tuple(other for other in job.waiting_for if other != each.condition)
             elif job and not job.finished:
-                message = condition.broken_by(each.ending or "")
+                message = Condition.of(each.condition).broken_by(each.ending or "")
                 lifecycle.finish(job, edit.at, JobState.FAILED, Reason.DEPENDENCY_FAILED, message)
+                left += (below._replace(ending=job.state) for below in downstream.get(job.id, ()))
         await close_conditions(edit.transaction, held, broken)
     return len(decided) == _BATCH or bool(broken)

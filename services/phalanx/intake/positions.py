@@ -9,6 +9,7 @@ from phalanx.adapters.postgres import bookmarks
 from phalanx.adapters.postgres.bookmarks import Bookmark, Handled
 from phalanx.adapters.postgres.store import Store
 from phalanx.contract.rejections import Refusal
+from phalanx.contract.senders import Lane
 from phalanx.intake.deliveries import Delivery, digest
 from phalanx.model.jobs.commands import Rejection, Source
 from phalanx.runtime import metrics
@@ -17,10 +18,11 @@ log = structlog.get_logger(__name__)
 
 
 class Positions:
-    def __init__(self, store: Store, membership: Membership) -> None:
+    def __init__(self, store: Store, membership: Membership, lane: Lane) -> None:
         self.marks: dict[Partition, Bookmark] = {}
         self._store = store
         self._membership = membership
+        self._lane = lane
         self._found: dict[Partition, range] = {}
         """The offsets that each partition had when we took it up."""
         self._handled: dict[Partition, Handled] = {}
@@ -28,7 +30,7 @@ class Positions:
             metrics.HISTORY_LOST.labels(server)
 
     async def resume(self) -> None:
-        membership, partitions = self._membership, self._membership.assigned
+        membership, partitions = self._membership, set(filter(self._lane.has, self._membership.assigned))
         # Before the bookmarks, which another intake may still move. The offsets come after them.
         committed = await membership.committed(partitions)
         async with self._store.editing() as edit:

@@ -36,6 +36,8 @@ from phalanx.runtime.service import Service
 
 _PART = 1000
 _DECODED_AT_ONCE = 10
+_PAYLOAD_BYTES = 512 * 1024
+"""So much of a rejected message is kept."""
 
 
 class Storer:
@@ -138,7 +140,8 @@ def _apply(applier: Applier, edit: Edit, message: Decoded) -> str:
 
 
 def _refuse(edit: Edit, delivery: Delivery, why: Rejection) -> str:
-    edit.refused.append((delivery.source, delivery.record.value, why))
+    payload = delivery.record.value
+    edit.refused.append((delivery.source, payload and payload[:_PAYLOAD_BYTES], why))
     return "rejected"
 
 

@@ -11,7 +11,8 @@ from phalanx.contract.senders import ANYONE
 from phalanx.contract.submits import parse_submit
 from phalanx.formats.kubernetes.native import group_key
 from phalanx.model.errors import InvalidInput
-from phalanx.model.jobs.gangs import Presence, Slot
+from phalanx.model.jobs.gangs import Presence
+from phalanx.model.jobs.slots import Slot
 from phalanx.model.life.records import JobRecord
 from phalanx.model.native.groups import PriorityClass
 from phalanx.model.native.network import Network

@@ -87,7 +87,7 @@ def _adds_to_a_whole_gang(decision: Decision, job: JobRecord | None, mirror: Mir
     if job.state is not JobState.RUNNING or job.broken_since is not None:
         return False
     progress = engine_view(job)[1]
-    taken = progress.done | progress.absent | {(pod.role, pod.index) for pod in progress.pods}
+    taken = progress.done.union(progress.absent, ((pod.role, pod.index) for pod in progress.pods))
     return (
         not progress.blocked
         and mirror.gangs_of_started.get(job.id) == job.gang

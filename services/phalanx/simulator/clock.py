@@ -19,6 +19,7 @@ from phalanx.model.jobs.arrays import NO_INDEX
 from phalanx.model.jobs.commands import JobKey
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod
 from phalanx.model.jobs.predictions import RunTimes
+from phalanx.model.jobs.slots import NO_SLOTS
 from phalanx.model.life.records import Reason
 from phalanx.model.scheduling.plans import Evict, Start, Vacate, Victim
 from phalanx.model.scheduling.windows import Window
@@ -139,7 +140,7 @@ class Simulation:
             self._tell_engine(life)
         elif finished := [pod for pod in pods if life.running.get((pod.role, pod.index)) is pod]:
             self._finish(life, finished)
-            life.done |= {(pod.role, pod.index) for pod in finished}
+            life.done = life.done.union((pod.role, pod.index) for pod in finished)
             if life.is_complete:
                 self._end(life, "succeeded")
             else:
@@ -212,7 +213,7 @@ class Simulation:
             self._run_times.record(life.job.namespace, life.job.owner, self.now - life.started_at)
         outcome, key, task = life.outcome, life.arrival.key, life.arrival.task
         outcome.state, outcome.reason, outcome.message, outcome.finished_at = state, reason, message, self.now
-        life.done, life.running = frozenset(), {}
+        life.done, life.running = NO_SLOTS, {}
         self._tell_engine(life)
         self._ended += 1
         if self._on_progress and self._ended % _PROGRESS_EVERY == 0:
@@ -241,7 +242,7 @@ class Simulation:
             array = self._arrays[life.arrival.key]
             self._outdated[array] = None
             if life.parked:
-                if not (life.has_ended or life.obstacle()):
+                if not (life.has_ended or life.is_kept_back):
                     array.note_ready(life)
                 return
         if life.has_ended and not life.leaving:
@@ -249,7 +250,7 @@ class Simulation:
             return
         if not (life.has_ended or life.running):
             life.outcome.state = "pending"
-        life.blocked = life.has_ended or life.obstacle() is not None
+        life.blocked = life.has_ended or life.is_kept_back
         self.pool.put(life.job, life.progress(self.pool.progress(life.job.id)))
 
     def _line_up_tasks(self) -> None:

@@ -14,12 +14,23 @@ from phalanx.simulator.workload import Arrival
 
 
 class SimulatedLife(Life):
-    __slots__ = ("arrival", "awaited", "is_early", "outcome", "parked", "requeues", "saved_seconds")
+    __slots__ = (
+        "arrival",
+        "awaited",
+        "is_early",
+        "outcome",
+        "parked",
+        "requeues",
+        "saved_seconds",
+        "to_review",
+    )
 
     def __init__(self, arrival: Arrival) -> None:
         super().__init__(arrival.job)
         self.arrival, self.outcome = arrival, JobOutcome(arrival.job)
-        self.awaited = arrival.conditions
+        self.awaited = dict.fromkeys(arrival.conditions)
+        self.to_review = list(arrival.conditions)
+        """Those of which there is news."""
         self.is_early = arrival.not_before > arrival.job.submitted_at
         self.parked = arrival.task is not None
         self.requeues = 0
@@ -28,6 +39,10 @@ class SimulatedLife(Life):
     @property
     def has_ended(self) -> bool:
         return self.outcome.finished_at is not None
+
+    @property
+    def is_kept_back(self) -> bool:
+        return bool(self.arrival.held or self.awaited or self.is_early)
 
     def obstacle(self) -> tuple[str, str] | None:
         if self.arrival.held:
@@ -38,44 +53,53 @@ class SimulatedLife(Life):
         return (Reason.NOT_BEFORE, "waits for its time") if self.is_early else None
 
 
+_Waiting = tuple[SimulatedLife, Condition]
+
+
 class Pipelines:
     """How jobs, tasks and whole arrays have fared, and who waits to hear it."""
 
     def __init__(self) -> None:
         self._ends: dict[tuple[JobKey, int], str] = {}
         self._started: set[JobKey] = set()
-        self._waiting: defaultdict[tuple[JobKey, int], list[SimulatedLife]] = defaultdict(list)
+        self._waiting: defaultdict[tuple[JobKey, int], list[_Waiting]] = defaultdict(list)
 
     def add(self, life: SimulatedLife) -> None:
         for condition in life.awaited:
             for other in self._others(life, condition):
-                self._waiting[other].append(life)
+                self._waiting[other].append((life, condition))
 
     def note_start(self, key: JobKey) -> list[SimulatedLife]:
         """Like `note_end`, it returns those that may be affected."""
         is_first = key not in self._started
         self._started.add(key)
-        return self._waiting.get((key, NO_INDEX), []) if is_first else []
+        return _told(self._waiting.get((key, NO_INDEX), [])) if is_first else []
 
     def note_end(self, key: JobKey, index: int, state: str) -> list[SimulatedLife]:
         self._ends[key, index] = state
-        return self._waiting.pop((key, index), [])
+        return _told(self._waiting.pop((key, index), []))
 
     def review(self, life: SimulatedLife) -> str | None:
         """Drops its conditions that hold. Returns a message if one no longer can."""
-        left = []
-        for condition in life.awaited:
+        conditions, life.to_review = life.to_review, []
+        for condition in filter(life.awaited.__contains__, conditions):
             others = self._others(life, condition)
             end = next(filter(None, map(self._ends.get, others)), None)
             if (holds := condition.holds(end, others[0][0] in self._started)) is False:
                 return condition.broken_by(end or "")
-            left += [] if holds else [condition]
-        life.awaited = tuple(left)
+            if holds:
+                del life.awaited[condition]
         return None
 
     def _others(self, life: SimulatedLife, condition: Condition) -> list[tuple[JobKey, int]]:
         key, task = condition.key(life.arrival.key), life.arrival.task
         return [*([(key, task.index)] if task and condition.when is When.SAME_INDEX else []), (key, NO_INDEX)]
+
+
+def _told(waiting: list[_Waiting]) -> list[SimulatedLife]:
+    for life, condition in waiting:
+        life.to_review.append(condition)
+    return [life for life, _ in waiting]
 
 
 class SimulatedArray:

@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError, Message
 from msgspec import Struct
 
 from phalanx.adapters.kafka.connection import CALLER_HEADER, calling_kafka, client_options, close_quietly
+from phalanx.adapters.kafka.unpacking import KEPT_BYTES, unpack_as_streams
 from phalanx.config.settings import KafkaSettings
 from phalanx.model.errors import Unavailable
 
@@ -22,6 +23,12 @@ log = structlog.get_logger(__name__)
 M = TypeVar("M", bound=Message)
 Partition = tuple[str, int]
 """A topic and a partition number."""
+
+_NO_PARTITION = "", 0
+"""To aiokafka, asking for none means all."""
+_POLL_BYTES = 16 * 2**20
+_AT_ONCE = 8
+"""A poll may pass its size by so many messages."""
 
 
 class Record(Struct, frozen=True, gc=False):
@@ -72,17 +79,31 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self.assigned = frozenset((topic, number) for topic, number in assigned)
         self.generation += 1
 
-    async def poll(self, timeout_seconds: float, most: int = 2000) -> dict[Partition, list[Record]]:
+    async def poll(
+        self,
+        timeout_seconds: float,
+        most: int = 2000,
+        among: Collection[Partition] | None = None,
+        kept_bytes: int | None = None,
+    ) -> dict[Partition, list[Record]]:
+        """Several tasks may poll at once, each `among` its own partitions. See `unpacking` for the last."""
+        wanted = [] if among is None else [TopicPartition(*each) for each in among or [_NO_PARTITION]]
+        found: dict[Partition, list[Record]] = {}
+        size, wait_ms = 0, int(timeout_seconds * 1000)
+        KEPT_BYTES.set(kept_bytes or KEPT_BYTES.get())
         # A rebalance holds this call up for as long as the slowest member takes.
         async with calling_kafka(timeout_seconds + 60):
-            batches = await self._consumer.getmany(timeout_ms=int(timeout_seconds * 1000), max_records=most)
-        return {
-            (topic, number): [
-                Record(each.offset, each.timestamp, each.value, dict(each.headers).get(CALLER_HEADER))
-                for each in records
-            ]
-            for (topic, number), records in batches.items()
-        }
+            while most > 0 and size < _POLL_BYTES:
+                batches = await self._consumer.getmany(*wanted, timeout_ms=wait_ms, max_records=_AT_ONCE)
+                count = sum(map(len, batches.values()))
+                for (topic, number), records in batches.items():
+                    size += sum(each.serialized_value_size for each in records)
+                    found.setdefault((topic, number), []).extend(
+                        Record(each.offset, each.timestamp, each.value, dict(each.headers).get(CALLER_HEADER))
+                        for each in records
+                    )
+                most, wait_ms = most - count if count == _AT_ONCE else 0, 0
+        return found
 
     def seek(self, partition: Partition, offset: int) -> None:
         """An offset that the partition does not have leads to its first message."""
@@ -130,6 +151,7 @@ async def joining(
     settings: KafkaSettings, group: str, topics: Sequence[str], *, sticky: bool = False
 ) -> AsyncIterator[Membership]:
     """`sticky` keeps partitions where they are when members come and go, and is quicker to take them up."""
+    unpack_as_streams()
     session_ms = int(settings.session_timeout_seconds * 1000)
     # The sticky assignor keeps its memory in the class, so each membership needs a class of its own.
     assignor = type("Sticky", (StickyPartitionAssignor,), {}) if sticky else RoundRobinPartitionAssignor

@@ -56,6 +56,11 @@ class Producer:
                 await self.close()
             raise
 
+    async def count_partitions(self, topic: str) -> int:
+        producer = await self._connected()
+        async with calling_kafka():
+            return len(await producer.partitions_for(topic))
+
     async def ping(self) -> None:
         """After a failure it starts over from the bootstrap servers, which aiokafka never does."""
         producer = await self._connected()

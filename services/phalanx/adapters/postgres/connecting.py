@@ -11,12 +11,10 @@ from weakref import WeakSet
 
 import asyncpg
 
-from phalanx.adapters.postgres.sessions import Session, Standing
+from phalanx.adapters.postgres.sessions import CLIENT_TROUBLE, Session, Standing
 from phalanx.adapters.tls import in_words, require_files
 from phalanx.config.urls import PostgresUrl, parse_postgres_url
 from phalanx.model.errors import InvalidInput, Unavailable
-
-CLIENT_TROUBLE = (OSError, TimeoutError, asyncpg.InterfaceError, asyncpg.InternalClientError)
 
 _PATIENCE_SECONDS = 3
 """When calls have waited so long with no answer, a new connection tells a slow server from a lost one."""
@@ -158,7 +156,7 @@ class Connector:
                 self._url.of_host(host, **self._parameters),
                 timeout=None,
                 command_timeout=self._timeout_seconds,
-                statement_cache_size=0 if pooled else 100,
+                statement_cache_size=0 if pooled else 300,
                 connection_class=Session,
             )
         except OSError:  # A failed check of a certificate is a ValueError too.

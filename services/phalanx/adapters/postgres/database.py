@@ -1,4 +1,7 @@
-"""Connections and transactions. Statements name tables without their schema, which is a setting."""
+"""Connections and transactions. Statements name tables without their schema, which is a setting.
+
+SQLAlchemy pools the connections, and statements go straight to the driver, at a third of the cost.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
@@ -11,8 +14,8 @@ from sqlalchemy.exc import DBAPIError, DisconnectionError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-from phalanx.adapters.postgres.connecting import CLIENT_TROUBLE, Connector
-from phalanx.adapters.postgres.sessions import Session
+from phalanx.adapters.postgres.connecting import Connector
+from phalanx.adapters.postgres.sessions import CLIENT_TROUBLE, Session
 from phalanx.config.settings import PostgresSettings
 from phalanx.model.errors import Unavailable
 
@@ -33,6 +36,7 @@ class Transaction:
         self, connection: AsyncConnection, asking: Callable[[], AbstractContextManager[None]]
     ) -> None:
         self.connection = connection
+        self._session = _session(connection)
         self._asking = asking
 
     async def run(self, statement: str, *values: object) -> None:
@@ -40,13 +44,7 @@ class Transaction:
 
     async def rows(self, statement: str, *values: object) -> Sequence[Row]:
         with self._asking():
-            return await _rows(self.connection, statement, values)
-
-    async def fetch(self, cursor: str, most: int) -> Sequence[Row]:
-        """A cursor's next rows as the driver has them, since wrapping each would cost half as much again."""
-        with self._asking():
-            rows: Sequence[Row] = await _session(self.connection).fetch(f"FETCH {most} FROM {cursor}")
-        return rows
+            return await self._session.rows(statement, values)
 
     async def column(self, statement: str, *values: object) -> list[Any]:
         return [row[0] for row in await self.rows(statement, *values)]
@@ -87,13 +85,13 @@ class Database:
             "postgresql+asyncpg://",
             async_creator=self._connector.connect,
             hide_parameters=True,
+            isolation_level="AUTOCOMMIT",
+            pool_reset_on_return=None,
             pool_size=4,
             max_overflow=16,
             pool_use_lifo=True,
         )
         event.listen(self._engine.sync_engine, "checkout", _replace_if_closed)
-        self._single = self._engine.execution_options(isolation_level="AUTOCOMMIT")
-        self._snapshot = self._engine.execution_options(isolation_level="REPEATABLE READ")
 
     async def close(self) -> None:
         self._connector.close()
@@ -107,18 +105,15 @@ class Database:
     async def transaction(self, *, snapshot: bool = False) -> AsyncIterator[Transaction]:
         """With `snapshot`, all its statements see the same instant."""
         with self._connector.calling(), self._translating_errors():
-            async with (self._snapshot if snapshot else self._engine).begin() as connection:
-                transaction = Transaction(connection, self._asking)
-                if opening := _session(connection).opening:
-                    await transaction.run(opening)
-                yield transaction
+            async with self._engine.connect() as connection, _session(connection).begun(snapshot=snapshot):
+                yield Transaction(connection, self._asking)
 
     async def rows(self, statement: str, *values: object) -> Sequence[Row]:
         """One statement on its own."""
         with self._connector.calling(), self._translating_errors():
-            async with self._single.connect() as connection:
-                if not _session(connection).opening:
-                    return await _rows(connection, statement, values)
+            async with self._engine.connect() as connection:
+                if not (session := _session(connection)).opening:
+                    return await session.rows(statement, values)
         async with self.transaction() as transaction:
             return await transaction.rows(statement, *values)
 
@@ -138,10 +133,12 @@ class Database:
             code = getattr(cause, "sqlstate", None) or ""
             if code == _READ_ONLY:
                 self._connector.leave("it has become read-only")
-            if _is_about_the_connection(error) or code.startswith(_PASSING_TROUBLE):
+            if getattr(error, "connection_invalidated", False) or code.startswith(_PASSING_TROUBLE):
                 raise Unavailable("postgres", cause) from None
             raise
         except (PoolTimeoutError, *CLIENT_TROUBLE) as error:
+            if isinstance(error, asyncpg.InterfaceError) and isinstance(error, ValueError):
+                raise
             raise Unavailable("postgres", error) from None
 
 
@@ -152,21 +149,6 @@ def quoted(identifier: str) -> str:
 def _session(connection: AsyncConnection) -> Session:
     assert connection.sync_connection is not None
     return cast(Session, connection.sync_connection.connection.driver_connection)
-
-
-async def _rows(connection: AsyncConnection, statement: str, values: tuple[object, ...]) -> Sequence[Row]:
-    result = await connection.exec_driver_sql(statement, [values])
-    return result.all() if result.returns_rows else ()
-
-
-def _is_about_the_connection(error: Exception) -> bool:
-    """SQLAlchemy wraps the driver's own errors too, and knows only some of them for a lost connection."""
-    if not isinstance(error, DBAPIError):
-        return False
-    inner = error.orig and error.orig.__cause__
-    return error.connection_invalidated or (
-        isinstance(inner, CLIENT_TROUBLE) and not isinstance(inner, ValueError)
-    )
 
 
 def _replace_if_closed(connection: Any, *_: object) -> None:

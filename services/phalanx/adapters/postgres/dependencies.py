@@ -38,6 +38,10 @@ class Decided(NamedTuple):
     """The other job's last state, if it has ended."""
     has_started: bool
 
+    @property
+    def holds(self) -> bool:
+        return bool(Condition.of(self.condition).holds(self.ending, self.has_started))
+
 
 async def lock_dependencies(transaction: Transaction) -> None:
     """Before any job's row."""
@@ -91,6 +95,29 @@ async def find_decided(transaction: Transaction, within_seconds: float | None, m
     statement = f"""SELECT job_id, condition, ending, {_STARTED}
                     FROM ({" UNION ".join(parts)} LIMIT $1) AS decided JOIN jobs j USING (id)"""
     return [Decided(*row) for row in await transaction.rows(statement, most)]
+
+
+async def find_downstream(
+    transaction: Transaction, job_ids: Collection[int], most: int
+) -> dict[int, list[Decided]]:
+    """By job, the open conditions on it: for these jobs, for those that wait for them, and so on."""
+    if not job_ids:
+        return {}
+    rows = await transaction.rows(
+        f"""WITH RECURSIVE below(other, job_id, condition, has_started) AS (
+                SELECT 0::bigint, unnest($1::bigint[]), '', false UNION
+                SELECT found.* FROM below, LATERAL (
+                    SELECT j.id, d.job_id, d.condition, {_STARTED}
+                    FROM jobs j JOIN dependencies d USING (namespace, name, run_id)
+                    WHERE j.id = below.job_id AND j.origin = '' AND {_ITSELF} AND d.state = 'open'
+                    OFFSET 0) AS found)
+            SELECT * FROM below WHERE other > 0 LIMIT $2""",
+        *(list(job_ids), most),
+    )
+    found: dict[int, list[Decided]] = {}
+    for other, job_id, condition, has_started in rows:
+        found.setdefault(other, []).append(Decided(job_id, condition, None, has_started))
+    return found
 
 
 async def close_conditions(

@@ -12,13 +12,14 @@ from sqlalchemy import JSON, Column, DateTime, Table
 from sqlalchemy.dialects import postgresql
 
 from phalanx.adapters.postgres.database import Row, Transaction
+from phalanx.model.jobs.slots import Slots
 
 R = TypeVar("R")
 Convert = Callable[[Any], Any]
 
 _LARGE_BATCH = 32
 """Below this, preparing one more form of a statement would cost more than it saves."""
-_encoder = msgspec.json.Encoder()
+_encoder = msgspec.json.Encoder(enc_hook=Slots.spans)
 
 
 def to_json(value: object) -> str:
@@ -142,7 +143,7 @@ class RecordColumns(Columns, Generic[R]):
 
 def _reader(column: Column[Any], hint: Any) -> Convert | None:
     if isinstance(column.type, JSON):
-        decode = msgspec.json.Decoder(hint).decode
+        decode = msgspec.json.Decoder(hint, dec_hook=lambda _, spans: Slots.of_spans(spans)).decode
         # Short values repeat, and sharing them is safe because no record's field is changed in place.
         remembered = lru_cache(maxsize=4096)(decode)
         return lambda text: remembered(text) if len(text) < 256 else decode(text)

@@ -62,7 +62,7 @@ async def read_untouched(transaction: Transaction, gangs: Gangs, pool: str) -> A
             FROM jobs WHERE {_UNTOUCHED} AND live AND pool = $1""",
         pool,
     )
-    while rows := await transaction.fetch("untouched", _UNTOUCHED_BATCH):
+    while rows := await transaction.rows(f"FETCH {_UNTOUCHED_BATCH} FROM untouched"):
         gang_of = await gangs.read(transaction, map(itemgetter(6), rows))
         yield [
             Job(key, intern(space), name, intern(queue), rank, at, gang_of[gang], limit, intern(owner))

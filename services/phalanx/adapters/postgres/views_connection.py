@@ -10,8 +10,8 @@ from contextlib import asynccontextmanager
 
 import asyncpg
 
-from phalanx.adapters.postgres.connecting import CLIENT_TROUBLE, Connector
-from phalanx.adapters.postgres.sessions import Session
+from phalanx.adapters.postgres.connecting import Connector
+from phalanx.adapters.postgres.sessions import CLIENT_TROUBLE, Session
 from phalanx.config.settings import PostgresSettings
 from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.views.reads import Row

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phalanx.engine.backfill.loans import lends
+from phalanx.engine.backfill.loans import lends, lends_nothing
 from phalanx.engine.backfill.reservation import Reservation
 from phalanx.engine.placement.allocations import Present, Seat
 from phalanx.engine.placement.allowances import not_allowed_yet
@@ -123,6 +123,15 @@ class Heads:
             if not lends(head, unit, self._state.policy) and head.is_surely_harmed(ask, room, victims):
                 return True
         return False
+
+    def closing_the_pool(self) -> Reservation | None:
+        """A head that leaves no node to any unit that it binds."""
+        state = self._state
+        for head in () if state.windows.all else self.of_pool:
+            is_strict = lends_nothing(head, state.policy) and head.promise is None
+            if is_strict and head.wanted_nodes()[state.nodes.empty.any(axis=0)].all():
+                return head
+        return None
 
     def unpreemptible_ahead(self, unit: Unit, ask: Ask) -> Unit | None:
         """The earlier unpreemptible job that waits for what this unpreemptible unit would take."""

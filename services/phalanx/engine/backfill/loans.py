@@ -19,8 +19,12 @@ def may_borrow(unit: Unit, policy: Policy) -> bool:
     return could_go and not is_never_a_victim(unit.job)
 
 
+def lends_nothing(head: Reservation, policy: Policy) -> bool:
+    return policy.backfill.mode is BackfillMode.SAFE or head.draining
+
+
 def lends(head: Reservation, unit: Unit, policy: Policy) -> bool:
-    if policy.backfill.mode is BackfillMode.SAFE or head.draining:
+    if lends_nothing(head, policy):
         return False
     return may_borrow(unit, policy) and (head.preempts or head.promise is None)
 

@@ -3,16 +3,18 @@
 Every test errs on the side of giving a turn, so the filter drops no unit that could start or evict.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from math import inf
 
 import numpy as np
 
 from phalanx.engine.backfill.heads import Heads
 from phalanx.engine.eviction.reclaimable import Reclaimable
+from phalanx.engine.placement.packing import capacity
+from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.accounts import ROUNDING, Account
 from phalanx.engine.state.backlog import Row
-from phalanx.engine.state.room import Floats, Mask
+from phalanx.engine.state.room import Mask
 from phalanx.engine.state.state import State
 from phalanx.model.pods.resources import PODS
 
@@ -30,7 +32,7 @@ class CandidateFilter:
         self._hopeful = b""
         self._over_cap = b""
         self._hopeful_leaves: list[int] = []
-        self._outdated = False
+        self._drops_all = self._outdated = False
 
     def note_start(self) -> None:
         self._outdated = True
@@ -56,78 +58,108 @@ class CandidateFilter:
                     return rows[index]
         return None
 
+    def drops_all(self) -> bool:
+        if self._heads.vacant or (self._outdated and self._hopeful):
+            return False
+        if not self._hopeful:
+            self._test()
+        return self._drops_all
+
     def _test(self) -> None:
         """A bucket that is newer than the test has the entry -1, which is always hopeful."""
         state = self._state
         table, renumbered = state.indexes.bucket_table, state.indexes.bucket_table.refresh(state.accounts)
         hopeful: Mask = np.logical_and.reduce(state.indexes.free_slots.counts()[table.shapes] >= table.counts)
         over_cap = np.zeros(len(hopeful), np.bool_)
-        if capped := [leaf for leaf in state.accounts.leaves.values() if leaf.capped]:
-            over_cap = ~self._within({leaf: _headroom(leaf) for leaf in capped}, inf)
+        if table.apart_kinds:
+            hopeful &= ~self._has_too_few_domains(hopeful & table.live)
+        if state.accounts.have_caps:
+            over_cap = self._is_over_a_cap() & table.live
             hopeful &= ~over_cap
         if self._may_evict is None or len(self._may_evict) != len(hopeful):
             self._may_evict = self._test_eviction()
         else:
             self._may_evict[renumbered] = True
-        hopeful |= self._may_evict | table.unusual
+        hopeful |= self._may_evict
+        if hopeful.any() and (head := self._heads.closing_the_pool()):
+            shut_out = hopeful & table.live & self._is_bound_by(head.unit)
+            state.memory.held_back.update(table.keys[shut_out])
+            hopeful &= ~shut_out
+        hopeful |= table.unusual
         if state.policy.consolidation.enabled:
             idle = np.array([state.indexes.idle(name) for name in state.nodes.resources])
             hopeful |= np.logical_and.reduce(table.requests <= idle[:, None])
         hopeful &= table.live
         self._hopeful, self._over_cap = hopeful.tobytes() + b"\1", over_cap.tobytes() + b"\1"
         self._hopeful_leaves = np.bincount(table.leaves[hopeful], minlength=len(state.accounts.all)).tolist()
-        self._outdated = False
+        self._drops_all, self._outdated = not (hopeful | over_cap).any(), False
 
     def _test_eviction(self) -> Mask:
         state, table = self._state, self._state.indexes.bucket_table
-        leaves = [state.accounts.leaf(name) for name in state.backlog.fronts]
-        if len(leaves) == 1 and _stands_alone(state, leaves[0]):
+        if len(fronts := state.backlog.fronts) == 1 and _stands_alone(state, state.accounts.leaf(*fronts)):
             return np.zeros(len(table.live), np.bool_)
-        lowest = np.full(len(state.accounts.all), inf)
-        for leaf in leaves if state.policy.preemption.enabled else ():
-            lowest[leaf.number] = min(leaf.priorities, default=inf)
-        outranking = table.priorities > lowest[table.leaves]
-        may_evict: Mask = outranking & table.live
-        levels = {
-            own: level
-            for leaf in (leaves if state.policy.reclaim.enabled else ())
-            for own in leaf.path
-            if (level := state.accounts.highest_rival_level(own)) >= 0
-        }
-        guaranteed = np.zeros(len(may_evict), np.bool_)
-        for height in range(max((len(leaf.path) for leaf in leaves), default=0) if levels else 0):
-            forks = {leaf: own for leaf in leaves for own in leaf.path[height : height + 1] if own in levels}
+        queues, requests = state.indexes.queue_table.refresh(state.accounts), table.requests
+        outranking = table.priorities > queues.lowest_priority.take(table.leaves)
+        outranking &= table.live & state.policy.preemption.enabled
+        may_evict, guaranteed = outranking.copy(), np.zeros(len(outranking), np.bool_)
+        if state.policy.reclaim.enabled:
+            # From here on by resource, height in the tree and bucket.
+            forks, rows, asked = (
+                queues.paths.take(table.leaves, axis=1),
+                queues.shared_rows,
+                requests[:, None],
+            )
+            has_rival = (queues.rival_level >= 0).take(forks)
+            if state.accounts.promises:
+                guaranteed |= (self._may_be_guaranteed() & has_rival).any(axis=0)
             if state.policy.reclaim.fair_share:
-                limits = {
-                    leaf: state.accounts.left_below(own, levels[own] * (1 + ROUNDING))
-                    for leaf, own in forks.items()
-                }
-                may_evict |= self._within(limits, -1) & table.live
-            if left := {leaf: _left_of_min(own) for leaf, own in forks.items() if own.min}:
-                requests = table.requests
-                guaranteed |= ((requests > 0) & (requests <= self._by_bucket(left, -1, -1))).any(axis=0)
+                left = (
+                    queues.rival_level * (1 + ROUNDING) * queues.worth_a_share[rows] - queues.above_min[rows]
+                )
+                stays_below = (asked[rows] <= np.maximum(left, 0).take(forks, axis=1)).all(axis=0)
+                may_evict |= (stays_below & has_rival).any(axis=0) & table.live
         doubtful = (may_evict & ~guaranteed).nonzero()[0]
         if len(doubtful) > _FEW_BUCKETS:
             may_evict[doubtful] = Reclaimable(state).could_serve(doubtful, outranking[doubtful])
         return may_evict | guaranteed
 
-    def _within(self, limits: Mapping[Account, Mapping[str, float]], otherwise: float) -> Mask:
-        """Whether each bucket asks for no more than its leaf's limits, or than `otherwise`."""
-        requests = self._state.indexes.bucket_table.requests
-        within: Mask = np.logical_and.reduce(requests <= self._by_bucket(limits, otherwise, inf))
+    def _may_be_guaranteed(self) -> Mask:
+        """By height in the tree and bucket."""
+        state, table = self._state, self._state.indexes.bucket_table
+        queues, asked = state.indexes.queue_table.refresh(state.accounts), table.requests[:, None]
+        left = queues.left_of_min.take(queues.paths.take(table.leaves, axis=1), axis=1)
+        within: Mask = np.logical_or.reduce((asked > 0) & (asked <= left))
         return within
 
-    def _by_bucket(
-        self, limits: Mapping[Account, Mapping[str, float]], otherwise: float, unnamed: float
-    ) -> Floats:
-        state, rows = self._state, self._state.nodes.resources
-        most: Floats = np.full((len(rows), len(state.accounts.all)), otherwise, np.float64)
-        most[:, [leaf.number for leaf in limits]] = unnamed
-        for leaf, amounts in limits.items():
-            for resource, amount in amounts.items():
-                if resource in rows:
-                    most[rows[resource], leaf.number] = max(0, amount)
-        return most.take(state.indexes.bucket_table.leaves, axis=1)
+    def _is_bound_by(self, head: Unit) -> Mask:
+        table = self._state.indexes.bucket_table
+        outranks = (table.leaves == head.account.number) & (table.priorities > head.job.priority)
+        is_bound: Mask = ~(outranks | self._may_be_guaranteed().any(axis=0))
+        return is_bound
+
+    def _is_over_a_cap(self) -> Mask:
+        state, table, rows = self._state, self._state.indexes.bucket_table, self._state.nodes.resources
+        most = np.full((len(rows), len(state.accounts.all)), inf)
+        for leaf in map(state.accounts.leaf, state.backlog.fronts):
+            for queue in leaf.capped:
+                for resource in queue.max.keys() & rows.keys():
+                    cell = rows[resource], leaf.number
+                    most[cell] = min(most[cell], max(0, queue.headroom(resource)))
+        is_over: Mask = np.logical_or.reduce(table.requests > most.take(table.leaves, axis=1))
+        return is_over
+
+    def _has_too_few_domains(self, among: Mask) -> Mask:
+        """For pods that keep apart from each other."""
+        state, table = self._state, self._state.indexes.bucket_table
+        most = np.full(len(table.apart_kinds) + 1, inf)
+        for number in np.unique(table.apart[among & (table.apart >= 0)]).tolist():
+            shape, label = table.apart_kinds[number]
+            fitting = capacity(state, shape, state.nodes.free(), None)
+            domains = state.nodes.domains(label)[0] if label else np.arange(1, len(fitting) + 1)
+            by_domain = np.bincount(domains, fitting, 1)
+            most[number] = by_domain[0] + np.count_nonzero(by_domain[1:])
+        too_few: Mask = table.apart_pods > most.take(table.apart)
+        return too_few
 
 
 def _stands_alone(state: State, leaf: Account) -> bool:
@@ -135,15 +167,3 @@ def _stands_alone(state: State, leaf: Account) -> bool:
     highest = state.backlog.fronts[leaf.name][0].job.priority
     running = sum(account.used[PODS] for account in state.accounts.top)
     return running == leaf.used[PODS] and highest <= min(leaf.priorities, default=highest)
-
-
-def _headroom(leaf: Account) -> dict[str, float]:
-    left: dict[str, float] = {}
-    for queue in leaf.capped:
-        for resource in queue.max:
-            left[resource] = min(left.get(resource, inf), queue.headroom(resource))
-    return left
-
-
-def _left_of_min(account: Account) -> dict[str, float]:
-    return {resource: least - account.used[resource] for resource, least in account.min.items()}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import inf
 
 from phalanx.engine.backfill.heads import Heads
+from phalanx.engine.cycle.contenders import Contender, Precedence
 from phalanx.engine.cycle.cursors import AmongUsers, Cursor
 from phalanx.engine.cycle.outcomes import Obstacle, Outcome, Waits
 from phalanx.engine.cycle.shortcuts import NoShortcuts
@@ -14,10 +15,6 @@ from phalanx.engine.state.accounts import Account
 from phalanx.engine.state.backlog import Bucket, Row
 from phalanx.engine.state.state import State
 from phalanx.model.scheduling.policy import BackfillOrder, OrderBy
-
-Precedence = tuple[bool, float, float, int]
-"""The lowest goes first."""
-_Contender = tuple[Precedence, Row]
 
 
 def precedence(state: State, account: Account, row: Row) -> Precedence:
@@ -36,9 +33,13 @@ class Walk:
         self._state = state
         self._shortcuts = shortcuts
         self._now = now
-        leaves = (state.accounts.leaf(name) for name in state.backlog.fronts)
-        cursor = AmongUsers if state.policy.fair_share.users else Cursor
-        self._cursors = {leaf.name: cursor(state, leaf, shortcuts) for leaf in leaves if leaf.takes_jobs}
+        self._began_at = state.version
+        self._queues = set(state.backlog.fronts)
+        self._cursors: dict[str, Cursor] = {}
+        self._heaps: dict[Account | None, list[Contender]] = {}
+        """By queue, once the walk has looked below it: its children that have a unit left."""
+        self._known: dict[Account, Contender | None] = {}
+        """With what each queue begins."""
 
     def __iter__(self) -> Iterator[Row]:
         yield from self._repairs()
@@ -73,12 +74,7 @@ class Walk:
             if since + state.policy.backfill.patience_seconds > self._now:
                 break
             head = state.backlog.rows.get(job_id)
-            if (
-                head
-                and head.bucket.asks
-                and not head.surplus
-                and (cursor := self._cursors.get(head.bucket.queue))
-            ):
+            if head and head.bucket.asks and not head.surplus and (cursor := self._cursor(head.bucket.queue)):
                 while row := cursor.peek_before(head) if keeps_its_place else cursor.peek_above(head):
                     yield row
                     cursor.pass_by(row)
@@ -88,41 +84,68 @@ class Walk:
     def _down_the_tree(self) -> Iterator[Row]:
         """At each level, the child with the best precedence."""
         state = self._state
-        if len(self._cursors) == 1:
-            (cursor,) = self._cursors.values()
-            while row := cursor.peek():
+        if len(self._queues) == 1:
+            cursor = self._cursor(*self._queues)
+            while cursor and (row := cursor.peek()):
                 yield row
                 cursor.pass_by(row)
             return
-        heaps: dict[Account | None, list[_Contender]] = {None: []}
-
-        def contender(account: Account) -> _Contender | None:
-            if account.takes_jobs:
-                row = self._cursors[account.name].peek()
-            else:
-                _, row = below[0] if (below := heaps.get(account)) else (None, None)
-            return row and (precedence(state, account, row), row)
-
-        waiting = {account for cursor in self._cursors.values() for account in cursor.leaf.path}
-        for account in sorted(waiting, key=lambda account: -account.number):
-            if first := contender(account):
-                heapq.heappush(heaps.setdefault(account.parent, []), first)
-        while top := heaps[None]:
+        if not self._queues or self._shortcuts.no_turn_is_worth_it():
+            return
+        has_begun = self._cursors or self._began_at != state.version
+        known = None if has_begun else self._shortcuts.first_contenders()
+        if known is None:
+            waiting = {account for queue in self._queues for account in state.accounts.leaf(queue).path}
+            known = dict.fromkeys(account for account in state.accounts.all if account not in waiting)
+        self._known = known
+        while (top := self._heap(None)) and not self._shortcuts.no_turn_is_worth_it():
             (_, row), moves = top[0], state.moves
+            cursor = self._cursor(row.bucket.queue)
+            assert cursor is not None
+            heaps = [self._heap(account.parent) for account in cursor.leaf.path]
             yield row
-            cursor = self._cursors[row.bucket.queue]
             cursor.pass_by(row)
-            if moves == state.moves and all(_leads_clearly(heaps[each.parent]) for each in cursor.leaf.path):
+            if moves == state.moves and all(map(_leads_clearly, heaps)):
                 yield from cursor.until_pods_move()
-            for account in cursor.leaf.path:
-                if following := contender(account):
-                    heapq.heapreplace(heaps[account.parent], following)
+            for account, heap in zip(cursor.leaf.path, heaps, strict=True):
+                if following := self._contender(account):
+                    heapq.heapreplace(heap, following)
                 else:
-                    heapq.heappop(heaps[account.parent])
+                    heapq.heappop(heap)
+
+    def _heap(self, parent: Account | None) -> list[Contender]:
+        if parent not in self._heaps:
+            children, known = parent.children if parent else self._state.accounts.top, self._known
+            known.update({each: self._contender(each) for each in children if each not in known})
+            self._heaps[parent] = sorted(filter(None, map(known.__getitem__, children)))
+        return self._heaps[parent]
+
+    def _contender(self, account: Account) -> Contender | None:
+        if account.takes_jobs:
+            row = cursor.peek() if (cursor := self._cursor(account.name)) else None
+        else:
+            _, row = below[0] if (below := self._heap(account)) else (None, None)
+        return row and (precedence(self._state, account, row), row)
 
     def _also_visit(self, row: Row | None) -> None:
-        if row and row.bucket.asks and row is not row.bucket.front and row.bucket.queue in self._cursors:
-            self._cursors[row.bucket.queue].also_visit(row)
+        if (
+            row
+            and row.bucket.asks
+            and row is not row.bucket.front
+            and (cursor := self._cursor(row.bucket.queue))
+        ):
+            cursor.also_visit(row)
+
+    def _cursor(self, queue: str) -> Cursor | None:
+        state = self._state
+        if (
+            queue not in self._cursors
+            and queue in self._queues
+            and (leaf := state.accounts.leaf(queue)).takes_jobs
+        ):
+            kind = AmongUsers if state.policy.fair_share.users else Cursor
+            self._cursors[queue] = kind(state, leaf, self._shortcuts)
+        return self._cursors.get(queue)
 
 
 class ShortestFirst:
@@ -167,7 +190,7 @@ class ShortestFirst:
             heapq.heappush(self._heap, (seconds, self._precedences[bucket.queue], row))
 
 
-def _leads_clearly(heap: Sequence[_Contender]) -> bool:
+def _leads_clearly(heap: Sequence[Contender]) -> bool:
     """Whether the first queue stays first with any next unit, as long as no share changes."""
     (_, share, _, _), _ = heap[0]
     return all(rival > (True, share, inf) for rival, _ in heap[1:3])

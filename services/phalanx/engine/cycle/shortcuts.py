@@ -13,6 +13,7 @@ from phalanx.engine.backfill.heads import Heads
 from phalanx.engine.backfill.reservation import Reservation
 from phalanx.engine.cycle.actions import Actions
 from phalanx.engine.cycle.candidate_filter import CandidateFilter
+from phalanx.engine.cycle.contenders import Contender, Contenders
 from phalanx.engine.cycle.likeness import Likeness
 from phalanx.engine.cycle.outcomes import Evicts, Obstacle, Outcome, Starts, Waits
 from phalanx.engine.cycle.refusals import Refusals
@@ -40,6 +41,13 @@ class NoShortcuts:
     def first_candidate(self, leaf: Account, rows: Sequence[Row], start: int) -> Row | None:
         """Of these first rows of buckets, the next that is worth a turn."""
         return rows[start] if start < len(rows) else None
+
+    def no_turn_is_worth_it(self) -> bool:
+        return False
+
+    def first_contenders(self) -> "dict[Account, Contender | None] | None":
+        """For a walk that has not begun: what each queue began an earlier one with, if it still holds."""
+        return None
 
     def next_in_bucket(self, unit: Unit, waits: Waits) -> Row | None:
         """The next row of its bucket that might fare better than this unit did."""
@@ -82,6 +90,7 @@ class Shortcuts(NoShortcuts):
         self._failed: dict[int, _FailedSearch] = {}
         """By job, since the pool was last at rest."""
         self._is_thorough = False
+        self._contenders = Contenders(state)
 
     def begin_pass(self, heads: Heads) -> None:
         super().begin_pass(heads)
@@ -89,9 +98,20 @@ class Shortcuts(NoShortcuts):
         self._held_back, self._victimless = Refusals(self._state), Refusals(self._state)
         self._likenesses: dict[Bucket, Likeness] = {}
         self._has_trusted = False
+        self._has_just_refused = False
+        """After a start, the next unit will probably start too, and the bounds would need work."""
 
     def first_candidate(self, leaf: Account, rows: Sequence[Row], start: int) -> Row | None:
         return self._filter.first_candidate(leaf, rows, start)
+
+    def no_turn_is_worth_it(self) -> bool:
+        return self._filter.drops_all()
+
+    def first_contenders(self) -> "dict[Account, Contender | None] | None":
+        state, fair_share = self._state, self._state.policy.fair_share
+        if not self._heads.vacant or fair_share.half_life_seconds or fair_share.users:
+            return None
+        return None if state.nodes.devices.has_types else self._contenders.current()
 
     def next_in_bucket(self, unit: Unit, waits: Waits) -> Row | None:
         """Its later units rank no higher and ask for the same, so they differ mainly in length."""
@@ -112,7 +132,7 @@ class Shortcuts(NoShortcuts):
 
     def free_room(self, unit: Unit, asks: Sequence[Ask], rule: FindRoom) -> Starts | Obstacle:
         heads, uniform = self._heads, unit.uniform
-        if self._has_refused and uniform and asks and not unit.caps_hit(asks[0]):
+        if self._has_just_refused and uniform and asks and not unit.caps_hit(asks[0]):
             if self._state.indexes.free_slots.of(uniform.shape) < uniform.pods:
                 return Obstacle.ROOM
             if self._held_back.foretell(unit):
@@ -162,13 +182,14 @@ class Shortcuts(NoShortcuts):
     def note(self, unit: Unit, outcome: Outcome) -> None:
         if isinstance(outcome, Starts):
             self._filter.note_start()
+            self._has_just_refused = False
             if self._has_refused:
                 self._victimless.clear()
                 self._held_back.clear()
                 alone = len(self._state.accounts.leaves) == 1 and not (unit.caps or unit.bucket.terms)
                 self._is_unsettled |= not alone or bool(outcome.admission.lenders or self._likenesses)
         elif isinstance(outcome, Waits) and outcome.obstacle is not Obstacle.ORDER:
-            self._has_refused = True
+            self._has_refused = self._has_just_refused = True
             self._filter.note_refusal()
 
     def end_pass(self) -> bool:

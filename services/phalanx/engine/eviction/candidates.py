@@ -40,9 +40,10 @@ class Reach:
     def candidates(self) -> Candidates:
         state, grounds = self._state, self._grounds
         table, own = state.indexes.pod_table.refresh(), grounds.rights.leaf
-        entries = table.in_queues(
-            [*(leaf.number for leaf in grounds.by_leaf), *[own.number] * bool(grounds.outranked)]
-        )
+        is_reached = np.zeros(len(state.accounts.all), np.bool_)
+        is_reached[[leaf.number for leaf in grounds.by_leaf]] = True
+        is_reached[own.number] = bool(grounds.outranked)
+        entries = table.in_queues(is_reached)
         if lent := [entry for job_id in grounds.loans for entry in table.entries[state.runs[job_id]]]:
             entries = np.union1d(entries, lent)
         queue, priority, started_at, spare, goes_whole = (

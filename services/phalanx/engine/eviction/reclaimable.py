@@ -23,23 +23,7 @@ class Reclaimable:
     def __init__(self, state: State) -> None:
         self._state = state
         self._pod_table = state.indexes.pod_table.refresh()
-        accounts, rows = state.accounts.all, state.nodes.resources
-        self._above: Floats = np.zeros((len(rows), len(accounts)))
-        self._scale: Floats = np.full(self._above.shape, inf)
-        for resource, total in state.accounts.shared():
-            self._above[rows[resource]] = [each.above_min(resource) for each in accounts]
-            self._scale[rows[resource]] = [each.worth_a_share(total) for each in accounts]
-        self._covered = np.zeros(self._above.shape, np.bool_)
-        for account in accounts:
-            for resource in rows.keys() & account.covered():
-                self._covered[rows[resource], account.number] = True
-        depth = max(len(account.path) for account in accounts)
-        self._paths: Ints = np.array(
-            [
-                [account.path[min(up, len(account.path) - 1)].number for account in accounts]
-                for up in range(depth)
-            ]
-        )
+        self._queues = state.indexes.queue_table.refresh(state.accounts)
 
     def could_serve(self, buckets: Ints, outranking: Mask) -> Mask:
         """For buckets that are not guaranteed. `outranking` marks those with a `priority` ground."""
@@ -53,7 +37,7 @@ class Reclaimable:
         entries, levels = self._exposed(float(shares.min()))
         highest = np.full(len(state.accounts.all), -inf)
         np.maximum.at(highest, leaves[outranking], bucket_table.priorities[buckets[outranking]])
-        own = self._pod_table.in_queues((highest > -inf).nonzero()[0].tolist())
+        own = self._pod_table.in_queues(highest > -inf)
         own = own[facts[fact.PRIORITY].take(own) < highest[facts[fact.QUEUE].take(own).astype(np.int64)]]
         shapes, numbers = distinct(bucket_table.shapes.take(buckets, axis=1))
         reach = (-levels).searchsorted(-shares, "right")
@@ -77,24 +61,16 @@ class Reclaimable:
 
     def _shares(self, leaves: Ints, change: Floats) -> Floats:
         """By height in the tree: the share of each leaf's ancestor after its change."""
-        return np.array(
-            [
-                ((self._above.take(up, axis=1) + change) / self._scale.take(up, axis=1)).max(
-                    axis=0, initial=0
-                )
-                for up in self._paths.take(leaves, axis=1)
-            ]
-        )
+        queues, up = self._queues, self._queues.paths.take(leaves, axis=1)
+        after = queues.above_min.take(up, axis=1) + change[:, None]
+        shares: Floats = (after / queues.worth_a_share.take(up, axis=1)).max(axis=0, initial=0)
+        return shares
 
     def _exposed(self, share: float) -> tuple[Ints, Floats]:
         """Pods whose queue keeps this share without them, with the share that it keeps. Leaving pods lead."""
-        state, pod_table = self._state, self._pod_table
-        giving = [
-            leaf.number
-            for leaf in state.accounts.leaves.values()
-            if any(leaf.leaving.values()) or any(state.accounts.level(queue) >= share for queue in leaf.path)
-        ]
-        entries = pod_table.in_queues(giving)
+        queues, pod_table = self._queues, self._pod_table
+        is_giving = queues.has_leaving | (queues.level.take(queues.paths) >= share).any(axis=0)
+        entries = pod_table.in_queues(is_giving)
         queue, active, spare, whole = (
             pod_table.facts[row].take(entries) for row in (fact.QUEUE, fact.ACTIVE, fact.SPARE, fact.WHOLE)
         )
@@ -102,7 +78,7 @@ class Reclaimable:
             spare > 0, pod_table.charges.take(entries, axis=1), pod_table.job_requests.take(entries, axis=1)
         )
         leaves = queue.astype(np.int64)
-        safe = (self._covered.take(leaves, axis=1) & (pod_table.charges.take(entries, axis=1) > 0)).any(
+        safe = (queues.covered.take(leaves, axis=1) & (pod_table.charges.take(entries, axis=1) > 0)).any(
             axis=0
         )
         levels = np.where((spare + whole > 0) & ~safe, self._shares(leaves, -sizes).max(axis=0), -1)

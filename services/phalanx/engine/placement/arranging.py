@@ -2,13 +2,18 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from hashlib import blake2b
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from phalanx.engine.placement.constraints import Member, Sense
-from phalanx.engine.placement.packing import costs, pack
+from phalanx.engine.placement.dead_ends import DeadEnds
+from phalanx.engine.placement.given_up import unless_given_up
+from phalanx.engine.placement.offers import Offers
+from phalanx.engine.placement.packing import pack
 from phalanx.engine.state.demand import Part
 from phalanx.engine.state.room import Ints, Mask, charge
 from phalanx.engine.state.state import State
@@ -23,10 +28,21 @@ def arrange(state: State, members: Sequence[Member], room: Ints, allowed: Mask |
     """A node for each pod, in the order of `members`. The members' tallies are left as they were."""
     if not _has_room(state, members, room, allowed):
         return None
-    allowed, cut_short = (
-        np.ones(room.shape[1], np.bool_) if allowed is None else allowed,
-        state.searches_cut_short,
+    everywhere = np.ones(room.shape[1], np.bool_) if allowed is None else allowed
+    search = partial(_search_home_by_home, state, members, room, everywhere)
+    if members[0].devices:
+        return search()
+    question = tuple(
+        (each.shape, each.count, each.usable.tobytes(), *(tally.gist(members) for tally in each.tallies))
+        for each in members
     )
+    return unless_given_up(state, question, room, allowed, search)
+
+
+def _search_home_by_home(
+    state: State, members: Sequence[Member], room: Ints, allowed: Mask
+) -> list[int] | None:
+    cut_short = state.searches_cut_short
     placed = _Arrangement(state, members, room, allowed).search()
     if placed or state.searches_cut_short == cut_short:
         return placed
@@ -82,69 +98,99 @@ class _Arrangement:
         self._state = state
         self._members = members
         self._room = room.copy()
-        self._allowed = [home.nodes if home and each in home.followers else allowed for each in members]
+        self._allowed = {each: home.nodes if home and each in home.followers else allowed for each in members}
+        self._offers = {each: Offers(state, each.shape, self._room, self._allowed[each]) for each in members}
         self._home = home
-        self._left = [member.count for member in members]
+        self._left = {member: member.count for member in members}
+        self._size = sum(self._left.values())
         self._moves: list[Move] = []
-        self._rooms_before: list[Ints] = []
+        self._rooms_before: list[list[int]] = []
         self._tallies = [tally for member in members for tally in member.tallies]
+        self._dead_ends = DeadEnds(members)
 
     def search(self) -> list[int] | None:
-        size = sum(self._left)
-        steps = _SPARE_STEPS + 3 * size
-        choices = [self._next_moves()]
-        seen: set[tuple[Move, ...]] = set()
-        while choices and steps and len(self._moves) < size:
+        if self._is_a_dead_end():
+            return None
+        # Most gangs need no step back, and looking for dead ends would cost them more than all else.
+        while move := next(self._next_moves(), None):
+            self._make(move)
+        if len(self._moves) < self._size:
+            self._take_all_back()
+            self._backtrack()
+        placed = [node for _, node in sorted(self._moves, key=lambda move: move[0])]
+        self._take_all_back()
+        return placed if len(placed) == self._size else None
+
+    def _backtrack(self) -> None:
+        """The same moves in another order lead to the same place, which the sum of their hashes tells."""
+        steps, choices, sums, seen = _SPARE_STEPS + 3 * self._size, [self._next_moves()], [0], set()
+        while choices and steps and len(self._moves) < self._size:
             if (move := next(choices[-1], None)) is None:
-                choices.pop()
+                del choices[-1], sums[-1]
                 if self._moves:
-                    self._apply(self._moves.pop(), -1)
-            elif (reached := tuple(sorted([*self._moves, move]))) not in seen:
+                    self._take_back()
+            elif (reached := sums[-1] + _hashed(move)) not in seen:
                 seen.add(reached)
                 steps -= 1
-                self._moves.append(move)
-                self._apply(move, 1)
-                choices.append(self._next_moves())
-        for move in reversed(self._moves):
-            self._apply(move, -1)
-        if len(self._moves) < size:
-            self._state.searches_cut_short += not steps
-            return None
-        return [node for _, node in sorted(self._moves, key=lambda move: move[0])]
+                self._make(move)
+                sums.append(reached)
+                choices.append(iter(()) if self._is_a_dead_end() else self._next_moves())
+        self._state.searches_cut_short += not steps and len(self._moves) < self._size
 
-    def _apply(self, move: Move, step: int) -> None:
+    def _make(self, move: Move) -> None:
         number, node = move
-        self._left[number] -= step
-        self._members[number].put(node, step)
-        if step > 0:
-            self._rooms_before.append(self._room[:, node].copy())
-            charge(self._room, self._members[number].shape.needs, (node,))
-        else:
-            self._room[:, node] = self._rooms_before.pop()
+        self._moves.append(move)
+        self._rooms_before.append(self._room[:, node].tolist())
+        charge(self._room, self._members[number].shape.needs, (node,))
+        self._count(move, 1)
+
+    def _take_back(self) -> None:
+        move = self._moves.pop()
+        self._room[:, move[1]] = self._rooms_before.pop()
+        self._count(move, -1)
+
+    def _take_all_back(self) -> None:
+        while self._moves:
+            self._take_back()
+
+    def _count(self, move: Move, step: int) -> None:
+        member, node = self._members[move[0]], move[1]
+        self._left[member] -= step
+        member.put(node, step)
+        for offers in self._offers.values():
+            offers.outdate(node)
+
+    def _is_a_dead_end(self) -> bool:
+        waiting = (member for member, left in self._left.items() if left)
+        room_for = {member: member.room_for(self._room, self._allowed[member]) for member in waiting}
+        return self._dead_ends.is_one(self._room, self._left, room_for)
 
     def _next_moves(self) -> Iterator[Move]:
-        """The most confined member first, on its best node first. Nodes that look alike are tried once."""
-        options = []
-        for number, member in enumerate(self._members):
-            if self._left[number]:
-                room_for = member.room_for(self._room, self._allowed[number])
-                if self._most_that_fit(member, room_for) < self._left[number]:
-                    return
-                open_to = member.allowed() & (room_for > 0)
-                if self._home and member in self._home.followed and self._left[number] == member.count:
-                    open_to &= self._home.nodes
-                options.append((number, open_to.nonzero()[0]))
-        for number, columns in sorted(options, key=lambda option: len(option[1])):
-            if not len(columns):
+        """The most confined member first, on its best node first. Nodes that look alike are tried once.
+
+        One of these waits at each step of a search, so it keeps no array while it does.
+        """
+        numbers = [number for number, member in enumerate(self._members) if self._left[member]]
+        if len(numbers) > 1:
+            numbers.sort(key=lambda number: np.count_nonzero(self._open_to(self._members[number])))
+        for number in numbers:
+            member = self._members[number]
+            if (best := self._offers[member].best(self._open_to(member))) is None:
                 continue
-            cost = costs(self._state, self._members[number].shape, self._room, columns)
-            best = int(columns[cost.argmin()])
             yield number, best
             tried = {self._looks(best)}
-            for node in columns[cost.argsort(kind="stable")][:_SPARE_STEPS].tolist():
+            for node in self._offers[member].cheapest(self._open_to(member), _SPARE_STEPS):
                 if (looks := self._looks(node)) not in tried:
                     tried.add(looks)
                     yield number, node
+
+    def _open_to(self, member: Member) -> Mask:
+        open_to = member.allowed() & self._offers[member].with_a_slot()
+        if member.devices:
+            open_to &= member.room_for(self._room, self._allowed[member]) > 0
+        if self._home and member in self._home.followed and self._left[member] == member.count:
+            open_to &= self._home.nodes
+        return open_to
 
     def _looks(self, node: int) -> tuple[object, ...]:
         """Equal for nodes that could swap places. Domains of a single node differ only by their counts."""
@@ -163,21 +209,6 @@ class _Arrangement:
     def _is_per_node(self, counts: Ints) -> bool:
         return len(counts) > len(self._state.nodes.columns)
 
-    def _most_that_fit(self, member: Member, room_for: Ints) -> int:
-        """An upper bound, which spares the search most of its dead ends."""
-        most = int(room_for.sum())
-        for tally in member.tallies:
-            if any(other is not member and tally in other.feeds for other in self._members):
-                continue
-            by_domain = np.bincount(tally.domains, room_for, len(tally.counts)).astype(np.int64)
-            if tally.sense is Sense.BESIDE:
-                beside = (
-                    by_domain[tally.counts > 0].sum() if tally.counts.any() else by_domain[1:].max(initial=0)
-                )
-                most = min(most, int(beside))
-            elif tally.counts_itself and tally.sense is Sense.APART:
-                most = min(most, int(by_domain[0] + np.count_nonzero(by_domain[1:])))
-            elif tally.counts_itself:
-                floor = 0 if tally.eligible is None else (tally.counts + by_domain)[tally.eligible].min()
-                most = min(most, int(np.clip(floor + tally.max_skew - tally.counts, 0, by_domain)[1:].sum()))
-        return most
+
+def _hashed(move: Move) -> int:
+    return int.from_bytes(blake2b(b"%d %d" % move, digest_size=12).digest())

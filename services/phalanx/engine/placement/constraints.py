@@ -3,7 +3,7 @@
 Each is a count of pods per domain. Pods that are being planned add to the counts like those that run.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
@@ -61,22 +61,53 @@ class Tally:
     max_skew: int = 0
     eligible: Ints | None = None
     """The domains among which a spread finds its emptiest. None if there are too few, which counts as 0."""
+    _fine: Mask | None = None
+    """The last answer of `allows`, which a pod that fills a domain of one node need not throw away."""
+    _emptiest: int = 0
+    _as_empty: int = 0
+    """How many domains have that count."""
+    _sizes: Ints | None = None
 
     def add(self, node: int, step: int) -> None:
         if domain := self.domains[node]:
+            self._as_empty -= self.counts.item(domain) == self._emptiest
             self.counts[domain] += step
+            if self._fine is None or step < 0 or not self._as_empty or self._size_of(domain) > 1:
+                self._fine = None
+            else:
+                self._fine[node] = self.counts.item(domain) <= self._most
 
     def allows(self, first_of_its_kind: bool) -> Mask:
-        if self.sense is Sense.APART:
-            fine = self.counts == 0
-        elif self.sense is Sense.BESIDE:
-            fine = self.counts >= (0 if first_of_its_kind else 1)
-        else:
-            emptiest = 0 if self.eligible is None else self.counts[self.eligible].min()
-            fine = self.counts + self.counts_itself - emptiest <= self.max_skew
+        """Callers must not write to it, or keep it past an `add`."""
+        if self.sense is Sense.BESIDE:
+            return self._by_node(self.counts >= (0 if first_of_its_kind else 1))
+        if self._fine is None:
+            self._emptiest, self._as_empty = 0, len(self.counts)
+            if self.eligible is not None:
+                self._emptiest = int((counts := self.counts[self.eligible]).min())
+                self._as_empty = int(np.count_nonzero(counts == self._emptiest))
+            self._fine = self._by_node(self.counts <= self._most)
+        return self._fine
+
+    def gist(self, members: "Sequence[Member]") -> Hashable:
+        """Equal for tallies on the same domains that will allow the same, wherever these members go."""
+        feeders = tuple(self in member.feeds for member in members)
+        return self.name, self.max_skew, self.eligible is None, self.counts.tobytes(), feeders
+
+    @property
+    def _most(self) -> int:
+        """The highest count of a domain that takes one more pod."""
+        return 0 if self.sense is Sense.APART else self._emptiest + self.max_skew - self.counts_itself
+
+    def _by_node(self, fine: Mask) -> Mask:
         fine[0] = self.sense is Sense.APART
         by_node: Mask = fine.take(self.domains)
         return by_node
+
+    def _size_of(self, domain: int) -> int:
+        if self._sizes is None:
+            self._sizes = np.bincount(self.domains)
+        return self._sizes.item(domain)
 
 
 @dataclass(slots=True, eq=False)

@@ -7,6 +7,7 @@ from itertools import accumulate, islice, pairwise, permutations
 import numpy as np
 
 from phalanx.engine.placement.fragments import Fragments
+from phalanx.engine.placement.given_up import unless_given_up
 from phalanx.engine.state.demand import Part
 from phalanx.engine.state.room import Floats, Ints, Mask, charge, charge_on, slots, slots_on, with_a_slot
 from phalanx.engine.state.shapes import Shape
@@ -44,6 +45,11 @@ def costs(state: State, shape: Shape, room: Ints, columns: Ints) -> Floats:
     return cost
 
 
+def costs_are_apart(state: State, shape: Shape) -> bool:
+    """Whether a node's cost depends on its own room alone."""
+    return not (shape.gpus and state.kinds.topology_labels)
+
+
 def _strands_nothing(state: State, shape: Shape, room: Ints, columns: Iterable[int]) -> bool:
     """For a pod without GPUs. It gains nothing anywhere, so such nodes keep the lead that fullness gives."""
     table, gpus = state.kinds.table, room[state.nodes.sharing.row]
@@ -79,10 +85,13 @@ def pack(state: State, parts: Sequence[Part], room: Ints, allowed: Mask | None) 
             return placed
         if not attempt and not _totals_suffice(parts, room, np.any(room_for, axis=0)):
             return None
-    search = _Search(parts, scarcest_first, room, room_for)
-    placed = search.run()
-    state.searches_cut_short += placed is None and search.steps <= 0
-    return placed
+
+    def search() -> list[int] | None:
+        placed = (mixes := _Search(parts, scarcest_first, room, room_for)).run()
+        state.searches_cut_short += placed is None and mixes.steps <= 0
+        return placed
+
+    return unless_given_up(state, tuple(parts), room, allowed, search)
 
 
 def _evidently_scarcest_first(state: State, parts: Sequence[Part]) -> list[int] | None:

@@ -12,7 +12,8 @@ from phalanx.engine.placement.units import Unit
 from phalanx.engine.state.demand import Ask, Part
 from phalanx.engine.state.room import Ints, Mask, charge
 from phalanx.engine.state.state import State
-from phalanx.model.jobs.gangs import Slot, Topology
+from phalanx.model.jobs.gangs import Topology
+from phalanx.model.jobs.slots import Slot
 
 
 @dataclass(slots=True)

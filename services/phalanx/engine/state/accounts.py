@@ -7,6 +7,7 @@ from math import inf
 from weakref import WeakValueDictionary
 
 from phalanx.engine.state.amounts import Counts, counted
+from phalanx.engine.state.journal import Journal
 from phalanx.model.jobs.gangs import Job, Presence
 from phalanx.model.pods.resources import PODS, Amount, untyped
 from phalanx.model.scheduling.budgets import Period
@@ -29,6 +30,7 @@ class Account:
         parent: "Account | None",
         number: int,
         ranking: "list[Account]",
+        changes: "Journal[Account]",
     ) -> None:
         self.name = queue.name
         self.number = number
@@ -76,6 +78,7 @@ class Account:
         self.cached_smallest: Mapping[str, int] | None = None
         self.ranking: list[Account] = ranking
         """This queue and its siblings by level, highest first. Empty when it must be worked out anew."""
+        self._changes = changes
         # Whole numbers, so that equal shares are equal floats.
         self.weight_ratio = Fraction(str(queue.weight)).as_integer_ratio()
 
@@ -94,6 +97,7 @@ class Account:
     def book(self, job: Job, requests: Counts, presence: Presence, overdue: bool, count: int) -> None:
         """Charge so many of a job's pods to this leaf and the queues above it."""
         is_leaving, uses = presence is _LEAVING, []
+        self._changes.note_one(self)
         for account in self.path:
             uses.append(account.leaving if is_leaving else account.used)
             if presence is _HELD:
@@ -116,6 +120,7 @@ class Account:
 
     def count_unit(self, size: Counts, step: int) -> None:
         self.units += step
+        self._changes.note_one(self)
         for resource, amount in size:
             counts = self.unit_amounts[resource]
             counts[amount] = counts.get(amount, 0) + step
@@ -186,7 +191,7 @@ class User(Account):
 
     def __init__(self, queue: Account, name: str) -> None:
         limits = queue.per_user or PerUser()
-        super().__init__(Queue(queue.name, max=limits.max), {}, None, -1, [])
+        super().__init__(Queue(queue.name, max=limits.max), {}, None, -1, [], Journal(1))
         self.title = (f'the user "{name}"' if name else "the unnamed user") + f" in {queue.title}"
         self.max_jobs = inf if limits.max_running_jobs is None else limits.max_running_jobs
         self.jobs: set[int] = set()
@@ -200,6 +205,8 @@ class Accounts:
         self.tree = tree
         self.totals = totals
         self._shared: list[tuple[str, int]] | None = None
+        self.changes = Journal[Account]()
+        """The leaves whose use changed."""
         self.all: list[Account] = []
         self.top: list[Account] = []
         self.named: dict[str, Account] = {}
@@ -211,6 +218,7 @@ class Accounts:
                 account.takes_jobs = True
                 self.leaves[name] = account
         self.budgeted = [account for account in self.all if account.budget]
+        self.have_caps = any(account.max for account in self.all)
         self.have_terms = users_have_shares or any(each.budget or each.per_user for each in self.all)
         """Whether any queue tells like units apart by their users or time limits."""
         self.promises = {resource for account in self.all for resource, least in account.min.items() if least}
@@ -267,6 +275,7 @@ class Accounts:
         if self._shared is None:
             return
         self._shared = None
+        self.changes.note_all()
         for account in self.all:
             account.cached_share = account.cached_level = None
             account.ranking.clear()
@@ -316,7 +325,8 @@ class Accounts:
 
     def _open(self, queue: Queue, least: Mapping[str, Amount], parent: Account | None) -> Account:
         siblings = parent.children if parent else self.top
-        account = Account(queue, least, parent, len(self.all), siblings[0].ranking if siblings else [])
+        ranking = siblings[0].ranking if siblings else []
+        account = Account(queue, least, parent, len(self.all), ranking, self.changes)
         self.all.append(account)
         siblings.append(account)
         account.ranking.clear()

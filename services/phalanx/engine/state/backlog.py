@@ -227,7 +227,7 @@ class Backlog:
         self.queue_changes = Journal[str]()
         """The queues whose rows changed."""
         self.front_changes = Journal[Bucket](10_000)
-        """The buckets that ask, whose first row changed."""
+        """The buckets that ask, whose first row changed or got company."""
 
     def add(self, job: Job, demand: Demand, standing: Standing, limit: float, *, alone: bool = False) -> None:
         """`alone` gives the job a bucket of its own, for a unit whose fate says nothing about others."""
@@ -255,6 +255,8 @@ class Backlog:
             bucket.front = row
             if bucket.asks:
                 self._move_front(bucket, old, row)
+        elif bucket.size == 2 and bucket.asks:
+            self.front_changes.note_one(bucket)
 
     def discard(self, job_id: int) -> None:
         row = self.rows.pop(job_id, None)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from phalanx.model.jobs.gangs import Slot
+from phalanx.model.jobs.slots import Slot
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,8 @@ from phalanx.engine.state.demand import Demand, Spec
 from phalanx.engine.state.journal import Journal
 from phalanx.engine.state.shapes import Shape
 from phalanx.model.devices.devices import Grant
-from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Role, Slot
+from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Role
+from phalanx.model.jobs.slots import Slot
 from phalanx.model.life.rules import deadline
 from phalanx.model.pods.resources import Amounts
 
@@ -154,17 +155,11 @@ class Run:
         self._pledged_to, self.unused_pledge = self.account, unused or None
 
     def recount(self) -> None:
-        sizes = self.spec.sizes
-        self.have = {}
-        have = self.have
-        startable = self.startable = sizes.copy()
-        present = self.done.union(self.active) if self.done else self.active
-        for name, _ in present:
-            have[name] = have.get(name, 0) + 1
-        for name, index in self.absent.union(present, self.held) if self.held or self.absent else present:
-            if index < sizes.get(name, 0):
-                startable[name] -= 1
-        self._next_index = {}
+        sizes, present = self.spec.sizes, self.done.union(self.active)
+        taken = present.union(self.held, self.absent)
+        self.have = present.counts()
+        self.startable = {name: size - taken.count_below(name, size) for name, size in sizes.items()}
+        self._next_index = {name: taken.first_gap(name) for name in sizes}
 
     def next_indexes(self, role: Role, count: int) -> list[int]:
         """Those that `take_slots` would give."""

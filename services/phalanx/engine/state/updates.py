@@ -99,7 +99,7 @@ def _replace_pods(state: State, run: Run, job: Job, pods: Sequence[PlacedPod]) -
 
 
 def _replace_progress(state: State, run: Run, progress: Progress) -> None:
-    state.memory.stirred |= not progress.done <= run.done
+    state.memory.stirred |= bool(progress.done and progress.done.difference(run.done))
     run.done, run.absent, run.blocked = progress.done, progress.absent, progress.blocked
     run.hold_until, run.avoided = progress.hold_until, progress.avoided
     run.unknown = progress.unknown

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.devices.devices import Grant
+from phalanx.model.jobs.slots import NO_SLOTS, Slot, Slots
 from phalanx.model.pods.resources import Amounts
 from phalanx.model.pods.selectors import Labels
 from phalanx.model.pods.shapes import PodShape
@@ -18,9 +19,6 @@ JOB_LABEL = "phalanx/job"
 JOB_ID_LABEL = "phalanx/job-id"
 ROLE_LABEL = "phalanx/role"
 INDEX_LABEL = "phalanx/index"
-
-Slot = tuple[str, int]
-"""One of a job's pods: its role's name and its index."""
 
 
 class OnFailure(StrEnum):
@@ -157,7 +155,7 @@ class Progress(Struct, frozen=True, gc=False):
     """How far a job has come. A slot may be in `pods` twice: leaving, and placed anew."""
 
     pods: tuple[PlacedPod, ...] = ()
-    done: frozenset[Slot] = frozenset()
+    done: Slots = NO_SLOTS
     """Count toward the minimum and are not run again."""
     absent: frozenset[Slot] = frozenset()
     """Cannot start now and count toward nothing, such as a native pod that does not exist."""

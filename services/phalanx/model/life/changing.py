@@ -8,6 +8,7 @@ from msgspec import structs
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.gangs import Gang
 from phalanx.model.jobs.leads import leads
+from phalanx.model.jobs.slots import NO_SLOTS, Slots
 from phalanx.model.life import lifecycle, members
 from phalanx.model.life.records import JobRecord, JobState, Moment, Reason
 
@@ -58,7 +59,7 @@ def set_terms(job: JobRecord, limit_seconds: int | None, replicas: Mapping[str, 
         members.drop_hold(job)
     job.gang, job.time_limit_seconds = gang, limit_seconds or job.time_limit_seconds
     sizes = {role.name: role.replicas for role in gang.roles}
-    job.done = frozenset((role, index) for role, index in job.done if index < sizes[role])
+    job.done = Slots((role, index) for role, index in job.done if index < sizes[role])
     job.succeeded = min(job.succeeded, len(job.done))
     for pod in job.pods:
         if pod.index >= sizes[pod.role]:
@@ -82,7 +83,7 @@ def revive(job: JobRecord, at: Moment, message: str) -> None:
     """A job that failed or was cancelled joins the back of its priority, as if it were new."""
     job.attempt += job.tasks is None and job.reason != Reason.DEPENDENCY_FAILED
     job.finished_at = job.started_at = job.cleanup_at = None
-    job.done, job.succeeded, job.held = frozenset(), 0, False
+    job.done, job.succeeded, job.held = NO_SLOTS, 0, False
     job.retries_used = job.setbacks = job.crashes = job.requeues = 0
     job.queued_at, job.draining_until, job.parked = (
         at.now,

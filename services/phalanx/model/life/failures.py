@@ -2,6 +2,7 @@
 
 from phalanx.model.clusters import node_key
 from phalanx.model.jobs.gangs import OnFailure
+from phalanx.model.jobs.slots import NO_SLOTS
 from phalanx.model.life import lifecycle, restarts
 from phalanx.model.life.records import Blame, JobRecord, JobState, Moment, PodRecord, PodState, Reason
 from phalanx.model.life.timers import backoff_seconds
@@ -19,7 +20,7 @@ def pod_failed(job: JobRecord, pod: PodRecord, at: Moment, message: str, blame: 
     if blame is Blame.JOB:
         _avoid(job, pod.node)
     if policy is OnFailure.IGNORE:
-        job.done |= {pod.slot}
+        job.done = job.done.union([pod.slot])
         job.reason, job.message = Reason.POD_FAILED, message
     elif policy is OnFailure.REPLACE:
         member_lost(job, pod, at, Reason.POD_FAILED, message)
@@ -49,7 +50,7 @@ def follow_suspicion(job: JobRecord, at: Moment) -> None:
 def _convict(job: JobRecord, at: Moment, message: str) -> None:
     if job.retries_used < job.retries:
         job.retries_used += 1
-        job.done, job.succeeded = frozenset(), 0
+        job.done, job.succeeded = NO_SLOTS, 0
         message = f"{message}; retry {job.retries_used} of {job.retries}"
         lifecycle.requeue(job, at, Reason.RETRYING, message, backoff=True)
     else:

@@ -6,13 +6,12 @@ A service changes a job's pods or calls one of the transitions here, and `settli
        ^----------+-----------+       (retry, eviction, full quota, failed repair)
 """
 
-from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from phalanx.model.jobs.commands import Rejection
 from phalanx.model.jobs.conditions import is_for_each_task
-from phalanx.model.jobs.gangs import Slot
+from phalanx.model.jobs.slots import NO_SLOTS, Slot
 from phalanx.model.life import rules
 from phalanx.model.life.records import (
     Event,
@@ -88,7 +87,7 @@ def begin_attempt(job: JobRecord, at: Moment) -> None:
     if any(pod.attempt == job.attempt and pod.state is not PodState.WAITING for pod in job.pods):
         job.attempt += 1
     if job.restarts_whole:
-        job.done, job.succeeded = frozenset(), 0
+        job.done, job.succeeded = NO_SLOTS, 0
     job.draining_until = stopped_by(job, at)
 
 
@@ -99,7 +98,7 @@ def stopped_by(job: JobRecord, at: Moment) -> float:
 
 def pod_ran(job: JobRecord, at: Moment, slot: Slot) -> None:
     """A member succeeded. Adoption looks at all of a native job's pods, and then calls `note_run` once."""
-    job.done |= {slot}
+    job.done = job.done.union([slot])
     job.succeeded += 1
     if not job.gang.native:
         note_run(job, at)
@@ -151,10 +150,9 @@ def unplace(pod: PodRecord) -> None:
 
 
 def makes_minimum(job: JobRecord, pods: Iterable[PodRecord]) -> bool:
-    slots = job.done.union(pod.slot for pod in pods)
-    by_role = Counter(role for role, _ in slots)
-    return len(slots) >= job.gang.min_available and all(
-        by_role[role.name] >= role.min_available for role in job.gang.roles
+    have = job.done.union(pod.slot for pod in pods).counts()
+    return sum(have.values()) >= job.gang.min_available and all(
+        have.get(role.name, 0) >= role.min_available for role in job.gang.roles
     )
 
 

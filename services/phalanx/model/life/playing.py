@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
-from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Slot
+from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress
+from phalanx.model.jobs.slots import Slot
 from phalanx.model.life.rules import deadline, is_complete, waits_for_its_old_pods
 from phalanx.model.scheduling.plans import Placement
 

@@ -1,7 +1,8 @@
 """A stored job as the engine sees it."""
 
 from phalanx.model.clusters import node_key
-from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Slot
+from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress
+from phalanx.model.jobs.slots import Slot, Slots
 from phalanx.model.life.records import ON_A_NODE, JobRecord, PodRecord, PodState
 
 EngineView = tuple[Job, Progress]
@@ -67,5 +68,5 @@ def _absent(job: JobRecord) -> frozenset[Slot]:
         for pod in job.pods
         if pod.finished_at is None and pod.stop is None and not (pod.state is PodState.WAITING and pod.reason)
     }
-    slots = {(role.name, index) for role in job.gang.roles for index in range(role.replicas)}
-    return job.resting.union(slots - existing - job.done)
+    slots = Slots.of_spans((role.name, 0, role.replicas - 1) for role in job.gang.roles if role.replicas)
+    return job.resting.union(slots.difference(job.done.union(existing)))

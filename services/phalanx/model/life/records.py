@@ -13,7 +13,8 @@ from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.devices.devices import Grant
 from phalanx.model.jobs.arrays import NO_INDEX, Tasks
 from phalanx.model.jobs.commands import JobKey, Rejection, Source
-from phalanx.model.jobs.gangs import Gang, Slot
+from phalanx.model.jobs.gangs import Gang
+from phalanx.model.jobs.slots import NO_SLOTS, Slot, Slots
 from phalanx.model.life.rules import deadline
 from phalanx.model.pods.resources import Amounts
 
@@ -245,7 +246,7 @@ class JobRecord:
     message: str = ""
     started_at: float | None = None
     finished_at: float | None = None
-    done: frozenset[Slot] = frozenset()
+    done: Slots = NO_SLOTS
     resting: frozenset[Slot] = frozenset()
     """Lost pods whose replacements wait for `not_before`."""
     running: int = 0

@@ -1,18 +1,17 @@
 """The rules of a job's life that hold alike in the services and wherever it is only played."""
 
-from collections import Counter
-from collections.abc import Set
 from math import inf
 
-from phalanx.model.jobs.gangs import Gang, Slot
+from phalanx.model.jobs.gangs import Gang
+from phalanx.model.jobs.slots import Slots
 
 
-def is_complete(gang: Gang, done: Set[Slot]) -> bool:
+def is_complete(gang: Gang, done: Slots) -> bool:
     """Once all its pods are done, those of auxiliary roles aside."""
-    if len(gang.roles) == 1:
-        return len(done) >= gang.roles[0].replicas
-    by_role = Counter(role for role, _ in done)
-    return all(role.auxiliary or by_role[role.name] >= role.replicas for role in gang.roles)
+    by_role, is_alone = done.counts(), len(gang.roles) == 1
+    return all(
+        (role.auxiliary and not is_alone) or by_role.get(role.name, 0) >= role.replicas for role in gang.roles
+    )
 
 
 def deadline(started_at: float | None, limit_seconds: float | None) -> float:

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import count
 
-from phalanx.model.jobs.gangs import Role, Slot
+from phalanx.model.jobs.gangs import Role
+from phalanx.model.jobs.slots import Slot
 from phalanx.model.life.records import JobRecord, PodRecord
 
 
@@ -79,11 +80,11 @@ class Roles:
         """
         job = self._job
         rows = [pod for pod in job.pods if pod.finished_at is None]
-        used = {pod.role for pod in rows} | {name for name, _ in job.done}
+        used = {pod.role for pod in rows} | job.done.counts().keys()
         by_task: defaultdict[str, list[str]] = defaultdict(list)
         for name, kind in self._kinds.items():
             by_task[kind.name].append(name)
-        placed = Counter(name for name, _ in job.done.union(pod.slot for pod in rows if pod.is_present))
+        placed = Counter(job.done.union(pod.slot for pod in rows if pod.is_present).counts())
         waiting = Counter(pod.role for pod in rows if pod.is_unplaced and not pod.reason)
         have = Counter(task_of(name) for name, _ in job.done.union(pod.slot for pod in rows if has_slot(pod)))
         is_short = have.total() < job.gang.min_available or Counter(task_minimums) - have

@@ -32,13 +32,13 @@ def has_new_owner(job: JobRecord, pods: Members) -> bool:
 def credit_successes(job: JobRecord, pods: Members, roles: Roles) -> None:
     """Pods that succeeded before we knew them count toward the minimum too."""
     credited = Counter(task_of(role) for role, _ in job.done)
-    done = set(job.done)
+    done = job.done
     for pod in _successes(pods):
         credited[pod.role.name] -= 1
         if credited[pod.role.name] < 0:
-            done.add(roles.claim(pod.role))
+            done = done.union([roles.claim(pod.role)])
     job.succeeded += len(done) - len(job.done)
-    job.done = frozenset(done)
+    job.done = done
 
 
 def forfeit_successes(job: JobRecord, pods: Members, at: Moment) -> Obstacle | None:

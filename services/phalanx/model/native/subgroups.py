@@ -47,7 +47,7 @@ def incomplete(job: JobRecord, pods: Members) -> dict[str, Obstacle]:
 
 def in_the_minimum(job: JobRecord, roles: Sequence[Role], terms: Terms, least: int) -> dict[str, int]:
     """By role, the pods of the subgroups that make up `minSubGroups` and `least`, running ones first."""
-    placed = Counter(name for name, _ in job.done.union(pod.slot for pod in job.present))
+    placed = Counter(job.done.union(pod.slot for pod in job.present).counts())
     ready = Counter(pod.role for pod in job.pods if pod.is_unplaced and not pod.reason)
     needed = {role.name for role in job.gang.roles if role.min_available}
     by_subgroup: defaultdict[str, list[str]] = defaultdict(list)

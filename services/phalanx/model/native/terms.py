@@ -77,14 +77,14 @@ def _within_reach(job: JobRecord, terms: Terms, was_started: bool) -> tuple[int,
 
 def _with_leads(job: JobRecord, roles: Sequence[Role]) -> list[Role]:
     """A lead that is made only after the others run is not waited for. It is their first surplus."""
-    counted = {name for name, _ in job.done}
+    counted = set(job.done.counts())
     if present := job.present:
         counted |= {pod.role for pod in present} | {
             role.name for role in job.gang.roles if role.min_available
         }
     else:
         counted |= {pod.role for pod in job.pods if pod.is_unplaced}
-    leading, placed = leads(roles), {name for name, _ in job.done} | {pod.role for pod in present}
+    leading, placed = leads(roles), job.done.counts().keys() | {pod.role for pod in present}
     ready = {pod.role for pod in job.pods if pod.is_unplaced and not pod.reason}
     by_task: dict[str, str] = {}
     for role in sorted(

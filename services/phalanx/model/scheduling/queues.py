@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from phalanx.model.errors import InvalidInput
 from phalanx.model.pods.resources import Amount
@@ -50,8 +51,16 @@ class QueueTree:
         for queue in self.queues.values():
             self._children.setdefault(queue.parent, []).append(queue.name)
         self._mins: dict[str, Mapping[str, Amount]] = {}
-        for name in sorted(self.queues, key=lambda name: -len(self._paths[name])):
-            self._mins[name] = self._checked_min(self.queues[name])
+        self._below: dict[str, Mapping[str, Amount]] = {}
+        """The mins of its children together."""
+        for name in sorted(self.queues, key=lambda name: len(self._paths[name])):
+            self._count_in(self.queues[name], self._paths[name])
+
+    def add(self, queue: Queue) -> None:
+        """While the tree is being built, for a new name. If it raises `InvalidInput`, nothing has changed."""
+        self._count_in(queue, path := self._climb(queue))
+        self.queues[queue.name], self._paths[queue.name] = queue, path
+        self._children.setdefault(queue.parent, []).append(queue.name)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, QueueTree) and (self.queues, self.faults) == (other.queues, other.faults)
@@ -85,25 +94,34 @@ class QueueTree:
         return self.queues[self._paths[name][-1]].pool or first_pool
 
     def _climb(self, queue: Queue) -> tuple[str, ...]:
-        path = [queue.name]
+        path = {queue.name: None}
         while (parent := queue.parent) is not None:
-            if parent not in self.queues:
-                raise _refusal(queue, f'has the parent "{parent}", which is not a queue')
             if parent in path:
                 raise _refusal(queue, f"is its own ancestor: {' > '.join([*path, parent])}")
-            path.append(parent)
+            if parent not in self.queues:
+                raise _refusal(queue, f'has the parent "{parent}", which is not a queue')
+            path[parent] = None
             queue = self.queues[parent]
         return tuple(path)
 
-    def _checked_min(self, queue: Queue) -> Mapping[str, Amount]:
+    def _count_in(self, queue: Queue, path: tuple[str, ...]) -> None:
+        """Adds its min to those of its ancestors."""
+        mins, sums = {queue.name: self._checked_min(queue, {})}, {}
+        for child, name in pairwise(path):
+            if mins[child] == (was := self._mins.get(child, {})):
+                break
+            below = sums[name] = dict(self._below.get(name, {}))
+            for resource, amount in mins[child].items():
+                below[resource] = round(below.get(resource, 0) + amount - was.get(resource, 0), 3)
+            mins[name] = self._checked_min(self.queues[name], below)
+        self._mins |= mins
+        self._below |= sums
+
+    def _checked_min(self, queue: Queue, below: dict[str, Amount]) -> Mapping[str, Amount]:
         if not 0 < queue.weight < float("inf"):
             raise _refusal(queue, f"has the weight {queue.weight}; it must be above 0")
         if queue.parent is not None and queue.pool is not None:
             raise _refusal(queue, "has a parent, so it is in its parent's pool; remove `pool`")
-        below: dict[str, Amount] = {}
-        for child in self.children(queue.name):
-            for resource, amount in self._mins[child].items():
-                below[resource] = round(below.get(resource, 0) + amount, 3)
         own = below if queue.min is None else queue.min
         for resource, amount in below.items():
             if amount > own.get(resource, amount):

@@ -1,14 +1,17 @@
 """The buckets that ask, as arrays for the candidate filter."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from phalanx.engine.state.accounts import Accounts
 from phalanx.engine.state.backlog import Backlog, Bucket
 from phalanx.engine.state.demand import Demand
 from phalanx.engine.state.indexes.free_slots import FreeSlots
+from phalanx.engine.state.indexes.neighbours import keeps_apart_by
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Floats, Ints, Mask
+from phalanx.engine.state.shapes import Shape
 
 _PARTS = 2
 """How many of a unit's shapes are compared with their free_slots."""
@@ -36,14 +39,29 @@ class BucketTable:
                 bucket.entry = -1
         for bucket in moved:
             if not bucket.size and bucket.entry >= 0:
-                self.live[bucket.entry] = False
+                self.live[bucket.entry], self.keys[bucket.entry] = False, None
                 self._vacant.append(bucket.entry)
         moved = [bucket for bucket in moved if bucket.size]
         if new := [bucket for bucket in moved if bucket.entry < 0]:
             self._enter(new, accounts)
         if changed := [bucket.entry for bucket in moved]:
             self.priorities[changed] = [bucket.front.job.priority for bucket in moved]
+        for bucket in moved:
+            if bucket.demand.asks[0].constrained:
+                self._describe_apart(bucket)
         return changed
+
+    def _describe_apart(self, bucket: Bucket) -> None:
+        ask, job = bucket.demand.asks[0], bucket.front.job
+        self.apart[bucket.entry] = -1
+        for (role, count), shape in zip(ask.roles, ask.shapes, strict=True):
+            if count > 1 and (label := keeps_apart_by(job, role, for_any_job=bucket.size > 1)) is not None:
+                kind = shape.needs, shape.node_set_key, label
+                if (number := self._apart_numbers.setdefault(kind, len(self.apart_kinds))) == len(
+                    self.apart_kinds
+                ):
+                    self.apart_kinds.append((shape, label))
+                self.apart[bucket.entry], self.apart_pods[bucket.entry] = number, count
 
     def _enter(self, buckets: list[Bucket], accounts: Accounts) -> None:
         """Buckets of many queues have the same demand, which is described once."""
@@ -52,6 +70,7 @@ class BucketTable:
             if not self._vacant:
                 self._grow(len(self.live) // 4 + 8)
             bucket.entry = self._vacant.pop()
+            self.keys[bucket.entry] = bucket.key
         at = np.array([bucket.entry for bucket in buckets])
         of = np.array([numbers.setdefault(bucket.demand, len(numbers)) for bucket in buckets])
         facts, requests = [], np.zeros((len(self.requests), len(numbers)))
@@ -80,10 +99,11 @@ class BucketTable:
         leaves = [accounts.leaf(bucket.queue) for bucket in buckets]
         self.leaves[at] = [leaf.number for leaf in leaves]
         self.unusual[at] |= [leaf.names_types or leaf.minds_users for leaf in leaves]
-        self.live[at] = True
+        self.live[at], self.apart[at] = True, -1
 
     def _clear(self) -> None:
         self._vacant: list[int] = []
+        self.keys: NDArray[np.object_] = np.zeros(0, np.object_)
         self.live: Mask = np.zeros(0, np.bool_)
         self.unusual: Mask = np.zeros(0, np.bool_)
         """It always gets a turn: it has a choice of asks or types, a user's cap, or is not preemptible."""
@@ -92,10 +112,17 @@ class BucketTable:
         self.shapes: Ints = np.zeros((_PARTS, 0), np.int64)
         self.counts: Ints = np.zeros((_PARTS, 0), np.int64)
         self.requests: Floats = np.zeros((len(self._nodes.resources), 0))
+        self.apart: Ints = np.zeros(0, np.int64)
+        """Where `apart_pods` of its pods need a domain each: their place in `apart_kinds`. Otherwise -1."""
+        self.apart_pods: Ints = np.zeros(0, np.int64)
+        self.apart_kinds: list[tuple[Shape, str]] = []
+        self._apart_numbers: dict[object, int] = {}
 
     def _grow(self, more: int) -> None:
         self._vacant += range(len(self.live), len(self.live) + more)
         self.live, self.unusual = (np.pad(each, (0, more)) for each in (self.live, self.unusual))
         self.leaves, self.priorities = (np.pad(each, (0, more)) for each in (self.leaves, self.priorities))
         self.shapes, self.counts = (np.pad(each, ((0, 0), (0, more))) for each in (self.shapes, self.counts))
+        self.apart, self.apart_pods = (np.pad(each, (0, more)) for each in (self.apart, self.apart_pods))
+        self.keys = np.pad(self.keys, (0, more))
         self.requests = np.pad(self.requests, ((0, 0), (0, more)))

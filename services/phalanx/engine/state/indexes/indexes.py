@@ -1,6 +1,6 @@
 """A state's indexes. Any of them can be thrown away, and is built again when it is next read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from phalanx.engine.state.indexes.fill_order import FillOrder
 from phalanx.engine.state.indexes.free_slots import FreeSlots
 from phalanx.engine.state.indexes.neighbours import Neighbours
 from phalanx.engine.state.indexes.pod_table import Exposure, PodTable
+from phalanx.engine.state.indexes.queue_table import QueueTable
 from phalanx.engine.state.journal import Memo
 from phalanx.engine.state.memory import Loans
 from phalanx.engine.state.node_sets import NodeSets
 from phalanx.engine.state.nodes import Nodes
+from phalanx.engine.state.room import Ints
 from phalanx.engine.state.runs import Run, Runs
 from phalanx.engine.state.shapes import Shape
 from phalanx.model.pods.resources import GPU
@@ -32,10 +34,13 @@ class Indexes:
         self.free_slots = FreeSlots(nodes, self.node_sets)
         self.pod_table = PodTable(nodes, runs, loans, exposure)
         self.bucket_table = BucketTable(nodes, backlog, self.free_slots)
+        self.queue_table = QueueTable(nodes)
         self.neighbours = Neighbours(nodes, runs)
         self.fits_empty_pool = Memo[Ask, bool](nodes.spec_changes)
         self.short_resources = Memo[tuple[Ask, str], bool](nodes.room_changes)
         self.mix_for_empty_pool = Memo[Demand, Ask | None](nodes.spec_changes)
+        self.given_up = Memo[Hashable, list[Ints]](nodes.outline_changes)
+        """The rooms in which each search ran out of steps."""
         self.device_slots: dict[object, tuple[int, bool]] = {}
         """By all that it depends on: how many pods get devices on a node, and if the search was cut short."""
         self._nodes = nodes

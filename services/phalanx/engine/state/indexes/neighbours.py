@@ -157,6 +157,18 @@ def traits_of(job: Job, role: Role) -> Traits:
     return Traits(job.namespace, job.pod_labels(role), shape.anti_affinity, shape.host_ports, shape.claims)
 
 
+def keeps_apart_by(job: Job, role: Role, *, for_any_job: bool) -> str | None:
+    """A label of whose domains none takes two of these pods. It is empty for single nodes."""
+    own = traits_of(job, role)
+    for term in own.anti_affinity:
+        is_doubtful = term.namespace_selector or (
+            for_any_job and (term.namespaces or jobs_named_by(term.selector))
+        )
+        if not is_doubtful and term_matches(term, own, own, {}):
+            return term.topology_key
+    return "" if own.host_ports else None
+
+
 def jobs_named_by(selector: Selector | None) -> list[str]:
     wanted = selector.requirements if selector else ()
     return [value for each in wanted if each.key in (JOB_LABEL, JOB_ID_LABEL) for value in each.values]

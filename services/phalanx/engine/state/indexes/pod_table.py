@@ -5,15 +5,15 @@ from math import inf
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from phalanx.engine.state.journal import Reader
 from phalanx.engine.state.memory import Loans
 from phalanx.engine.state.nodes import Nodes
-from phalanx.engine.state.room import Floats, Ints
+from phalanx.engine.state.room import Floats, Ints, Mask
 from phalanx.engine.state.runs import Pod, Run, Runs
 from phalanx.engine.state.shapes import Shape
-from phalanx.model.jobs.gangs import Presence, Slot
+from phalanx.model.jobs.gangs import Presence
+from phalanx.model.jobs.slots import Slot
 from phalanx.model.pods.resources import MAX_AMOUNT
 
 _FACTS = 16
@@ -55,7 +55,7 @@ class PodTable:
         self.job_requests: Floats = np.zeros((0, 0))
         self.entries: dict[Run, list[int]] = {}
         self._vacant: list[int] = []
-        self._by_queue: tuple[Ints, NDArray[np.integer]] | None = None
+        self._by_queue: tuple[Ints, Ints] | None = None
 
     def refresh(self) -> "PodTable":
         if has_new_rows := len(self._nodes.resources) != self.requests.shape[0]:
@@ -73,20 +73,15 @@ class PodTable:
         if self._runs.changes.position - self._read_at > _IDLE_CHORE:
             self.refresh()
 
-    def in_queues(self, numbers: Sequence[int]) -> Ints:
-        """The entries of these leaves' pods."""
+    def in_queues(self, is_wanted: Mask) -> Ints:
+        """The entries of the pods of these leaves, which are given by number."""
         if self._by_queue is None:
-            queues = self.facts[QUEUE].astype(
-                np.int16 if self.facts[QUEUE].max(initial=0) < 2**15 else np.int64
-            )
+            queues = self.facts[QUEUE].astype(np.int16 if len(is_wanted) < 2**15 else np.int64)
             order = queues.argsort(kind="stable")
-            self._by_queue = order, queues.take(order)
-        order, queues = self._by_queue
-        wanted = np.array(numbers, queues.dtype)
-        spans = zip(
-            queues.searchsorted(wanted).tolist(), queues.searchsorted(wanted, "right").tolist(), strict=True
-        )
-        return np.concatenate([order[:0], *(order[start:end] for start, end in spans)])
+            order = order[queues.take(order) >= 0]
+            self._by_queue = order, queues.take(order).astype(np.int64)
+        order, leaves = self._by_queue
+        return order[is_wanted.take(leaves)]
 
     def pod(self, entry: int) -> Pod:
         pod = self.pods[entry]
@@ -174,6 +169,7 @@ class PodTable:
                 self.pods[entry] = None
             self.facts[:, entries] = _VACANT
             self._vacant += entries
+            self._by_queue = None
 
     def _grow(self, more: int) -> None:
         size = len(self.pods)

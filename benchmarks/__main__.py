@@ -11,7 +11,7 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import api, deep_queue, engine, live, pools
+from benchmarks import api, deep_queue, engine, first_release, growth, isolation, large_job, live, pools
 from benchmarks.stage import staged
 from benchmarks.targets import TARGETS, draw, table
 from phalanx.runtime.heap import collect_rarely
@@ -19,8 +19,8 @@ from phalanx.runtime.logs import configure_logs
 from phalanx.sandbox.sandbox import running
 
 ROWS = list(dict.fromkeys(target.row for target in TARGETS))
-DEEP_ROWS = {"turn", "memory", "restart", "views"}
-NEED_BARE = {"kafka", "intake", "engine", "openb", "victims", "restart"}
+DEEP_ROWS = {"turn", "memory", "stall", "restart", "views", "arrays"}
+NEED_BARE = {"kafka", "intake", "engine", "openb", "victims"}
 
 
 class Results:
@@ -52,7 +52,14 @@ async def measure(sandbox, folder, options):
             "engine": lambda: engine.placing(results),
             "openb": lambda: engine.placing_openb(results, options.openb),
             "victims": lambda: engine.choosing_victims(results),
-            "simulate": lambda: engine.simulating(results),
+            "simulate": lambda: first_release.simulating(stage, results),
+            "growth": lambda: growth.growing(results),
+            "hopeless": lambda: isolation.hopeless_gang(stage, results),
+            "tenants": lambda: isolation.tenants(stage, results),
+            "queues": lambda: isolation.cluster_queues(stage, results),
+            "chain": lambda: isolation.chain(stage, results),
+            "compressed": lambda: isolation.compressed(stage, results),
+            "large": lambda: large_job.one_change(stage, results),
             "pools": lambda: pools.two_pools(stage, results),
         }
         # The deep queue comes last, so that its two million rows are not there while the others run.
@@ -61,13 +68,13 @@ async def measure(sandbox, folder, options):
             [row for row in rows if row in DEEP_ROWS],
         ):
             is_deep = bool(DEEP_ROWS.intersection(group))
-            states = await stack.enter_async_context(deep_queue.prepared(stage)) if is_deep else None
+            states = await stack.enter_async_context(deep_queue.prepared(stage, group)) if is_deep else None
             for number in range(options.rounds if group else 0):
                 print(f"round {number + 1} of {options.rounds}", file=sys.stderr)
                 if NEED_BARE.intersection(group):
                     results.bare = results.figure("Bare, pods per second", await stage.bare())
                 if is_deep:
-                    await deep_queue.measure(states, results, group)
+                    await deep_queue.measure(stage, states, results, group)
                 for row in [] if is_deep else group:
                     await steps[row]()
     return results
@@ -76,7 +83,7 @@ async def measure(sandbox, folder, options):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"default: all of {', '.join(ROWS)}")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--openb", type=Path, help="the folder of the openb trace's two CSV files")
     parser.add_argument("--chart", type=Path, help="draw the results to this PNG file")
     parser.add_argument("--json", type=Path, help="write each round's values to this file")

@@ -1,4 +1,4 @@
-"""A real scheduler process with 5,000 full nodes, 100,000 running pods, and a queue of two depths.
+"""A real scheduler process with 5,000 full nodes, 100,000 running pods, and a queue of three depths.
 
 Every job is a gang of 8 pods of 3 cores, so the end of one lets exactly one start. They come in 300 sizes
 of memory and three time limits, from 100 queues.
@@ -8,14 +8,16 @@ import asyncio
 import contextlib
 import random
 import time
-from pathlib import Path
+from itertools import islice
 from statistics import median
 
-from benchmarks import workloads
+from benchmarks import first_release, workloads
 from benchmarks.seeding import seeded
-from benchmarks.stage import PATIENCE_SECONDS
+from benchmarks.stage import PATIENCE_SECONDS, peak_mib
 from phalanx.adapters.postgres import tables
+from phalanx.model.jobs.arrays import Tasks
 from phalanx.model.jobs.gangs import Gang, Job, Role
+from phalanx.model.jobs.indexes import parse_indexes
 from phalanx.model.life import members
 from phalanx.model.life.records import PodState
 from phalanx.model.life.sightings import Phase, Sighting
@@ -23,9 +25,16 @@ from phalanx.model.scheduling.plans import Placement
 from tests.rig.waiting import until
 
 NODES, QUEUES, SHAPES, RUNNING_JOBS = 5000, 100, 300, 12_500
-SHALLOW, DEEP = 10_000, 1_000_000
+SHALLOW, DEEP, IN_ARRAYS, ARRAYS = 10_000, 1_000_000, 10_000_000, 1000
 TURNS = 25
 GANGS = [Gang((Role("w", 8, workloads.shape(3, 1 + n / 32)),), 8) for n in range(SHAPES)]
+_FIGURES = {
+    "restart": "Restart to first placement, seconds",
+    "turn": "Finish to start, median ms",
+    "stall": "Finish to start, slowest ms",
+    "name": "One job by name, ms",
+    "page": "First page, ms",
+}
 
 
 def jobs(count, prefix, rng):
@@ -36,20 +45,29 @@ def jobs(count, prefix, rng):
     ]
 
 
+def run_on(job, nodes, at, first_index=0):
+    placements = [Placement("w", index, node) for index, node in enumerate(nodes, first_index)]
+    members.place(job, placements, PodState.PLACED, at, dict.fromkeys(nodes, ""))
+    for pod in job.pods:
+        members.observe(job, pod, Sighting(f"{job.id}-{pod.index}", pod.node, Phase.RUNNING), at)
+
+
+def _make_an_array(job, _):
+    every = parse_indexes(text := f"0-{IN_ARRAYS // ARRAYS - 1}", "indexes")
+    job.tasks = Tasks(text, every, every)
+
+
 async def fill(seeder, waiting):
     rng, phalanx = random.Random(1), seeder.phalanx
     nodes = [workloads.node(f"n-{n}", 60, 512) for n in range(NODES)]
     free = (node.name for node in nodes for _ in range(20))
-
-    def run(job, at):
-        placements = [Placement("w", index, next(free)) for index in range(8)]
-        members.place(job, placements, PodState.PLACED, at, {each.node: "" for each in placements})
-        for pod in job.pods:
-            members.observe(job, pod, Sighting(f"{job.id}-{pod.index}", pod.node, Phase.RUNNING), at)
-
-    await seeder.add_jobs(jobs(RUNNING_JOBS, "running", rng), "default", run)
-    await seeder.add_jobs(jobs(SHALLOW, "waiting", rng), "default")
-    if waiting > SHALLOW:
+    running = jobs(RUNNING_JOBS, "running", rng)
+    await seeder.add_jobs(running, "default", lambda job, at: run_on(job, list(islice(free, 8)), at))
+    if waiting == IN_ARRAYS:
+        await seeder.add_jobs(jobs(ARRAYS, "waiting", rng), "default", _make_an_array)
+    else:
+        await seeder.add_jobs(jobs(SHALLOW, "waiting", rng), "default")
+    if waiting == DEEP:
         await _multiply(phalanx, waiting // SHALLOW - 1)
     await phalanx.sql("VACUUM ANALYZE {store}.jobs, {store}.waits, {store}.pods, {store}.gangs")
     await seeder.publish_nodes({"default": nodes})
@@ -74,26 +92,15 @@ async def _multiply(phalanx, copies):
 
 
 @contextlib.asynccontextmanager
-async def prepared(stage):
-    queues = [{"name": f"team-{n}"} for n in range(QUEUES)]
-    async with seeded(stage, queues=queues) as shallow, seeded(stage, queues=queues) as deep:
-        await fill(shallow, SHALLOW)
-        await fill(deep, DEEP)
-        await deep.phalanx.sql("CHECKPOINT")
+async def prepared(stage, rows):
+    queues, states = [{"name": f"team-{n}"} for n in range(QUEUES)], {}
+    async with contextlib.AsyncExitStack() as stack:
+        for depth in [SHALLOW, *[DEEP] * (rows != ["arrays"]), *[IN_ARRAYS] * ("arrays" in rows)]:
+            states[depth] = seeder = await stack.enter_async_context(seeded(stage, queues=queues))
+            await fill(seeder, depth)
+        await seeder.phalanx.sql("CHECKPOINT")
         await stage.quiet()
-        yield {SHALLOW: shallow, DEEP: deep}
-
-
-async def finish_one(seeder):
-    statement = "SELECT job_id FROM {store}.pods WHERE state = 'running' ORDER BY id LIMIT 1"
-    (oldest,) = await seeder.phalanx.sql(statement)
-    began = time.perf_counter()
-    async with seeder.store.editing() as edit:
-        (job,) = await edit.lock([oldest["job_id"]])
-        for pod in job.pods:
-            members.observe(job, pod, Sighting(pod.uid, pod.node, Phase.SUCCEEDED), edit.at)
-    await seeder.relay.flush()
-    return began
+        yield states
 
 
 async def next_placement(seeder, after):
@@ -113,50 +120,47 @@ async def _timed(query, count=200):
 
 
 async def _one_state(seeder, depth, results):
-    phalanx, found = seeder.phalanx, {}
+    phalanx, found, turns = seeder.phalanx, {}, []
     last = await seeder.last_pod_id()
-    await finish_one(seeder)
+    await seeder.finish(pods=8)
+    await phalanx.sql("DELETE FROM {store}.queue_resources")
     began = time.perf_counter()
     process = phalanx.spawn("scheduler")
     found["restart"] = await next_placement(seeder, last) - began
-    await until(
-        lambda: phalanx.sql("SELECT FROM pending_jobs WHERE queue = 'team-99' AND position = 50"),
-        PATIENCE_SECONDS,
-    )
-    turns = []
-    for _ in range(TURNS):
+    # The turns go on until the first answers are out, so that they meet any stall.
+    while len(turns) < TURNS or not await phalanx.sql("SELECT FROM {store}.queue_resources"):
         await asyncio.sleep(0.2)
         last = await seeder.last_pod_id()
-        began = await finish_one(seeder)
+        began = await seeder.finish(pods=8)
         turns.append(await next_placement(seeder, last) - began)
-    by_name = "SELECT * FROM jobs WHERE name = $1"
-    first_page = "SELECT * FROM pending_jobs WHERE queue = $1 ORDER BY position LIMIT 50"
-    found["turn"] = median(turns)
-    found["views/name"] = await _timed(lambda n: phalanx.sql(by_name, f"waiting-{37 * n}"))
-    found["views/page"] = await _timed(lambda n: phalanx.sql(first_page, f"team-{n % QUEUES}"))
-    peak = next(
-        line for line in Path(f"/proc/{process.pid}/status").read_text().splitlines() if "VmHWM" in line
-    )
-    found["memory"] = int(peak.split()[1]) / 2**20
+    found["turn"], found["stall"] = median(turns), max(turns)
+    if depth != IN_ARRAYS:
+        last_page = "SELECT FROM pending_jobs WHERE queue = 'team-99' AND position = 50"
+        await until(lambda: phalanx.sql(last_page), PATIENCE_SECONDS)
+        by_name = "SELECT * FROM jobs WHERE name = $1"
+        first_page = "SELECT * FROM pending_jobs WHERE queue = $1 ORDER BY position LIMIT 50"
+        found["name"] = await _timed(lambda n: phalanx.sql(by_name, f"waiting-{37 * n}"))
+        found["page"] = await _timed(lambda n: phalanx.sql(first_page, f"team-{n % QUEUES}"))
+    found["memory"] = peak_mib(process) / 1024
     process.terminate()
     await asyncio.to_thread(process.wait)
-    for name, value in (
-        ("Restart to first placement, seconds", found["restart"]),
-        ("Finish to start, median ms", 1000 * found["turn"]),
-        ("Finish to start, slowest ms", 1000 * max(turns)),
-        ("One job by name, ms", 1000 * found["views/name"]),
-        ("First page, ms", 1000 * found["views/page"]),
-    ):
-        results.figure(f"{name}, {depth:,} waiting", value)
+    for key, name in _FIGURES.items():
+        if key in found:
+            results.figure(f"{name}, {depth:,} waiting", found[key] * (1000 if name.endswith("ms") else 1))
     return found
 
 
-async def measure(states, results, rows):
-    shallow, deep = [await _one_state(states[depth], depth, results) for depth in (SHALLOW, DEEP)]
-    for key in ("turn", "views/name", "views/page"):
-        if key.partition("/")[0] in rows:
-            results.ratio(key, deep[key] / shallow[key])
-    if "memory" in rows:
+async def measure(stage, states, results, rows):
+    found = {depth: await _one_state(seeder, depth, results) for depth, seeder in states.items()}
+    shallow = found[SHALLOW]
+    if deep := found.get(DEEP):
+        for key, name in (("turn", "turn"), ("views/name", "name"), ("views/page", "page")):
+            results.ratio(key, deep[name] / shallow[name])
         results.ratio("memory", deep["memory"])
+        results.ratio("stall", deep["stall"] / shallow["stall"])
+    if arrays := found.get(IN_ARRAYS):
+        results.ratio("arrays/turn", arrays["turn"] / shallow["turn"])
+        results.ratio("arrays/memory", arrays["memory"])
     if "restart" in rows:
-        results.ratio("restart", deep["restart"] / (10_000 / results.bare))
+        before = results.figure("The first release's restart, seconds", first_release.restart_seconds(stage))
+        results.ratio("restart", deep["restart"] / before)

@@ -12,8 +12,6 @@ from phalanx.model.jobs.gangs import Gang, Job, PlacedPod, Progress, Role
 from phalanx.model.scheduling.plans import Evict, Start
 from phalanx.model.scheduling.policy import Policy
 from phalanx.model.scheduling.queues import QueueTree
-from phalanx.simulator.clock import simulate
-from phalanx.simulator.scenario import parse_scenario
 
 NODES = 5000
 QUEUES = 100
@@ -122,16 +120,3 @@ def crowded_scenario(scale):
         "queues": [{"name": f"q{n}", "min": {GPU: nodes // 2}} for n in range(8)],
         "jobs": jobs,
     }
-
-
-async def simulating(results):
-    """In CPU time, and without the interpreter's start, which would flatter the ratio."""
-    seconds = {}
-    for scale in (1, 10):
-        scenario = crowded_scenario(scale)
-        began = time.process_time()
-        outcome = simulate(parse_scenario(scenario))
-        name = f"Simulating {500 * scale:,} jobs on {20 * scale} nodes, CPU seconds"
-        seconds[scale] = results.figure(name, time.process_time() - began)
-        assert any(job.evicted_pods for job in outcome.jobs)
-    results.ratio("simulate", seconds[10] / seconds[1])

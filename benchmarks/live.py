@@ -1,6 +1,5 @@
 """The rows that go through Kafka and the API server, with each service as a process of its own."""
 
-import asyncio
 import contextlib
 import json
 import time
@@ -9,12 +8,11 @@ from statistics import median, quantiles
 from aiokafka import AIOKafkaProducer
 
 from benchmarks import workloads
-from benchmarks.stage import GANG, NAMESPACE, PATIENCE_SECONDS, PODS_PATH, in_parallel
-from phalanx.adapters.kubernetes.watching import Changed, watch
+from benchmarks.stage import GANG, NAMESPACE, PATIENCE_SECONDS, PODS_PATH, in_parallel, stopwatch
 from tests.rig.installation import SERVICES
 from tests.rig.waiting import until
 
-GANGS_ALONE = 100
+GANGS_ALONE, NATIVE_GANGS_ALONE = 100, 30
 INTAKE_JOBS = 30_000
 GROUP_LABEL = "scheduling.x-k8s.io/pod-group"
 
@@ -35,15 +33,23 @@ async def produce(phalanx, commands):
     return send
 
 
-async def warmed_up(stage, phalanx):
-    """Start the services, and wait until they have put a first pod on a node."""
-    for name in SERVICES:
-        phalanx.spawn(name)
+async def warmed_up(stage, phalanx, services=SERVICES):
+    """Starts them, and returns their processes once they have dealt with a first job."""
+    processes = [phalanx.spawn(name) for name in services]
     await phalanx.send(workloads.submit("first", "default", {"cpu": "1"}, 1))
-    await phalanx.until(lambda: phalanx.sql("SELECT FROM {store}.pods WHERE uid IS NOT NULL"))
-    await phalanx.command("cancel", "first", namespace="default")
-    await stage.client.request("DELETE", "/api/v1/namespaces/default/pods", {"gracePeriodSeconds": 0})
+    await phalanx.job("first")
+    if "binder" in services:
+        await phalanx.until(lambda: phalanx.sql("SELECT FROM {store}.pods WHERE uid IS NOT NULL"))
+        await phalanx.command("cancel", "first", namespace="default")
+        await stage.client.request("DELETE", "/api/v1/namespaces/default/pods", {"gracePeriodSeconds": 0})
     await stage.quiet()
+    return processes
+
+
+def _add_group(stage, name):
+    kind = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "spec": {"minMember": GANG}}
+    path = f"/apis/{kind['apiVersion']}/namespaces/{NAMESPACE}/podgroups"
+    return stage.client.request("POST", path, kind | {"metadata": {"name": name}})
 
 
 async def kafka_to_pods(stage, results):
@@ -67,13 +73,7 @@ async def kafka_to_pods(stage, results):
 
 async def native_pods(stage, results):
     """Both sides are timed from the launch of their processes, since the pods must wait before that."""
-
-    groups = f"/apis/scheduling.x-k8s.io/v1alpha1/namespaces/{NAMESPACE}/podgroups"
-    kind = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "spec": {"minMember": GANG}}
-    await in_parallel(
-        lambda n: stage.client.request("POST", groups, kind | {"metadata": {"name": f"gang-{n}"}}),
-        range(len(stage.gangs)),
-    )
+    await in_parallel(lambda n: _add_group(stage, f"gang-{n}"), range(len(stage.gangs)))
     await stage.create(
         stage.pods(lambda n: {"schedulerName": "phalanx"}, lambda n: {GROUP_LABEL: f"gang-{n}"})
     )
@@ -102,38 +102,25 @@ async def native_pods(stage, results):
 
 async def one_gang(stage, results):
     """Each gang has a template that is new to the binder. A watch sees the last pod on both sides."""
-    created = asyncio.Queue()
-
-    async def follow():
-        seen = set()
-        async for update in watch(stage.client, PODS_PATH, lambda pod: pod["metadata"]["uid"]):
-            for uid, _ in update.items if isinstance(update, Changed) else ():
-                if uid not in seen:
-                    seen.add(uid)
-                    created.put_nowait(time.perf_counter())
-
-    async def timed(start):
-        await asyncio.sleep(0.12)
-        began = time.perf_counter()
-        await start
-        async with asyncio.timeout(60):
-            return [await created.get() for _ in range(GANG)][-1] - began
-
-    watching = asyncio.create_task(follow())
-    ours, bare = [], []
-    async with stage.installation() as phalanx:
-        await warmed_up(stage, phalanx)
+    ours, native, bare = [], [], []
+    async with stopwatch(stage, GANG) as timed:
+        async with stage.installation() as phalanx:
+            await warmed_up(stage, phalanx)
+            for n in range(GANGS_ALONE):
+                job = workloads.submit(f"gang-{n}", NAMESPACE, stage.gangs[n] | {"memory": f"{1000 + n}Mi"})
+                ours.append(await timed(phalanx.send(job, key=f"gang-{n}")))
+            for n in range(NATIVE_GANGS_ALONE):
+                await _add_group(stage, name := f"group-{n}")
+                terms = stage.gangs[n], {GROUP_LABEL: name}
+                pods = [workloads.pod(f"{name}-{i}", *terms, schedulerName="phalanx") for i in range(GANG)]
+                native.append(await timed(stage.create(pods)))
+        # Bare runs with no service up, since an observer would watch its pods at its expense.
         for n in range(GANGS_ALONE):
-            wanted = stage.gangs[n] | {"memory": f"{1000 + n}Mi"}
-            ours.append(
-                await timed(phalanx.send(workloads.submit(f"gang-{n}", NAMESPACE, wanted), key=f"gang-{n}"))
-            )
-    # Bare runs with no service up, since an observer would watch its pods at its expense.
-    for n in range(GANGS_ALONE):
-        pods = [workloads.pod(f"bare-{n}-{i}", stage.gangs[n], nodeName=f"n-{n}") for i in range(GANG)]
-        bare.append(await timed(stage.create(pods)))
-    watching.cancel()
+            pods = [workloads.pod(f"bare-{n}-{i}", stage.gangs[n], nodeName=f"n-{n}") for i in range(GANG)]
+            bare.append(await timed(stage.create(pods)))
     await stage.clear()
+    results.figure("One native gang, median ms", 1000 * median(native))
+    results.ratio("latency/native", median(native) / median(bare))
     for name, key, pick in (("median", "latency", median), ("p99", "latency/p99", _p99)):
         mine = results.figure(f"One gang, {name} ms", 1000 * pick(ours))
         results.ratio(key, mine / results.figure(f"Bare, 8 pods, {name} ms", 1000 * pick(bare)))

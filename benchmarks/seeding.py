@@ -1,6 +1,7 @@
 """Puts a scheduler's inputs straight into Postgres and Redis, for states too large for the sandbox."""
 
 import contextlib
+import time
 from collections.abc import Mapping
 
 from phalanx.adapters.kafka.producing import Producer
@@ -10,8 +11,10 @@ from phalanx.adapters.postgres.registry import installation_id, pool_partitions
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.redis.inventory import Changes, Cursor, NodeEntry, open_inventory
 from phalanx.adapters.relay import Relay
+from phalanx.model.life import members
 from phalanx.model.life.quarantine import Quarantine
 from phalanx.model.life.records import JobRecord
+from phalanx.model.life.sightings import Phase, Sighting
 from phalanx.model.nodes.cluster import Surroundings
 
 NEVER_STALE = {"staleSeconds": 86400}
@@ -47,6 +50,18 @@ class Seeder:
             await write_nodes(transaction, "default", rows, [], whole=True)
         async with open_inventory(self.phalanx.settings.redis, self.store.instance) as inventory:
             await inventory.write(1, Cursor(), Changes(entries, Surroundings(), whole=True))
+
+    async def finish(self, pods):
+        """Ends so many of the oldest pods, which must be of one job. Returns when it began to."""
+        statement = "SELECT job_id FROM {store}.pods WHERE state = 'running' ORDER BY id LIMIT 1"
+        (oldest,) = await self.phalanx.sql(statement)
+        began = time.perf_counter()
+        async with self.store.editing() as edit:
+            (job,) = await edit.lock([oldest["job_id"]])
+            for pod in job.pods[:pods]:
+                members.observe(job, pod, Sighting(pod.uid, pod.node, Phase.SUCCEEDED), edit.at)
+        await self.relay.flush()
+        return began
 
     async def last_pod_id(self):
         return (await self.phalanx.sql("SELECT coalesce(max(id), 0) AS id FROM {store}.pods"))[0]["id"]

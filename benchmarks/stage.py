@@ -4,9 +4,11 @@ import asyncio
 import base64
 import contextlib
 import json
+import re
 import ssl
 import subprocess
 import time
+from pathlib import Path
 
 import aiohttp
 import psutil
@@ -14,6 +16,7 @@ import yaml
 
 from benchmarks import workloads
 from phalanx.adapters.kubernetes.client import connect
+from phalanx.adapters.kubernetes.watching import Changed, watch
 from phalanx.config.settings import KubernetesSettings
 from tests.rig.cluster import Cluster
 from tests.rig.installation import Installation
@@ -36,6 +39,37 @@ async def in_parallel(call, items):
             await call(item)
 
     await asyncio.gather(*(work() for _ in range(IN_FLIGHT)))
+
+
+def peak_mib(process):
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+
+
+@contextlib.asynccontextmanager
+async def stopwatch(stage, pods):
+    """Gives a function that awaits its argument, and returns the seconds until so many pods get nodes."""
+    placed = asyncio.Queue()
+
+    async def follow():
+        seen, on_a_node = set(), {"fieldSelector": "spec.nodeName!="}
+        async for update in watch(stage.client, PODS_PATH, lambda pod: pod["metadata"]["uid"], on_a_node):
+            for uid, _ in update.items if isinstance(update, Changed) else ():
+                if uid not in seen:
+                    seen.add(uid)
+                    placed.put_nowait(time.perf_counter())
+
+    async def timed(start):
+        await asyncio.sleep(0.12)
+        began = time.perf_counter()
+        await start
+        async with asyncio.timeout(60):
+            return [await placed.get() for _ in range(pods)][-1] - began
+
+    watching = asyncio.create_task(follow())
+    try:
+        yield timed
+    finally:
+        watching.cancel()
 
 
 async def _has_added_all(events):

@@ -29,6 +29,33 @@ def submit(name, namespace, wanted, replicas=8):
     return {"submit": {"name": name, "namespace": namespace, "roles": [worker]}}
 
 
+def template_role(name, replicas, cpu, app=None, **spec):
+    container = {"name": "main", "image": "busybox", "resources": {"requests": {"cpu": cpu}}}
+    template = {
+        "metadata": {"labels": {"app": app} if app else {}},
+        "spec": {"containers": [container]} | spec,
+    }
+    return {"name": name, "replicas": replicas, "template": template}
+
+
+def apart(app):
+    """The arguments of `template_role` for one pod on each host."""
+    terms = {"requiredDuringSchedulingIgnoredDuringExecution": [_by_host(app)]}
+    return {"app": app, "affinity": {"podAntiAffinity": terms}}
+
+
+def spread_roles(replicas, cpus, **spec):
+    """One for each size, whose pods all spread evenly over the hosts."""
+    spec["topologySpreadConstraints"] = [
+        _by_host("spread") | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    ]
+    return [template_role(f"r{n}", replicas, cpu, "spread", **spec) for n, cpu in enumerate(cpus)]
+
+
+def _by_host(app):
+    return {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": app}}}
+
+
 def pod(name, wanted, labels=None, **spec):
     limits = {GPU: wanted[GPU]} if GPU in wanted else {}
     container = {"name": "main", "image": "busybox", "resources": {"requests": wanted, "limits": limits}}

@@ -24,6 +24,8 @@ from tests.rig.reference import SCHEDULER_NAME, feasible_nodes
 
 SEED = int(os.environ.get("PHALANX_TEST_SEED", "1"))
 NODES = 8
+PODS = (1000, 300) if os.environ.get("PHALANX_TEST_FULL") else (400, 150)
+"""With whole devices, and with shared ones."""
 
 FEATURES = ("DRADeviceTaints", "DRAPartitionableDevices")
 
@@ -44,7 +46,7 @@ async def test_they_agree_on_whole_devices(sandbox, cluster, tmp_path):
         driver,
         random,
         names,
-        Mix(1000, KINDS, [1, 1, 2]),
+        Mix(PODS[0], KINDS, [1, 1, 2]),
         lambda: feasible_nodes(sandbox, cluster, tmp_path, FEATURES),
     )
 
@@ -62,7 +64,7 @@ async def test_they_agree_on_consumable_capacity(sandbox, cluster, tmp_path):
         driver,
         random,
         names,
-        Mix(300, SHARING_KINDS, [1]),
+        Mix(PODS[1], SHARING_KINDS, [1]),
         lambda: feasible_nodes(sandbox, cluster, tmp_path, features),
     )
 

@@ -3,8 +3,6 @@
 import json
 import subprocess
 import sys
-import sysconfig
-import venv
 from pathlib import Path
 
 import asyncpg
@@ -14,9 +12,9 @@ from phalanx.adapters.kubernetes.client import connect
 from phalanx.config.settings import KubernetesSettings
 from phalanx.sandbox.sandbox import Sandbox
 from tests.rig.cluster import Cluster
+from tests.rig.release import first_release
 from tests.rig.waiting import until
 
-COMMIT = "5641c41"
 SCENARIO = """
 nodes: [{name: gpu, count: 2, allocatable: {cpu: 8, memory: 64Gi, nvidia.com/gpu: 4}}]
 queues: [{name: vision, min: {nvidia.com/gpu: 4}}]
@@ -58,19 +56,7 @@ class Release:
 
 @pytest.fixture
 def old(tmp_path):
-    """It has an environment of its own, which its services inherit, and today's dependencies."""
-    archive = subprocess.run(["git", "archive", COMMIT], cwd=Path(__file__).parents[2], capture_output=True)
-    assert not archive.returncode, (
-        f"this needs the commit {COMMIT}; run `git fetch --unshallow`: {archive.stderr}"
-    )
-    (source := tmp_path / "source").mkdir()
-    subprocess.run(["tar", "-x", "-C", source], input=archive.stdout, check=True)
-    venv.create(tmp_path / "venv", symlinks=True)
-    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
-    (packages / "old.pth").write_text(f"{source / 'services'}\n{sysconfig.get_path('purelib')}\n")
-    release = Release(tmp_path / "venv/bin/python")
-    assert release.python("-c", "import phalanx; print(phalanx.__file__)").startswith(str(source))
-    return release
+    return Release(first_release(tmp_path))
 
 
 @pytest.fixture

@@ -41,7 +41,8 @@ def all_queues(
             except InvalidInput as error:
                 faults[queue.name] = error.cause
         if len(faults) == len(waiting):
-            return QueueTree(kept, {**(unreadable or {}), **faults}), left_out | faults
+            tree.faults = {**(unreadable or {}), **faults}
+            return tree, left_out | faults
         waiting = [queue for queue in waiting if queue.name in faults]
 
 

@@ -158,6 +158,11 @@ class Pool:
         updates.catch_up(self._state)
         return self._reporter.report(now, front)
 
+    def prepare_report(self, now: float, front: int) -> bool:
+        """Does a slice of the work of a deep queue's first report. False once little is left."""
+        updates.catch_up(self._state)
+        return self._reporter.prepare(now, front)
+
     def memory(self) -> PoolMemory:
         return updates.remember(self._state)
 

@@ -51,7 +51,7 @@ class Reporter:
         self._store = store
         self._mirror = mirror
         self._epoch = epoch
-        self._outdated = self._estimates_outdated = True
+        self._outdated = self._estimates_outdated = self._is_preparing = True
         self._report_due = self._estimate_due = 0.0
         self._report_seconds = self._fork_seconds = 0.0
         self._reports: asyncio.Queue[tuple[Report, str]] = asyncio.Queue(1)
@@ -76,6 +76,9 @@ class Reporter:
         """Take a report, and a copy of the pool to estimate on, if they are due."""
         engine, now, began = self._mirror.engine, time.monotonic(), time.process_time()
         if self._outdated and self._report_due <= now:
+            if self._is_preparing and await asyncio.to_thread(engine.prepare_report, time.time(), FRONT):
+                return
+            self._is_preparing = False
             self._outdated, self._report_due = False, float("inf")
             take = shadow_report if self._mirror.settings.adoption.shadow else Pool.report
             report = await asyncio.to_thread(take, engine, time.time(), FRONT)

@@ -26,10 +26,7 @@ Move = tuple[int, int]
 
 def arrange(state: State, members: Sequence[Member], room: Ints, allowed: Mask | None) -> list[int] | None:
     """A node for each pod, in the order of `members`. The members' tallies are left as they were."""
-    if not _has_room(state, members, room, allowed):
-        return None
-    everywhere = np.ones(room.shape[1], np.bool_) if allowed is None else allowed
-    search = partial(_search_home_by_home, state, members, room, everywhere)
+    search = partial(_search_home_by_home, state, members, room, allowed)
     if members[0].devices:
         return search()
     question = tuple(
@@ -40,8 +37,11 @@ def arrange(state: State, members: Sequence[Member], room: Ints, allowed: Mask |
 
 
 def _search_home_by_home(
-    state: State, members: Sequence[Member], room: Ints, allowed: Mask
+    state: State, members: Sequence[Member], room: Ints, allowed: Mask | None
 ) -> list[int] | None:
+    if not _has_room(state, members, room, allowed):
+        return None
+    allowed = np.ones(room.shape[1], np.bool_) if allowed is None else allowed
     cut_short = state.searches_cut_short
     placed = _Arrangement(state, members, room, allowed).search()
     if placed or state.searches_cut_short == cut_short:

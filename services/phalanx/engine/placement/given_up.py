@@ -1,4 +1,4 @@
-"""A search that ran out of steps is not made again in less room, so it costs the pool once."""
+"""A search that failed is not made again in less room, so a gang that cannot fit costs the pool once."""
 
 from collections.abc import Callable, Hashable
 
@@ -19,14 +19,15 @@ def unless_given_up(
     cut_short = state.searches_cut_short
 
     def offered() -> Ints:
-        return room.copy() if allowed is None else np.where(allowed, room, np.iinfo(np.int64).min)
+        return room.copy() if allowed is None else np.where(allowed, room, -1)
 
-    if any((offered() <= tried).all() for tried in known.get(question, ())):
-        state.searches_cut_short += 1
-        return None
-    if (placed := search()) is None and state.searches_cut_short > cut_short:
-        rooms = sorted([*known.pop(question, ()), offered()], key=lambda each: each.sum(dtype=np.float64))
-        known[question] = rooms[-_MOST_ROOMS:]
+    for tried, was_cut_short in known.get(question, ()):
+        if (offered() <= tried).all():
+            state.searches_cut_short += was_cut_short
+            return None
+    if (placed := search()) is None:
+        failures = [*known.pop(question, ()), (offered(), state.searches_cut_short > cut_short)]
+        known[question] = sorted(failures, key=lambda each: each[0].sum(dtype=np.float64))[-_MOST_ROOMS:]
         if len(known) > _MOST_QUESTIONS:
             del known[next(iter(known))]
     return placed

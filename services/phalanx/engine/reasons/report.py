@@ -21,6 +21,7 @@ from phalanx.model.pods.resources import WHOLE, has_fractions
 from phalanx.model.scheduling.plans import QueueUse, Report, Wait, WaitingJob, WaitReason
 
 _BLOCKED, _BROKEN = Standing.BLOCKED, Standing.BROKEN
+_ROWS_AT_ONCE = 5000
 _PERSONAL = (WaitReason.RESERVED, WaitReason.CONSTRAINTS, WaitReason.WAITING_FOR_PODS)
 """Reasons that may differ between the jobs of one bucket."""
 
@@ -43,6 +44,33 @@ class Reporter:
         self._state = state
         self._changes = Reader(state.backlog.queue_changes)
         self._listings: dict[str, _Listing] = {}
+        self._prepared: set[str] = set()
+
+    def prepare(self, now: float, front: int) -> bool:
+        """Lists some queues ahead of the first report, if that would be long. Returns whether it did."""
+        unlisted = {
+            queue: buckets
+            for queue, buckets in _minimums_by_queue(self._state).items()
+            if queue not in self._prepared
+        }
+        if (
+            sum(min(front, sum(each.size for each in buckets)) for buckets in unlisted.values())
+            <= _ROWS_AT_ONCE
+        ):
+            return False
+        answers, listings, rows = _Answers(self._state, now), self._unaltered(), 0
+        for queue, buckets in unlisted.items():
+            self._prepared.add(queue)
+            listings[queue] = answers.listing(buckets, front, 0, None)
+            if (rows := rows + len(listings[queue].front)) >= _ROWS_AT_ONCE:
+                break
+        return True
+
+    def _unaltered(self) -> dict[str, _Listing]:
+        altered = self._changes.take()
+        for name in list(self._listings) if altered is None or not self._state.shortcuts else altered:
+            self._listings.pop(name, None)
+        return self._listings
 
     def report(self, now: float, front: int) -> Report:
         state = self._state
@@ -53,9 +81,7 @@ class Reporter:
             holders[run.job.queue] += not run.is_whole
             position = None if run.is_whole else holders[run.job.queue]
             listed[run.job.id] = WaitingJob(run.job.id, run.job.queue, position, explain_hold(state, run))
-        known, self._listings, altered = self._listings, {}, self._changes.take()
-        for name in list(known) if altered is None or not state.shortcuts else altered:
-            known.pop(name, None)
+        known, self._listings = self._unaltered(), {}
         behind: dict[tuple[str, Gang], Wait] = {}
         for queue, buckets in _minimums_by_queue(state).items():
             listing = self._listings[queue] = answers.listing(

@@ -39,8 +39,8 @@ class Indexes:
         self.fits_empty_pool = Memo[Ask, bool](nodes.spec_changes)
         self.short_resources = Memo[tuple[Ask, str], bool](nodes.room_changes)
         self.mix_for_empty_pool = Memo[Demand, Ask | None](nodes.spec_changes)
-        self.given_up = Memo[Hashable, list[Ints]](nodes.outline_changes)
-        """The rooms in which each search ran out of steps."""
+        self.given_up = Memo[Hashable, list[tuple[Ints, bool]]](nodes.outline_changes)
+        """The rooms in which each search failed, and whether it ran out of steps."""
         self.device_slots: dict[object, tuple[int, bool]] = {}
         """By all that it depends on: how many pods get devices on a node, and if the search was cut short."""
         self._nodes = nodes

@@ -10,8 +10,8 @@ from phalanx.engine.cycle.turn import Turns
 from phalanx.engine.placement import arranging
 from phalanx.engine.reasons import report
 from phalanx.model.jobs.gangs import JOB_LABEL, Role
-from phalanx.model.pods.selectors import Operator, Requirement, Selector
-from phalanx.model.pods.shapes import PodTerm, Spread
+from phalanx.model.pods.selectors import NodeTerm, Operator, Requirement, Selector
+from phalanx.model.pods.shapes import HostPort, PodTerm, Spread
 from phalanx.model.scheduling.plans import WaitReason
 from phalanx.model.scheduling.queues import Queue
 from phalanx.simulator.clock import simulate
@@ -31,7 +31,6 @@ def calls(monkeypatch):
 
     count(Turns, "take")
     count(arranging._Arrangement, "_backtrack")
-    count(arranging._Arrangement, "search")
     return counts
 
 
@@ -69,9 +68,30 @@ def test_a_failed_search_is_made_again_only_in_more_room(calls, monkeypatch):
         pool.remove(job_id)
 
     assert answers(pool)[gang.id].wait.reason is WaitReason.SEARCH_LIMIT
-    assert calls["search"] <= 2
+    assert calls["_backtrack"] == 2  # Beside the first job, and in the empty pool.
     pool.put_node(host("tiny", 64))
     assert [len(start.pods) for start in pool.schedule(10).decisions] == [100]
+
+
+def test_a_gang_whose_search_ran_out_of_steps_starts_once_its_first_choice_is_taken():
+    def on(*names):
+        return {"node_affinity": (NodeTerm((Requirement("host", Operator.IN, names),)),)}
+
+    workers = [f"w{cpu}" for cpu in range(2, 16)]
+    pool = pool_of(
+        host("a", 8), host("b", 16), host("c", 5), *(host(name, int(name[1:])) for name in workers)
+    )
+    roles = [
+        Role("x", 1, shape(6, **on("a", "b"))),
+        *(Role(f"y{n}", 1, shape(n, **on("a", "c"))) for n in (5, 4)),
+    ]
+    pool.put(job(1, roles=[*roles, Role("w", 8, shape(1, host_ports=(HostPort(80),), **on(*workers)))]))
+    assert not pool.schedule(0).decisions
+    assert answers(pool)[1].wait.reason is WaitReason.SEARCH_LIMIT
+
+    pool.put(job(2, roles=[Role("w", 1, shape(3, **on("a")))]))
+
+    assert [start.job_id for start in pool.schedule(1).decisions] == [2, 1]
 
 
 @pytest.mark.parametrize(

@@ -33,17 +33,17 @@ def arrange(state: State, members: Sequence[Member], room: Ints, allowed: Mask |
         (each.shape, each.count, each.usable.tobytes(), *(tally.gist(members) for tally in each.tallies))
         for each in members
     )
-    return unless_given_up(state, question, room, allowed, search)
+    return unless_given_up(state, question, room, allowed, search, partial(search, backtracks=False))
 
 
 def _search_home_by_home(
-    state: State, members: Sequence[Member], room: Ints, allowed: Mask | None
+    state: State, members: Sequence[Member], room: Ints, allowed: Mask | None, *, backtracks: bool = True
 ) -> list[int] | None:
     if not _has_room(state, members, room, allowed):
         return None
     allowed = np.ones(room.shape[1], np.bool_) if allowed is None else allowed
     cut_short = state.searches_cut_short
-    placed = _Arrangement(state, members, room, allowed).search()
+    placed = _Arrangement(state, members, room, allowed).search(backtracks=backtracks)
     if placed or state.searches_cut_short == cut_short:
         return placed
     tries = (
@@ -108,13 +108,13 @@ class _Arrangement:
         self._tallies = [tally for member in members for tally in member.tallies]
         self._dead_ends = DeadEnds(members)
 
-    def search(self) -> list[int] | None:
+    def search(self, *, backtracks: bool = True) -> list[int] | None:
         if self._is_a_dead_end():
             return None
         # Most gangs need no step back, and looking for dead ends would cost them more than all else.
         while move := next(self._next_moves(), None):
             self._make(move)
-        if len(self._moves) < self._size:
+        if backtracks and len(self._moves) < self._size:
             self._take_all_back()
             self._backtrack()
         placed = [node for _, node in sorted(self._moves, key=lambda move: move[0])]

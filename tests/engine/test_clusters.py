@@ -69,6 +69,19 @@ def test_surplus_and_the_rest_of_a_job_with_pods_that_are_done_stay_in_its_clust
     assert places(pool) == {1: ["west/n"] * 3}
 
 
+def test_a_job_waits_for_its_namespace_while_only_a_cluster_without_it_has_reported():
+    pool = pool_of(node("n", 4, cluster="east"))
+    pool.set_surroundings(having("ns"), "east")
+    pool.put(job(1))
+    pool.put(replace(job(2), namespace="only-west"))
+    pool.expect_clusters(several=True)
+    assert places(pool) == {1: ["east/n"]}
+
+    pool.put_node(node("n", 4, cluster="west"))
+    pool.set_surroundings(having("only-west"), "west")
+    assert places(pool) == {2: ["west/n"]}
+
+
 def test_a_job_goes_only_where_it_is_listed_and_has_its_namespace_and_its_claims():
     pool = two(8, 9)
     pool.set_surroundings(having("ns"), "east")

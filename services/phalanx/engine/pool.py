@@ -99,6 +99,12 @@ class Pool:
             updates.set_surroundings(self._state, others | ({cluster: surroundings} if surroundings else {}))
             self._rested_at = None
 
+    def expect_clusters(self, *, several: bool) -> None:
+        """With several, a job waits for a cluster with its namespace, also while only another is known."""
+        if several != self._state.catalog.expects_several:
+            updates.expect_clusters(self._state, several=several)
+            self._rested_at = None
+
     def put(self, job: Job, progress: Progress = NOT_STARTED) -> None:
         """Add the job, or replace all that is known of it but the engine's own memory."""
         updates.put_job(self._state, job, progress)
@@ -184,12 +190,14 @@ class Pool:
             self.memory(),
         )
         nodes, windows = [node for node in state.nodes.specs if node], state.windows.all
+        several = state.catalog.expects_several
         jobs = [row.job for row in front_rows(state, front)] + self.placed_jobs()
         progress = [self.progress(job.id) for job in jobs]
 
         def load() -> State:
             copy = State(policy, queues, exposure, state.shortcuts, self._epoch_seconds)
             updates.set_windows(copy, windows)
+            updates.expect_clusters(copy, several=several)
             for node in nodes:
                 updates.put_node(copy, node.key, node)
             updates.set_surroundings(copy, surroundings)

@@ -179,6 +179,7 @@ class Mirror:
         self.queues = [
             queue for queue in tree.queues.values() if pool_of(queue.name, tree, self.settings) == self.pool
         ]
+        self.engine.expect_clusters(several=len(self.settings.clusters) > 1)
         self.engine.configure(self.settings.scheduling, QueueTree(self.queues, tree.faults))
         self._strays_due = self._spent_due = 0
         return True

@@ -23,6 +23,8 @@ class Catalog:
         self.has_claims = False
         self.around = Around({})
         self.clusters: Sequence[str] = (DEFAULT_CLUSTER,)
+        self.expects_several = False
+        """Whether there are several clusters, although only one of them may be known so far."""
         self._nodes = nodes
         self._with_namespace: dict[str, Sequence[str]] = {}
         self._shapes: WeakValueDictionary[object, Shape] = WeakValueDictionary()
@@ -45,7 +47,7 @@ class Catalog:
             self._specs[choices] = spec
         if len(self._by_identity) > _MOST_REMEMBERED:
             self._by_identity.clear()
-        is_personal = cluster or spec.has_claims or len(self.clusters) > 1
+        is_personal = cluster or spec.has_claims or self._has_several
         self._by_identity[(id(gang), namespace, cluster) if is_personal else id(gang)] = gang, spec
         self.has_claims |= spec.has_claims
         return spec
@@ -66,6 +68,10 @@ class Catalog:
             self._by_identity.clear()
         return changed
 
+    def expect(self, *, several: bool) -> None:
+        self.expects_several = several
+        self._by_identity.clear()
+
     def keep_only(self, specs: Collection[Spec], shapes: Iterable[Shape]) -> None:
         """After the resources' rows have moved. `shapes` are all those of the specs and of the pods."""
         roots = {shape.root for shape in shapes}
@@ -76,11 +82,15 @@ class Catalog:
             for shape in root.family():
                 shape.find_rows()
 
+    @property
+    def _has_several(self) -> bool:
+        return self.expects_several or len(self.clusters) > 1
+
     def _open_to(self, gang: Gang, namespace: str) -> Sequence[str]:
         """A native job of another cluster than the default one says so in its progress."""
         if gang.native:
             return [DEFAULT_CLUSTER]
-        found = self._having(namespace) if len(self.clusters) > 1 else self.clusters
+        found = self._having(namespace) if self._has_several else self.clusters
         return [name for name in found if not gang.clusters or name in gang.clusters] or [NOWHERE]
 
     def _having(self, namespace: str) -> Sequence[str]:

@@ -159,6 +159,11 @@ def set_surroundings(state: State, given: Mapping[str, Surroundings]) -> None:
         _put_all_nodes(state)
 
 
+def expect_clusters(state: State, *, several: bool) -> None:
+    state.catalog.expect(several=several)
+    _renew_specs(state, state.runs.values(), state.backlog.rows.values())
+
+
 def _put_all_nodes(state: State) -> None:
     for node in filter(None, state.nodes.specs):
         state.nodes.put(node.key, node)

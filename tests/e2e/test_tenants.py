@@ -48,7 +48,7 @@ async def test_a_command_on_its_own_topic_passes_a_long_one_on_another(phalanx):
         assert (await phalanx.answer_to(submit(phalanx, "other"), topic=own))["type"] == "accepted"
 
 
-async def test_commands_through_the_api_pass_a_cancel_by_labels(phalanx):
+async def test_commands_through_the_api_pass_a_cancel_by_labels_unless_they_are_in_its_batch(phalanx):
     await open_api(phalanx)
     await phalanx.start("intake")
     lead = await person(phalanx.cluster, phalanx.namespace, "lead")
@@ -60,6 +60,14 @@ async def test_commands_through_the_api_pass_a_cancel_by_labels(phalanx):
         for name in "abcd":
             await post(submit(phalanx, name))
             await phalanx.job(name)
+
+    cancel = {"cancel": {"namespace": phalanx.namespace, "labels": {"of": "batch"}}}
+    before, after = (submit(phalanx, name, labels={"of": "batch"}) for name in ("before", "after"))
+    await asyncio.to_thread(
+        called, f"{phalanx.api}/v1/batches", lead.token, {"commands": [before, cancel, after]}
+    )
+
+    assert [(await phalanx.job(name))["state"] for name in ("before", "after")] == ["cancelled", "pending"]
 
 
 @pytest.mark.parametrize("codec", ["gzip", "lz4", "zstd"])

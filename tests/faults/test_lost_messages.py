@@ -132,6 +132,19 @@ async def test_a_cancel_by_labels_from_a_slow_clock_applies_while_intake_keeps_u
     await phalanx.job("job", state="cancelled")
 
 
+async def test_an_old_cancel_by_name_spares_a_native_job_that_took_the_name_later(phalanx):
+    await phalanx.command("cancel", "train")
+    await phalanx.start("observer")
+    await phalanx.cluster.add_pod(phalanx.namespace, "train", {"cpu": "1"}, schedulerName="phalanx")
+    await phalanx.job("train", state="pending")
+    await phalanx.sql("UPDATE {store}.jobs SET submitted_at = now()")  # Kubernetes tells whole seconds.
+
+    await phalanx.start("intake")
+
+    await phalanx.rows("rejections", 1, reason="NotFound")
+    assert (await phalanx.ask("cancel", "train"))["type"] == "accepted"
+
+
 async def test_a_gap_that_retention_left_is_reported_once(phalanx, partition):
     await phalanx.start("intake")
     await partition.send(submit("read"))

@@ -170,10 +170,10 @@ async def test_a_cancel_by_labels_that_is_read_again_spares_the_jobs_sent_after_
     await restore()
     poll, waiting = Membership.poll, {}
 
-    async def the_submits_first(*arguments):
-        waiting.update(await poll(*arguments))
+    async def the_submits_first(membership, timeout, most=2000, among=(), *more):
+        waiting.update(await poll(membership, timeout, most, among, *more))
         has_both = len(await phalanx.sql("SELECT FROM jobs")) == 2
-        return {key: waiting.pop(key) for key in list(waiting) if key[1] == 0 or has_both}
+        return {key: waiting.pop(key) for key in list(waiting) if key in among and (key[1] == 0 or has_both)}
 
     monkeypatch.setattr(Membership, "poll", the_submits_first)
     await phalanx.start("intake")

@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
@@ -53,6 +54,17 @@ class _Subject(NamedTuple):
     run_id: str
 
 
+class _Allowed(NamedTuple):
+    place: int
+    action: Action
+    value: bytes
+    caller: Caller
+
+    @property
+    def selects(self) -> bool:
+        return isinstance(self.action, Cancel) and not self.action.key.name
+
+
 class Commands:
     def __init__(self, rights: Rights, producer: Producer, feed: Feed, views: Views) -> None:
         self._rights = rights
@@ -63,9 +75,8 @@ class Commands:
     async def ask(self, who: Identity, values: Sequence[bytes], settings: Settings) -> list[Row]:
         """The answer to each. One that is not valid, or not allowed, is answered here and never sent."""
         answers: dict[int, Row] = {}
-        awaited = defaultdict[_Subject, deque[int]](deque)
         judged: dict[_Need, Caller | Denied] = {}
-        messages = []
+        allowed: list[_Allowed] = []
         for place, value in enumerate(values):
             await asyncio.sleep(0)
             command = decode_command(value, settings.limits, who.user)
@@ -73,23 +84,16 @@ class Commands:
             if isinstance(caller, Rejection):
                 answers[place] = _as_an_event(caller)
             elif isinstance(command, Command):
-                key = command.action.key
-                awaited[_Subject(caller.request_id, key.namespace, key.name, key.run_id)].append(place)
-                messages.append(await self._addressed(command.action, value, caller, settings))
-        if messages:
-            answers |= await self._answers(messages, awaited)
+                allowed.append(_Allowed(place, command.action, value, caller))
+        # A cancel by selection has a lane of its own, so only waiting keeps it in order with the others.
+        for _, alike in groupby(allowed, lambda each: each.selects):
+            answers |= await self._answers(list(alike), settings)
         return [answers[place] for place in range(len(values))]
 
     async def record(self, who: Identity, deed: Deed, settings: Settings) -> None:
         """For the audit. Call it before the deed, so that none goes unrecorded."""
         header = msgspec.json.encode(Caller(who.user, deed=deed))
         await self._producer.send([Message(api_topic(settings), None, b"", caller=header)])
-
-    async def _addressed(self, action: Action, value: bytes, caller: Caller, settings: Settings) -> Message:
-        topic, key = api_topic(settings), message_key(action.key)
-        partitions = await self._producer.count_partitions(topic)
-        partition = api_partition(key, partitions, selects=isinstance(action, Cancel) and not action.key.name)
-        return Message(topic, key, value, partition, msgspec.json.encode(caller))
 
     async def _caller(
         self, who: Identity, command: Command, judged: dict[_Need, Caller | Denied]
@@ -117,10 +121,15 @@ class Commands:
             return denial
         return Caller(who.user, who.groups, is_administrative, reaches_others)
 
-    async def _answers(
-        self, messages: Sequence[Message], awaited: dict[_Subject, deque[int]]
-    ) -> dict[int, Row]:
+    async def _answers(self, commands: Sequence[_Allowed], settings: Settings) -> dict[int, Row]:
         answers: dict[int, Row] = {}
+        awaited = defaultdict[_Subject, deque[int]](deque)
+        partitions, messages = await self._producer.count_partitions(topic := api_topic(settings)), []
+        for each in commands:
+            key, header = each.action.key, msgspec.json.encode(each.caller)
+            awaited[_Subject(each.caller.request_id, key.namespace, key.name, key.run_id)].append(each.place)
+            partition = api_partition(message_key(key), partitions, selects=each.selects)
+            messages.append(Message(topic, message_key(key), each.value, partition, header))
         async with self._feed.listening([("request_id", each.request_id) for each in awaited]) as listener:
             await self._producer.send(messages)
             heard_at = time.monotonic()

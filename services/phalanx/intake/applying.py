@@ -21,6 +21,7 @@ from phalanx.contract.guards import (
 from phalanx.contract.rejections import Refusal
 from phalanx.contract.senders import Sender
 from phalanx.intake.changes import change, why_a_repeat
+from phalanx.intake.deliveries import Delivery
 from phalanx.intake.dependencies import cycle_through
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.commands import Action, Cancel, Command, Hold, JobKey, Reprioritize, Submit, Unhold
@@ -97,14 +98,18 @@ class Applier:
         job = self._named(action.key)
         return is_simple(action) and not (job and job.tasks)
 
-    def apply(self, command: Command, sender: Sender, sent_ms: int) -> str:
+    def apply(self, command: Command, sender: Sender, delivery: Delivery) -> str:
         """Returns `accepted`, or `duplicate` when the command had nothing left to do."""
         action = command.action
         check_topic(sender, action.key.namespace, None)
-        job = self._jobs.get(action.key) if isinstance(action, Submit) else self._named(action.key)
+        job = (
+            self._jobs.get(action.key)
+            if isinstance(action, Submit)
+            else self._named(action.key, delivery.sent_by_ms)
+        )
         if job is None and isinstance(action, Submit):
             submit = check_submit(action, self._settings, self._queues, sender)
-            self._add(submit, command.request_id, sender, sent_ms)
+            self._add(submit, command.request_id, sender, delivery.record.timestamp_ms)
             return "accepted"
         if job is None:
             raise InvalidInput("name", f"there is no job {action.key}", Refusal.NOT_FOUND)
@@ -128,9 +133,14 @@ class Applier:
         lifecycle.announce(job, self._edit.at, "duplicate", command.request_id, message)
         return "duplicate"
 
-    def _named(self, key: JobKey) -> JobRecord | None:
-        """Where a name is taken twice, an unfinished job wins, and then the one from Kafka."""
-        namesakes = filter(None, (self._jobs.get(key), self._native.get(key)))
+    def _named(self, key: JobKey, sent_by_ms: int | None = None) -> JobRecord | None:
+        """Where a name is taken twice, an unfinished job wins, and then the one from Kafka.
+
+        A native job's name can be used again, so a command from before the job is not for it.
+        """
+        native = self._native.get(key)
+        is_newer = native and sent_by_ms and 1000 * native.submitted_at > sent_by_ms
+        namesakes = filter(None, (self._jobs.get(key), None if is_newer else native))
         return min(namesakes, key=lambda job: job.finished, default=None)
 
     def _add(self, submit: Submit, request_id: str, sender: Sender, sent_ms: int) -> None:

@@ -28,6 +28,14 @@ class Delivery(Struct, frozen=True, gc=False):
     def source(self) -> Source:
         return Source(*self.partition, self.record.offset)
 
+    @property
+    def sent_by_ms(self) -> int | None:
+        """If set, it must spare the jobs that came later.
+
+        Senders' clocks differ, so they are compared only where the order of arrival says nothing.
+        """
+        return self.record.timestamp_ms if self.is_late and self.record.timestamp_ms > 0 else None
+
     def is_new(self, marks: dict[Partition, Bookmark]) -> bool:
         mark = marks[self.partition]
         return mark.incarnation == self.incarnation and self.record.offset >= mark.next_offset

@@ -134,7 +134,7 @@ def _apply(applier: Applier, edit: Edit, message: Decoded) -> str:
     if isinstance(content, Rejection):
         return _refuse(edit, message.delivery, content)
     try:
-        return applier.apply(content, message.sender, message.delivery.record.timestamp_ms)
+        return applier.apply(content, message.sender, message.delivery)
     except InvalidInput as error:
         return _refuse(edit, message.delivery, rejection_of(error, content))
 
@@ -171,7 +171,5 @@ def _stepper(action: Change, sender: Sender, delivery: Delivery) -> Stepper:
     if isinstance(action, AddWindow | RemoveWindow):
         return partial(change_window, action)
     if isinstance(action, Cancel) and not action.key.name:
-        # Senders' clocks differ, so they are compared only where the order of arrival says nothing.
-        sent_ms = delivery.record.timestamp_ms
-        return Sweep(action, sender.caller, sent_ms if delivery.is_late and sent_ms > 0 else None)
+        return Sweep(action, sender.caller, delivery.sent_by_ms)
     return NamedChange(action)

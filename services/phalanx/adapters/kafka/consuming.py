@@ -97,11 +97,11 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
                 batches = await self._consumer.getmany(*wanted, timeout_ms=wait_ms, max_records=_AT_ONCE)
                 count = sum(map(len, batches.values()))
                 for (topic, number), records in batches.items():
-                    size += sum(each.serialized_value_size for each in records)
-                    found.setdefault((topic, number), []).extend(
-                        Record(each.offset, each.timestamp, each.value, dict(each.headers).get(CALLER_HEADER))
-                        for each in records
-                    )
+                    for each in records:
+                        caller = dict(each.headers).get(CALLER_HEADER)
+                        size += each.serialized_value_size + len(caller or b"")
+                        record = Record(each.offset, each.timestamp, each.value, caller)
+                        found.setdefault((topic, number), []).append(record)
                 most, wait_ms = most - count if count == _AT_ONCE else 0, 0
         return found
 

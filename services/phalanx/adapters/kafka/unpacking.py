@@ -30,6 +30,7 @@ _STREAMS: dict[int, Callable[[io.BytesIO], Any]] = {
 }
 """By codec. Snappy is left to aiokafka, since it cannot shrink anything to less than a 22nd."""
 _CHUNK_BYTES = 2**20
+_MOST_HEADERS = 64
 
 
 class _Record(NamedTuple):
@@ -87,7 +88,7 @@ class _StreamedBatch:
             has_headers = len(value or b"") < most and end - stream.position <= _CHUNK_BYTES
             headers = [
                 ((stream.field(most) or b"").decode(errors="replace"), stream.field(most))
-                for _ in range(stream.number() if has_headers else 0)
+                for _ in range(min(stream.number(), _MOST_HEADERS) if has_headers else 0)
             ]
             sent_ms = latest_ms if attributes & _BROKERS_TIME else first_ms + later_ms
             yield _Record(first_offset + later, sent_ms, value, headers)

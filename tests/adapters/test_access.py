@@ -82,3 +82,13 @@ async def test_a_range_in_no_proxy_is_reached_directly(tmp_path, monkeypatch, no
     async with connect(KubernetesSettings(kubeconfig=str(tmp_path / "kubeconfig"))) as client:
         with pytest.raises(Unavailable, match=f"127.0.0.1:{1 if direct else 2}"):
             await client.ping()
+
+
+async def test_inside_a_pod_a_context_still_leads_to_its_own_cluster(tmp_path, monkeypatch):
+    (tmp_path / "kubeconfig").write_bytes(WITH_CA.replace(b', certificate-authority-data: "%s"', b""))
+    default = "kubernetes_asyncio.config.kube_config.KUBE_CONFIG_DEFAULT_LOCATION"
+    monkeypatch.setattr(default, str(tmp_path / "kubeconfig"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.2")
+
+    async with connect(KubernetesSettings(context="c")) as client:
+        assert client._configuration.host == "https://127.0.0.1:1"

@@ -16,7 +16,7 @@ async def fail(_):
 
 
 async def be_cancelled(transaction):
-    await asyncio.wait_for(transaction.run("SELECT pg_sleep(5)"), 0.05)
+    await asyncio.wait_for(transaction.run("SELECT pg_sleep(200)"), 0.05)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ async def be_cancelled(transaction):
         (lambda transaction: transaction.run("SELECT $1::int", "text"), asyncpg.DataError),
     ],
 )
-async def test_a_transaction_that_fails_leaves_nothing_behind(sandbox, ending, error):
+async def test_a_transaction_that_fails_leaves_no_change_and_no_lock_behind(sandbox, ending, error):
     database, table = Database(PostgresSettings(url=sandbox.postgres)), f"public.t{secrets.token_hex(4)}"
     try:
         with pytest.raises(error):
@@ -37,7 +37,8 @@ async def test_a_transaction_that_fails_leaves_nothing_behind(sandbox, ending, e
                 await ending(transaction)
 
         async with database.transaction(snapshot=True) as transaction:
-            assert await transaction.value("SELECT to_regclass($1)", table) is None
+            await transaction.run(f"CREATE TABLE {table} ()")
+            await transaction.run(f"DROP TABLE {table}")
             assert await transaction.value("SHOW transaction_isolation") == "repeatable read"
     finally:
         await database.close()

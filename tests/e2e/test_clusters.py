@@ -1,6 +1,7 @@
 """Two real API servers behind one queue. Each has a node `n` of four cores."""
 
 import asyncio
+import contextlib
 import json
 import re
 import shutil
@@ -9,6 +10,9 @@ from dataclasses import replace
 import pytest
 
 from phalanx.adapters.kubernetes.client import connect
+from phalanx.adapters.postgres.database import Database
+from phalanx.adapters.postgres.demand import is_first_binder
+from phalanx.adapters.postgres.store import Store
 from phalanx.config.settings import KubernetesSettings
 from phalanx.sandbox.sandbox import running
 from tests.rig.cluster import Cluster
@@ -200,6 +204,10 @@ async def test_clusters_are_renamed_added_and_removed_without_a_restart(phalanx,
     await phalanx.until(
         lambda: 'the same cluster as "east"' in services[-1].waiting.get("cluster (twin)", "")
     )
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback((database := Database(phalanx.settings.postgres)).close)
+        store = Store(database, lambda: phalanx.settings, "")
+        assert [await is_first_binder(store, "", name) for name in ("east", "twin")] == [True, False]
     await phalanx.job("next", state="running", reason="ClusterSilent")
     await phalanx.rows("nodes", 1, resource="cpu")
     await phalanx.command("cancel", "next")

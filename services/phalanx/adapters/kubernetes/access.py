@@ -56,7 +56,7 @@ async def load_access(settings: KubernetesSettings) -> Access:
     loader = None
     configuration.connection_pool_maxsize = settings.concurrency + _WATCH_CONNECTIONS
     try:
-        if settings.kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ:
+        if not (settings.kubeconfig or settings.context) and "KUBERNETES_SERVICE_HOST" in os.environ:
             config.load_incluster_config(client_configuration=configuration)
         else:
             loader = await config.load_kube_config(

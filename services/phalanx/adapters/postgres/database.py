@@ -133,7 +133,7 @@ class Database:
             code = getattr(cause, "sqlstate", None) or ""
             if code == _READ_ONLY:
                 self._connector.leave("it has become read-only")
-            if getattr(error, "connection_invalidated", False) or code.startswith(_PASSING_TROUBLE):
+            if _is_about_the_connection(error) or code.startswith(_PASSING_TROUBLE):
                 raise Unavailable("postgres", cause) from None
             raise
         except (PoolTimeoutError, *CLIENT_TROUBLE) as error:
@@ -149,6 +149,16 @@ def quoted(identifier: str) -> str:
 def _session(connection: AsyncConnection) -> Session:
     assert connection.sync_connection is not None
     return cast(Session, connection.sync_connection.connection.driver_connection)
+
+
+def _is_about_the_connection(error: Exception) -> bool:
+    """SQLAlchemy wraps the driver's own errors too, and knows only some of them for a lost connection."""
+    if not isinstance(error, DBAPIError):
+        return False
+    inner = error.orig and error.orig.__cause__
+    return error.connection_invalidated or (
+        isinstance(inner, CLIENT_TROUBLE) and not isinstance(inner, ValueError)
+    )
 
 
 def _replace_if_closed(connection: Any, *_: object) -> None:

@@ -21,10 +21,14 @@ class Demand:
 
 
 async def is_first_binder(store: Store, worker_id: str, cluster: str) -> bool:
-    """Of those that lately reached the cluster. Two may both think so for a moment."""
+    """Of those that lately reached the cluster. Two may both think so for a moment.
+
+    An entry that lacks a UID while others have one may be a second name for one of those, and has none.
+    """
     statement = """SELECT FROM workers
                    WHERE service = 'binder' AND id < $1 AND clusters ? $2
-                     AND last_seen > now() - interval '10 seconds'"""
+                     AND last_seen > now() - interval '10 seconds'
+                   UNION ALL SELECT FROM clusters WHERE uid IS NOT NULL HAVING NOT bool_or(name = $2)"""
     return not await store.database.rows(statement, f"binder-{worker_id}", cluster)
 
 

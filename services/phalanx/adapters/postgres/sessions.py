@@ -6,8 +6,8 @@ and cursors end with theirs, and nobody listens.
 """
 
 import socket
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 import asyncpg
@@ -20,7 +20,7 @@ _SOCKET_OPTIONS = {
     "keepalives_count": "TCP_KEEPCNT",
     "tcp_user_timeout": "TCP_USER_TIMEOUT",
 }
-_ROLLBACK_SECONDS = 2
+_PARTING_SECONDS = 2
 _STANDING = """SELECT date_part('epoch', pg_postmaster_start_time()), pg_is_in_recovery(),
                       current_setting('transaction_read_only') = 'on', pg_backend_pid()"""
 
@@ -61,35 +61,32 @@ class Session(asyncpg.Connection):  # type: ignore[misc]
         return await super().prepare(query, name="" if self.opening else name, **options)
 
     async def rows(self, statement: str, values: Sequence[object]) -> Sequence[Sequence[Any]]:
-        with self._cut_if_unanswered():
-            rows: Sequence[Sequence[Any]] = await self.fetch(statement, *values)
+        rows: Sequence[Sequence[Any]] = await self._answer(self.fetch(statement, *values))
         return rows
 
     @asynccontextmanager
     async def begun(self, *, snapshot: bool) -> AsyncIterator[None]:
-        """A transaction. Whatever ends it, the session is then outside one, or cut."""
+        """A transaction. Whatever ends it, the session is then outside one, or closed."""
         level = "REPEATABLE READ" if snapshot else "READ COMMITTED"
         try:
-            with self._cut_if_unanswered():
-                await self.execute(f"BEGIN ISOLATION LEVEL {level}; {self.opening or ''}")
+            await self._answer(self.execute(f"BEGIN ISOLATION LEVEL {level}; {self.opening or ''}"))
             yield
         except BaseException:
             if not self.is_closed():
-                with suppress(asyncpg.PostgresError, *CLIENT_TROUBLE), self._cut_if_unanswered():
-                    await self.execute("ROLLBACK", timeout=_ROLLBACK_SECONDS)
+                with suppress(asyncpg.PostgresError, *CLIENT_TROUBLE):
+                    await self._answer(self.execute("ROLLBACK", timeout=_PARTING_SECONDS))
             raise
-        with self._cut_if_unanswered():
-            await self.execute("COMMIT")
+        await self._answer(self.execute("COMMIT"))
 
-    @contextmanager
-    def _cut_if_unanswered(self) -> Iterator[None]:
-        """As after a cancellation or a time-out, when the server may still be at the statement."""
+    async def _answer(self, call: Awaitable[Any]) -> Any:
+        """After a cancellation or a time-out, closing makes the server stop and free the locks."""
         try:
-            yield
+            return await call
         except asyncpg.PostgresError:
             raise
         except BaseException:
-            self.cut()
+            with suppress(asyncpg.PostgresError, *CLIENT_TROUBLE):
+                await self.close(timeout=_PARTING_SECONDS)
             raise
 
     async def read(self, statement: str, values: Sequence[object], timeout_seconds: float) -> Any:

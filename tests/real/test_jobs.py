@@ -110,7 +110,8 @@ async def test_a_program_that_saves_is_carried_through_three_time_limits(phalanx
     deadlines = []
     for attempt in (1, 2, 3):
         await phalanx.until((tmp_path / f"ready-{attempt}").exists)
-        deadlines.append((await phalanx.job("long", attempt=attempt))["started_at"].timestamp() + 3600)
+        job = await phalanx.job("long", state="running", attempt=attempt)
+        deadlines.append(job["started_at"].timestamp() + 3600)
         await phalanx.leave_it(90)
 
     await phalanx.job("long", state="succeeded", attempt=4)

@@ -63,6 +63,7 @@ async def test_the_tasks_of_several_nodes_meet_at_the_first(site):
 async def test_the_script_gets_the_signal_that_it_asks_for(site):
     await submit_script(site, WARNED, *SMALL)
     await says(site, "warned", "ready")
+    await site.job("warned", state="running")
 
     await site.leave_it(90)
 

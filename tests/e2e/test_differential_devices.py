@@ -18,13 +18,14 @@ from phalanx.model.pods.resources import amounts
 from phalanx.model.scheduling.policy import Policy
 from phalanx.model.scheduling.queues import QueueTree
 from tests.e2e.test_differential import job_of, listed
+from tests.rig.depth import IS_FULL
 from tests.rig.device_mixes import KINDS, SHARING_KINDS, claim_spec, shared_slice_spec, slice_spec
 from tests.rig.devices import Driver
 from tests.rig.reference import SCHEDULER_NAME, feasible_nodes
 
 SEED = int(os.environ.get("PHALANX_TEST_SEED", "1"))
 NODES = 8
-PODS = (1000, 300) if os.environ.get("PHALANX_TEST_FULL") else (400, 150)
+PODS = (1000, 300) if IS_FULL else (200, 100)
 """With whole devices, and with shared ones."""
 
 FEATURES = ("DRADeviceTaints", "DRAPartitionableDevices")

@@ -19,6 +19,7 @@ from tests.engine.builders import answers, job, pool_of, running_on
 from tests.engine.device_world import CLAIMS, CrampedWorld, DeviceWorld, gpu_node, gpu_shape
 from tests.engine.test_laws import calm
 from tests.engine.test_shortcuts import assert_full_turns_find_nothing, assert_twins_agree
+from tests.rig.depth import seeds
 
 
 def gpu_job(job_id, gpus=0, replicas=1, claim=None, **terms):
@@ -34,7 +35,7 @@ def starts(pool, *jobs, now=0):
 @pytest.mark.parametrize(("kind", "counted"), [(DeviceWorld, "fractions"), (CrampedWorld, "moves")])
 def test_the_laws_hold_and_evictions_stop(kind, counted):
     seen = Counter()
-    for seed in range(20):
+    for seed in seeds(0, 30):
         lived = kind(seed)
         for _ in range(35):
             lived.happen()
@@ -44,12 +45,12 @@ def test_the_laws_hold_and_evictions_stop(kind, counted):
     assert min(seen[counted], seen["Evict"]) > 5, seen
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
+@pytest.mark.parametrize("seed", seeds(100, 12))
 def test_shortcuts_change_nothing(monkeypatch, seed):
     assert_twins_agree(monkeypatch, DeviceWorld, seed, 35)
 
 
-@pytest.mark.parametrize("seed", range(200, 210))
+@pytest.mark.parametrize("seed", seeds(200, 12))
 def test_when_a_cycle_ends_full_turns_find_nothing_to_do(seed):
     assert_full_turns_find_nothing(DeviceWorld(seed), 35)
 

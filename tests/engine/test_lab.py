@@ -15,6 +15,7 @@ from tests.engine.builders import answers, job, node, pool_of
 from tests.engine.test_laws import calm
 from tests.engine.test_shortcuts import assert_full_turns_find_nothing, assert_twins_agree
 from tests.engine.world import ACTIVE, LEAVING, World
+from tests.rig.depth import seeds
 
 BUDGET_SECONDS = 2500
 
@@ -90,7 +91,7 @@ class Lab(World):
 
 def test_the_laws_hold_and_every_wait_has_a_reason():
     seen = Counter()
-    for seed in range(60):
+    for seed in seeds(0, 120):
         lived = Lab(seed)
         for _ in range(40):
             lived.happen()
@@ -103,12 +104,12 @@ def test_the_laws_hold_and_every_wait_has_a_reason():
     assert min(seen[name] for name in ("Vacate", "Evict", "Window", "UserAtMax", "OverBudget")) > 5, seen
 
 
-@pytest.mark.parametrize("seed", range(100, 130))
+@pytest.mark.parametrize("seed", seeds(100, 30))
 def test_shortcuts_change_nothing(monkeypatch, seed):
     assert_twins_agree(monkeypatch, Lab, seed, 50)
 
 
-@pytest.mark.parametrize("seed", range(200, 230))
+@pytest.mark.parametrize("seed", seeds(200, 30))
 def test_when_a_cycle_ends_full_turns_find_nothing_to_do(seed):
     assert_full_turns_find_nothing(Lab(seed), 40)
 

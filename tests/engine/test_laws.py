@@ -11,6 +11,7 @@ from phalanx.model.scheduling.plans import Start
 from phalanx.model.scheduling.queues import Queue
 from tests.engine.builders import answers, job, node, pool_of, shape
 from tests.engine.world import ACTIVE, LEAVING, World
+from tests.rig.depth import seeds
 
 
 def lived_in(seed, events=40):
@@ -32,7 +33,7 @@ def calm(world):
 
 def test_evictions_stop_and_every_wait_has_a_reason():
     seen = Counter()
-    for seed in range(50):
+    for seed in seeds(0, 60):
         world = lived_in(seed)
         calm(world)
         world.now += 61
@@ -50,7 +51,7 @@ def test_evictions_stop_and_every_wait_has_a_reason():
 
 
 def test_reports_and_forks_change_no_decision():
-    for seed in range(200, 210):
+    for seed in seeds(200, 12):
         watched = World(seed)
         for _ in range(40):
             watched.happen()

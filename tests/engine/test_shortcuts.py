@@ -20,6 +20,7 @@ from phalanx.simulator import clock
 from phalanx.simulator.scenario import parse_scenario
 from tests.engine import world
 from tests.engine.builders import answers, job, node, pool_of, shape
+from tests.rig.depth import seeds
 
 
 class InStrictOrder(Shortcuts):
@@ -75,17 +76,17 @@ def assert_full_turns_find_nothing(lived, steps):
         state.shortcuts = True
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(0, 60))
 def test_in_a_random_life_of_a_cluster(monkeypatch, seed):
     assert_twins_agree(monkeypatch, world.World, seed, 60)
 
 
-@pytest.mark.parametrize("seed", range(100, 130))
+@pytest.mark.parametrize("seed", seeds(100, 30))
 def test_when_a_cycle_ends_full_turns_find_nothing_to_do(seed):
     assert_full_turns_find_nothing(world.World(seed), 40)
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.parametrize("seed", seeds(1, 3))
 def test_in_a_crowded_cluster_where_cores_or_gpus_run_out_first(monkeypatch, seed):
     monkeypatch.setattr(clock, "Pool", Twins)
     rng, gpu, events = random.Random(seed), "nvidia.com/gpu", []

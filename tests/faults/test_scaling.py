@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from phalanx.scheduler import running
 from tests.faults.trial import trying
+from tests.rig.depth import IS_FULL
 from tests.rig.installation import role
 from tests.rig.witness import witnessing
 
@@ -32,7 +33,7 @@ async def test_from_one_worker_of_each_kind_to_four_and_back_under_load(phalanx,
         await phalanx.start("observer")
         teams = []
         async with trial.under_load(per_second=4):
-            for count in (1, 2, 4, 2, 1):
+            for count in (1, 2, 4, 2, 1) if IS_FULL else (1, 4, 1):
                 while len(teams) < count:
                     teams.append(await phalanx.start("intake", "scheduler", "binder", ready=False))
                 if leaving := [service for team in teams[:-count] for service in team]:

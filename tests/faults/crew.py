@@ -55,7 +55,7 @@ class Worker:
 
     def sprung(self):
         try:
-            if self._pipe.poll():
+            while self._pipe.poll():
                 self._sprung = self._pipe.recv()
         except (EOFError, OSError):
             pass

@@ -117,13 +117,14 @@ class WorkerFaults:
         return bool(successor.sprung())
 
     async def _spring(self, point, action):
-        workers = self._crew.living(self._service)
+        """A worker may still have to tell of an earlier trap, which sprang as it was disarmed."""
+        workers, trap = self._crew.living(self._service), (point, action)
         for worker in workers:
-            worker.arm((point, action))
-        await briefly(lambda: any(worker.sprung() for worker in workers))
+            worker.arm(trap)
+        await briefly(lambda: any(worker.sprung() == trap for worker in workers))
         for worker in workers:
             worker.arm(None)
-        caught = [worker for worker in workers if worker.sprung()]
+        caught = [worker for worker in workers if worker.sprung() == trap]
         if caught and action == "kill":
             await until(lambda: all(worker.exit_code is not None for worker in caught))
         elif caught and action == "pause":

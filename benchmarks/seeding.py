@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from phalanx.adapters.kafka.producing import Producer
 from phalanx.adapters.postgres.database import Database
+from phalanx.adapters.postgres.editing import skimming
 from phalanx.adapters.postgres.observing import node_row, write_nodes
 from phalanx.adapters.postgres.registry import installation_id, pool_partitions
 from phalanx.adapters.postgres.store import Store
@@ -53,13 +54,17 @@ class Seeder:
 
     async def finish(self, pods):
         """Ends so many of the oldest pods, which must be of one job. Returns when it began to."""
-        statement = "SELECT job_id FROM {store}.pods WHERE state = 'running' ORDER BY id LIMIT 1"
-        (oldest,) = await self.phalanx.sql(statement)
+        statement = "SELECT id, job_id FROM {store}.pods WHERE state = 'running' ORDER BY id LIMIT $1"
+        oldest = {row["id"]: row["job_id"] for row in await self.phalanx.sql(statement, pods)}
+
+        async def record(skim):
+            async with self.store.editing() as edit:
+                (job,) = await edit.lock(set(oldest.values()), skim=skim)
+                for pod in [pod for pod in job.pods if pod.id in oldest]:
+                    members.observe(job, pod, Sighting(pod.uid, pod.node, Phase.SUCCEEDED), edit.at)
+
         began = time.perf_counter()
-        async with self.store.editing() as edit:
-            (job,) = await edit.lock([oldest["job_id"]])
-            for pod in job.pods[:pods]:
-                members.observe(job, pod, Sighting(pod.uid, pod.node, Phase.SUCCEEDED), edit.at)
+        await skimming(record, oldest)
         await self.relay.flush()
         return began
 

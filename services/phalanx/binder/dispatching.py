@@ -2,14 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import islice
 from math import inf
 from typing import TYPE_CHECKING
 
 from phalanx.adapters.kubernetes.client import Kubernetes
 from phalanx.adapters.postgres import chores
-from phalanx.adapters.postgres.editing import Edit
+from phalanx.adapters.postgres.editing import Edit, skimming
 from phalanx.adapters.postgres.reading import read_templates
 from phalanx.adapters.postgres.store import Store
 from phalanx.binder.calling import Caller
@@ -97,17 +97,23 @@ class Dispatcher:
         for job_id in woken:
             del self._backlog[job_id]
         deadline = time.monotonic() + LEASE_SECONDS
-        async with self._store.editing() as edit:
-            edit.wakes_binders = not room
-            await edit.lock({*woken, *(order.job.id for order in answered)})
-            for order in answered:
-                if job := edit.jobs.get(order.job.id):
-                    record(job, order, edit.at)
-            vetted = {order.job.id for order in answered if order.vetting}
-            victims = await chores.victims_of(edit.transaction, vetted)
-            orders, unfinished = await self._lease(edit, room, deadline, vetted)
-            if self._archiver:
-                await self._archiver.reserve(edit.transaction, orders)
+        vetted = {order.job.id for order in answered if order.vetting}
+
+        async def exchange(skim: Collection[int] | None) -> tuple[list[Order], list[int], list[int]]:
+            async with self._store.editing() as edit:
+                edit.wakes_binders = not room
+                await edit.lock({*woken, *(order.job.id for order in answered)}, skim=skim)
+                for order in answered:
+                    if job := edit.jobs.get(order.job.id):
+                        record(job, order, edit.at)
+                victims = await chores.victims_of(edit.transaction, vetted)
+                orders, unfinished = await self._lease(edit, room, deadline, vetted)
+                if self._archiver:
+                    await self._archiver.reserve(edit.transaction, orders)
+            return orders, unfinished, victims
+
+        called = [call.pod.id for order in answered for call in order.calls]
+        orders, unfinished, victims = await skimming(exchange, called)
         del self._answered[: len(answered)]
         self._vetting = (self._vetting - vetted) | {order.job.id for order in orders if order.vetting}
         self._backlog = (

@@ -106,7 +106,10 @@ class Pool:
             self._rested_at = None
 
     def put(self, job: Job, progress: Progress = NOT_STARTED) -> None:
-        """Add the job, or replace all that is known of it but the engine's own memory."""
+        """Add the job, or replace all that is known of it but the engine's own memory.
+
+        It raises `PodsUnread`, and changes nothing, unless it has the job and its unread pods as they are.
+        """
         updates.put_job(self._state, job, progress)
 
     def add_waiting(self, jobs: Iterable[Job]) -> None:

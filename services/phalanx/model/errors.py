@@ -23,6 +23,10 @@ class Fenced(Exception):
     """Another worker has taken over what this one was the only writer of."""
 
 
+class PodsUnread(Exception):
+    """A job was read without its steady pods, and this change needs them."""
+
+
 class NoSuchJob(Exception):
     """The views have no job of that name."""
 

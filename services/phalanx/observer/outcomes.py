@@ -2,7 +2,10 @@
 
 import asyncio
 import time
+from collections.abc import Collection
+from functools import partial
 
+from phalanx.adapters.postgres.editing import skimming
 from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.observing import quietly_starting, recorded_uids
 from phalanx.adapters.postgres.store import Store
@@ -31,7 +34,8 @@ class Outcomes:
                 await self._linger()
                 batch = cluster.unrecorded[:_BATCH]
                 news = await self._without_the_known(batch)
-                count = await self._record(news) if news else 0
+                pod_ids = {pod.placed.pod_id for pod in news if pod.placed}
+                count = await skimming(partial(self._record, news), pod_ids) if news else 0
                 cluster.unrecorded[: len(batch)] = news[count:]
                 cluster.recorded.set()
                 continue
@@ -65,12 +69,12 @@ class Outcomes:
         known = await quietly_starting(self._store.database, plain) if plain else set()
         return [pod for pod in batch if pod.sighting.uid not in known]
 
-    async def _record(self, batch: list[SeenPod]) -> int:
+    async def _record(self, batch: list[SeenPod], skim: Collection[int] | None) -> int:
         """Returns how many of them it got to."""
         unmatched: list[SeenPod] = []
         count = 0
         async with self._store.editing(self._epoch) as edit:
-            jobs = await edit.lock({pod.placed.job_id for pod in batch if pod.placed})
+            jobs = await edit.lock({pod.placed.job_id for pod in batch if pod.placed}, skim=skim)
             rows = {row.id: (job, row) for job in jobs for row in job.pods}
             for pod in edit.while_quick(batch):
                 count += 1

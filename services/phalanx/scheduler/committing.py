@@ -1,8 +1,8 @@
 """Commits a plan. A decision whose job has changed since the engine saw it is dropped, with its evictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from phalanx.adapters.postgres.editing import Edit
+from phalanx.adapters.postgres.editing import Edit, skimming
 from phalanx.adapters.postgres.epochs import Epoch
 from phalanx.adapters.postgres.placing import hold_nodes
 from phalanx.adapters.postgres.store import Store
@@ -19,21 +19,22 @@ from phalanx.scheduler.mirroring import Mirror
 async def commit(store: Store, mirror: Mirror, epoch: Epoch, decisions: Sequence[Decision]) -> bool:
     """Afterwards the engine has each job of the plan as it is stored. Returns whether nothing was dropped."""
     job_ids = {job_id for decision in decisions for job_id in _jobs_of(decision)}
-    async with store.editing(epoch, quiet_pool=mirror.pool) as edit:
-        nodes = {node for decision in decisions for node in _nodes_of(decision)}
-        node_types = await hold_nodes(edit.transaction, mirror.pool, nodes)
-        await edit.lock(job_ids)
-        held = await _hold_for_strays(decisions, edit)
-        unchanged = {job_id: job for job_id, job in edit.jobs.items() if job_id not in held}
-        kept = _still_valid(decisions, unchanged, mirror, node_types)
-        first_starts = {d.job_id for d in kept if isinstance(d, Start) and _never_ran(edit.jobs[d.job_id])}
-        for decision in kept:
-            _apply(decision, edit, node_types, mirror.settings.scheduling)
-    for job_id in sorted(job_ids):
-        if job_id in edit.jobs:
-            mirror.put(edit.jobs[job_id])
-        else:
-            mirror.forget(job_id)
+
+    async def store_them(skim: Collection[int] | None) -> tuple[Edit, list[Decision], set[int]]:
+        async with store.editing(epoch, quiet_pool=mirror.pool) as edit:
+            nodes = {node for decision in decisions for node in _nodes_of(decision)}
+            node_types = await hold_nodes(edit.transaction, mirror.pool, nodes)
+            await edit.lock(job_ids, skim=skim)
+            held = await _hold_for_strays(decisions, edit)
+            unchanged = {job_id: job for job_id, job in edit.jobs.items() if job_id not in held}
+            kept = _still_valid(decisions, unchanged, mirror, node_types)
+            first = {d.job_id for d in kept if isinstance(d, Start) and _never_ran(edit.jobs[d.job_id])}
+            for decision in kept:
+                _apply(decision, edit, node_types, mirror.settings.scheduling)
+        return edit, kept, first
+
+    edit, kept, first_starts = await skimming(store_them)
+    await mirror.take_in(job_ids, edit.jobs.values())
     for job in map(edit.jobs.__getitem__, first_starts):
         metrics.WAIT_SECONDS.labels(mirror.pool, job.queue).observe(edit.at.now - job.submitted_at)
     _count(mirror.pool, kept, len(decisions) - len(kept))
@@ -87,7 +88,7 @@ def _adds_to_a_whole_gang(decision: Decision, job: JobRecord | None, mirror: Mir
     if job.state is not JobState.RUNNING or job.broken_since is not None:
         return False
     progress = engine_view(job)[1]
-    taken = progress.done.union(progress.absent, ((pod.role, pod.index) for pod in progress.pods))
+    taken = progress.done.union(progress.absent, job.unread, ((pod.role, pod.index) for pod in progress.pods))
     return (
         not progress.blocked
         and mirror.gangs_of_started.get(job.id) == job.gang

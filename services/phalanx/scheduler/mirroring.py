@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -21,6 +21,7 @@ from phalanx.config.queue_sources import pool_of
 from phalanx.config.settings import Settings
 from phalanx.engine import Pool, PoolMemory
 from phalanx.model.devices.devices import Grant
+from phalanx.model.errors import PodsUnread
 from phalanx.model.jobs.gangs import Gang, Job
 from phalanx.model.jobs.predictions import RunTimes
 from phalanx.model.life.progress import engine_view
@@ -130,6 +131,16 @@ class Mirror:
         if job.live and job.tasks is None:
             self._guests_due = 0
 
+    async def take_in(self, job_ids: Collection[int], found: Collection[JobRecord]) -> None:
+        """These jobs have just been read. One whose steady pods are news to the engine is read again."""
+        for job in found:
+            try:
+                self.put(job)
+            except PodsUnread:
+                await self._fetch([job.id], skim=None)
+        for job_id in set(job_ids).difference(job.id for job in found):
+            self.forget(job_id)
+
     def forget(self, job_id: int) -> None:
         self.engine.remove(job_id)
         self.versions.pop(job_id, None)
@@ -155,15 +166,12 @@ class Mirror:
             await self._fetch(outdated[first : first + _BATCH])
         return bool(outdated)
 
-    async def _fetch(self, job_ids: list[int]) -> None:
+    async def _fetch(self, job_ids: list[int], skim: Collection[int] | None = ()) -> None:
         async with self._store.database.transaction(snapshot=True) as transaction:
-            jobs = await read_jobs(transaction, self._store.gangs, BY_ID, job_ids)
+            jobs = await read_jobs(transaction, self._store.gangs, BY_ID, job_ids, skim=skim)
         if any(job.pool == self.pool and job.queue not in self._tree() for job in jobs):
             await self._follow_config(max_age_seconds=0)
-        for job in jobs:
-            self.put(job)
-        for job_id in set(job_ids).difference(job.id for job in jobs):
-            self.forget(job_id)
+        await self.take_in(job_ids, jobs)
 
     def _tree(self) -> QueueTree:
         assert self._configured is not None

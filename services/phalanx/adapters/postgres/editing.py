@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.reading import BY_ID, GANG_PLACE, JOBS, PODS, read_jobs
 from phalanx.adapters.postgres.submissions import store_rejections, store_submits
 from phalanx.contract.rendering import pod_name
+from phalanx.model.errors import PodsUnread
 from phalanx.model.jobs.commands import Rejection, Source, Submit
 from phalanx.model.jobs.gangs import Gang
 from phalanx.model.life import settling
@@ -61,12 +62,17 @@ class Edit:
         self._submits: dict[int, tuple[Submit, int | None]] = {}
         self._as_read: dict[int, _AsRead] = {}
 
-    async def lock(self, job_ids: Collection[int], *, skip_locked: bool = False) -> list[JobRecord]:
-        """Locks are taken in id order, so ask for all jobs in one call. A job that is gone is left out."""
+    async def lock(
+        self, job_ids: Collection[int], *, skip_locked: bool = False, skim: Collection[int] | None = None
+    ) -> list[JobRecord]:
+        """Locks are taken in id order, so ask for all jobs in one call. A job that is gone is left out.
+
+        `skim` is as for `read_jobs`, and comes from `skimming`.
+        """
         if not job_ids:
             return []
         ending = f"{BY_ID} FOR NO KEY UPDATE" + " SKIP LOCKED" * skip_locked
-        jobs = await read_jobs(self.transaction, self.gangs, ending, list(job_ids))
+        jobs = await read_jobs(self.transaction, self.gangs, ending, list(job_ids), skim=skim)
         for job in jobs:
             self.jobs[job.id] = job
             self._as_read[job.id] = _AsRead(
@@ -206,6 +212,16 @@ class Edit:
             return []
         statement = f"SELECT array_agg(nextval('{table}_id_seq')) FROM generate_series(1, $1::int)"
         return sorted(await self.transaction.value(statement, count))
+
+
+async def skimming(
+    change: Callable[[Collection[int] | None], Awaitable[T]], pod_ids: Collection[int] = ()
+) -> T:
+    """Makes a transaction that is about these pods without the steady ones, or if need be again with all."""
+    try:
+        return await change(pod_ids)
+    except PodsUnread:
+        return await change(None)
 
 
 def _stored(row: Row, gang_id: int) -> Row:

@@ -1,6 +1,6 @@
 """Reads jobs with their unfinished pods."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from sys import intern
@@ -13,6 +13,7 @@ from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.mapping import RecordColumns
 from phalanx.model.jobs.commands import Template
 from phalanx.model.jobs.gangs import Job
+from phalanx.model.jobs.slots import Slots
 from phalanx.model.life.records import JobRecord, PodRecord
 
 JOBS = RecordColumns(tables.jobs, JobRecord, {"gang": "gang_id"})
@@ -24,10 +25,22 @@ _UNTOUCHED = "(version = 1 AND state = 'pending' AND origin = '' AND NOT blocked
 """Matches jobs that only wait, as they were submitted."""
 _TOUCHED_BATCH = 1000
 _UNTOUCHED_BATCH = 10_000
+_MANY_RUNNING = 200
+_SKIM = """
+    SELECT job_id, role, array_agg(id) FILTER (WHERE NOT steady), min(id) FILTER (WHERE steady),
+           array_agg(index) FILTER (WHERE steady)
+    FROM pods, LATERAL (SELECT state = 'running' AND stop IS NULL AND reason = '' AND NOT kept
+                               AND protected_until IS NULL AND id <> ALL($2)) AS each(steady)
+    WHERE job_id = ANY($1) AND finished_at IS NULL GROUP BY 1, 2"""
 
 
-async def read_jobs(transaction: Transaction, gangs: Gangs, ending: str, *values: object) -> list[JobRecord]:
-    """Jobs and pods agree only if `ending` locks the jobs or the transaction is a snapshot."""
+async def read_jobs(
+    transaction: Transaction, gangs: Gangs, ending: str, *values: object, skim: Collection[int] | None = None
+) -> list[JobRecord]:
+    """Jobs and pods agree only if `ending` locks the jobs or the transaction is a snapshot.
+
+    With `skim`, a large job is read without its steady pods, but for those with these ids.
+    """
     rows = await transaction.rows(f"SELECT {JOBS.selected} FROM jobs {ending}", *values)
     if not rows:
         return []
@@ -37,11 +50,35 @@ async def read_jobs(transaction: Transaction, gangs: Gangs, ending: str, *values
         job = JOBS.read(row)
         job.gang, job.stored_gang = gang_of[row[GANG_PLACE]], row[GANG_PLACE]
         jobs[job.id] = job
-    statement = f"SELECT {PODS.selected} FROM pods WHERE job_id = ANY($1) AND finished_at IS NULL ORDER BY id"
-    for row in await transaction.rows(statement, list(jobs)):
-        pod = PODS.read(row)
-        jobs[pod.job_id].pods.append(pod)
+    large = {job.id: job for job in jobs.values() if job.running >= _MANY_RUNNING and not job.gang.native}
+    whole = "job_id = ANY($1) AND finished_at IS NULL"
+    if large and skim is not None:
+        ids = await _skim(transaction, large, skim)
+        pods = await _read_pods(transaction, f"{whole} OR id = ANY($2)", list(jobs.keys() - large), ids)
+    else:
+        pods = await _read_pods(transaction, whole, list(jobs))
+    for pod in pods:
+        job = jobs[pod.job_id]
+        job.pods.append(pod)
+        if job.unread and pod.is_member:
+            job.unread = job.unread.difference([pod.slot])
     return list(jobs.values())
+
+
+async def _read_pods(transaction: Transaction, where: str, *values: object) -> list[PodRecord]:
+    rows = await transaction.rows(f"SELECT {PODS.selected} FROM pods WHERE {where} ORDER BY id", *values)
+    return list(map(PODS.read, rows))
+
+
+async def _skim(transaction: Transaction, jobs: Mapping[int, JobRecord], named: Collection[int]) -> list[int]:
+    """Notes the jobs' steady pods. Returns the ids of all others, and of one steady pod of each role."""
+    ids: list[int] = []
+    for job_id, role, others, first, indexes in await transaction.rows(_SKIM, list(jobs), list(named)):
+        ids += others or ()
+        if indexes:
+            ids.append(first)
+            jobs[job_id].unread = jobs[job_id].unread.union(Slots.of_role(role, indexes))
+    return ids
 
 
 async def read_touched(transaction: Transaction, gangs: Gangs, pool: str) -> AsyncIterator[list[JobRecord]]:

@@ -12,7 +12,9 @@ from phalanx.engine.state.runs import Pod, Run
 from phalanx.engine.state.state import State
 from phalanx.engine.state.surroundings import Around
 from phalanx.model.clusters import cluster_of
+from phalanx.model.errors import PodsUnread
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress
+from phalanx.model.jobs.slots import Slots
 from phalanx.model.nodes.cluster import Node, Surroundings
 from phalanx.model.scheduling.policy import OrderBy, Policy
 from phalanx.model.scheduling.queues import QueueTree
@@ -22,6 +24,9 @@ from phalanx.model.scheduling.windows import Window
 def put_job(state: State, job: Job, progress: Progress) -> None:
     run = state.runs.get(job.id)
     row = state.backlog.rows.get(job.id)
+    if progress.unread:
+        _put_beside_steady_pods(state, run, job, progress)
+        return
     if run is None and row is None:
         state.memory.stirred = True
     if run is None and _only_waits(job, progress):
@@ -33,8 +38,20 @@ def put_job(state: State, job: Job, progress: Progress) -> None:
         is_new, run = run is None and row is None, state.run_of(job)
         if is_new:
             state.kinds.arrivals[run.spec] = state.kinds.arrivals.get(run.spec, 0) + 1
-        _replace_pods(state, run, job, progress.pods)
+        _replace_pods(state, run, job, run.pods(), progress.pods)
         _replace_progress(state, run, progress)
+
+
+def _put_beside_steady_pods(state: State, run: Run | None, job: Job, progress: Progress) -> None:
+    if run is None or run.job != job:
+        raise PodsUnread
+    active, steady = Slots(run.active), progress.unread
+    if steady.difference(active) or any(pod.slot in steady for pod in run.active.values() if pod.protected):
+        raise PodsUnread
+    others = [*map(run.active.__getitem__, active.difference(steady)), *run.held.values(), *run.leaving]
+    _replace_pods(state, run, job, others, progress.pods)
+    _replace_progress(state, run, progress)
+    run.snapshot = None
 
 
 def add_waiting(state: State, jobs: Iterable[Job]) -> None:
@@ -53,10 +70,9 @@ def _only_waits(job: Job, progress: Progress) -> bool:
     return (progress is NOT_STARTED or progress == NOT_STARTED) and not job.gang.pledge
 
 
-def _replace_pods(state: State, run: Run, job: Job, pods: Sequence[PlacedPod]) -> None:
+def _replace_pods(state: State, run: Run, job: Job, before: Sequence[Pod], pods: Sequence[PlacedPod]) -> None:
     """Pods that stay keep their records, and are charged anew only if the job itself changed."""
     state.free_kept_room(run)
-    before = run.pods()
     known = {(pod.slot, pod.node, pod.presence, pod.devices): pod for pod in before}
     roles = {pod.role.name: (pod.role, pod.shape.root) for pod in before}
     rebook = run.job is not job and run.job != job

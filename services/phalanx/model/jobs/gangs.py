@@ -172,6 +172,8 @@ class Progress(Struct, frozen=True, gc=False):
     """Where its pods are, or last were."""
     unknown: bool = False
     """Its cluster is silent, so its pods can be neither evicted nor replaced."""
+    unread: Slots = NO_SLOTS
+    """Active pods that `pods` leaves out, since they are as the engine has them."""
 
 
 NOT_STARTED = Progress()

@@ -1,13 +1,15 @@
 """A job's pods by role and index, and sets of them that cost as little at 100,000 pods as at ten."""
 
 import re
-from collections.abc import Iterable, Iterator, Set
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
 Slot = tuple[str, int]
 """One of a job's pods: its role's name and its index."""
 Span = tuple[str, int] | tuple[str, int, int]
 """One slot, or a role with the first and the last of some indexes in a row."""
+_MANY = 200
 
 
 class Slots(Set[Slot]):
@@ -24,6 +26,15 @@ class Slots(Set[Slot]):
         slots = cls()
         for role, *ends in spans:
             slots._bits[role] = slots._bits.get(role, 0) | (2 << ends[-1]) - (1 << ends[0])
+        return slots
+
+    @classmethod
+    def of_role(cls, role: str, indexes: Sequence[int]) -> "Slots":
+        """For many indexes, since setting one bit copies the whole number."""
+        slots, digits = cls(), bytearray(b"0") * (max(indexes) + 1)
+        for index in indexes:
+            digits[index] = 49  # "1"
+        slots._bits[role] = int(digits[::-1], 2)
         return slots
 
     def spans(self) -> list[Span]:
@@ -81,8 +92,17 @@ class Slots(Set[Slot]):
 
     def _add(self, slots: Iterable[Slot]) -> None:
         bits = self._bits
-        for role, index in slots:
-            bits[role] = bits.get(role, 0) | 1 << index
+        if type(slots) is Slots:
+            bits |= {role: bits.get(role, 0) | more for role, more in slots._bits.items()}
+        elif type(slots) is dict and len(slots) > _MANY:
+            by_role = defaultdict(list)
+            for role, index in slots:
+                by_role[role].append(index)
+            for role, indexes in by_role.items():
+                self._add(Slots.of_role(role, indexes))
+        else:
+            for role, index in slots:
+                bits[role] = bits.get(role, 0) | 1 << index
 
 
 NO_SLOTS = Slots()

@@ -138,7 +138,7 @@ def _stop_all(job: JobRecord, reason: str, message: str, how: Stop) -> None:
             if pod.stop is Stop.HALT and pod.is_leaving and reason != Reason.TIME_LIMIT:
                 pod.stop, pod.stop_sent = Stop.DELETE, False
         job.is_warned = False
-    for pod in job.pods:
+    for pod in job.all_pods:
         stop_pod(job, pod, reason, message, how)
 
 
@@ -150,7 +150,8 @@ def unplace(pod: PodRecord) -> None:
 
 
 def makes_minimum(job: JobRecord, pods: Iterable[PodRecord]) -> bool:
-    have = job.done.union(pod.slot for pod in pods).counts()
+    """With those that are done, and the steady ones."""
+    have = job.done.union(job.unread, (pod.slot for pod in pods)).counts()
     return sum(have.values()) >= job.gang.min_available and all(
         have.get(role.name, 0) >= role.min_available for role in job.gang.roles
     )

@@ -57,7 +57,7 @@ def evict(
         # Its pods are stopping already, and how they do can no longer tell whose fault a failure was.
         lifecycle.requeue(job, at, Reason.EVICTED, f"evicted for {whom}")
         return
-    members = {pod.slot: pod for pod in job.present}
+    members = {pod.slot: pod for pod in job.all_pods if pod.is_present}
     for victim in victims:
         pod = members[victim.role, victim.index]
         message = f"evicted for {whom} on the ground {victim.ground}"

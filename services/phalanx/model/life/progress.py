@@ -51,6 +51,7 @@ def engine_view(job: JobRecord) -> EngineView:
         job.avoided,
         job.cluster,
         unknown,
+        job.unread,
     )
 
 

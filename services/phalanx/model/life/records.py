@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from phalanx.model.clusters import DEFAULT_CLUSTER
 from phalanx.model.devices.devices import Grant
+from phalanx.model.errors import PodsUnread
 from phalanx.model.jobs.arrays import NO_INDEX, Tasks
 from phalanx.model.jobs.commands import JobKey, Rejection, Source
 from phalanx.model.jobs.gangs import Gang
@@ -313,6 +314,11 @@ class JobRecord:
     """The id under which its gang was read."""
     pods: list[PodRecord] = field(default_factory=list)
     """Those that were unfinished when the job was read, and any added since."""
+    unread: Slots = NO_SLOTS
+    """The steady pods that `pods` leaves out: members that run, with nothing to tell or wait for.
+
+    It keeps one of each role, so only a rule that counts or stops them needs to look here.
+    """
     events: list[Event] = field(default_factory=list)
     """Those added since the job was read."""
     outcomes: list[Outcome] = field(default_factory=list)
@@ -344,6 +350,13 @@ class JobRecord:
     @property
     def present(self) -> list[PodRecord]:
         return [pod for pod in self.pods if pod.is_present]
+
+    @property
+    def all_pods(self) -> list[PodRecord]:
+        """For a rule that may stop steady pods."""
+        if self.unread:
+            raise PodsUnread
+        return self.pods
 
     @property
     def is_paused(self) -> bool:

@@ -21,7 +21,7 @@ def restart(job: JobRecord, at: Moment, message: str) -> None:
 
 
 def stop_in_place(job: JobRecord, reason: str, message: str) -> None:
-    for pod in job.pods:
+    for pod in job.all_pods:
         if pod.is_present and not pod.kept:
             keeps = pod.is_member
             if pod.state is not PodState.PLACED or pod.doubt_until is not None:

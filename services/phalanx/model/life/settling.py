@@ -55,7 +55,7 @@ def settle(job: JobRecord, at: Moment) -> None:
     for pod in job.pods if job.finished else ():
         if pod.state is PodState.WAITING:
             pod.stop = Stop.DELETE
-    job.running = sum(pod.state is PodState.RUNNING for pod in job.pods)
+    job.running = len(job.unread) + sum(pod.state is PodState.RUNNING for pod in job.pods)
     job.live = not (job.finished or job.parked) or any(
         pod.state in ON_A_NODE or pod.is_unwanted for pod in job.pods
     )
@@ -120,7 +120,8 @@ def _follow_members(job: JobRecord, at: Moment) -> None:
         if job.broken_since is None and not any(pod.may_stay for pod in present):
             job.broken_since = at.now
             cause = f"{job.message}; " if job.message else ""
-            job.reason, job.message = Reason.REPAIRING, f"{cause}below its minimum, with {len(present)} pods"
+            count = len(present) + len(job.unread)
+            job.reason, job.message = Reason.REPAIRING, f"{cause}below its minimum, with {count} pods"
             announce(job, at, "repairing")
     else:
         running = [pod for pod in present if pod.state is PodState.RUNNING]

@@ -10,7 +10,7 @@ from phalanx.binder.orders import Answer, Order, Result
 from phalanx.binder.recording import record
 from phalanx.config.loading import parse_settings
 from phalanx.config.native_terms import rules_of, terms_of
-from phalanx.engine.groups import Stake, verdicts
+from phalanx.model.native.admitting import Stake, verdicts
 from phalanx.formats.kubernetes.native import native_pod
 from phalanx.model.life import members, settling
 from phalanx.model.life.progress import engine_view

@@ -17,7 +17,6 @@ from phalanx.adapters.postgres.demand import Demand, is_first_binder, read_deman
 from phalanx.adapters.postgres.store import Store
 from phalanx.binder.placeholders import PLACEHOLDER_LABEL, Setting, placeholders
 from phalanx.config.settings import Settings
-from phalanx.engine.scaling import pods_to_start, take_headroom
 from phalanx.formats.kubernetes.quotas import quota_headroom
 from phalanx.model.errors import InvalidInput
 from phalanx.model.jobs.gangs import JOB_ID_LABEL, Role
@@ -82,6 +81,8 @@ class Autoscaling:
 
     async def _wanted(self, namespace: str) -> list[Object]:
         """A job gets all its placeholders or none: nodes for part of a gang start nothing."""
+        from phalanx.engine.scaling import pods_to_start, take_headroom  # Slow to load, and seldom needed.
+
         demand = await read_demand(self._store, _FRONT, _MOST_JOBS)
         settings = self._service.settings
         most = settings.autoscaling.max_pods

@@ -10,7 +10,7 @@ from phalanx.adapters.postgres.adopting import NativeWait
 from phalanx.adapters.postgres.database import Database
 from phalanx.config.native_terms import Rules, terms_of
 from phalanx.config.queue_sources import pool_of
-from phalanx.engine.groups import Stake, verdicts
+from phalanx.model.native.admitting import Stake, verdicts
 from phalanx.formats.kubernetes.dialects import Definition
 from phalanx.formats.kubernetes.statuses import Status, group_status, has_ended, phase_of, was_admitted
 from phalanx.model.native.groups import GroupKey, Obstacle

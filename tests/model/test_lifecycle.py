@@ -335,3 +335,19 @@ def test_a_gang_that_cannot_take_a_lone_replacement_restarts_after_half_an_evict
     world, spared = half_evicted(restarts_whole=True)
 
     assert (world.job.attempt, spared.is_leaving) == (2, True)
+
+
+def test_a_pod_that_may_have_been_made_and_deleted_unseen_keeps_its_row():
+    world = World(random.Random(1))
+    for step in (world.schedule, world.claim, world.orders.clear, world.cancel):
+        step()
+        world.commit()
+    rows = list(world.job.pods)
+    world.now += 60
+
+    world.claim()
+    world.answer(False)
+    settling.settle(world.job, world.at)
+
+    assert rows and world.job.pods == rows and not world.job.live
+    assert {(row.state, row.finished_at) for row in rows} == {(PodState.CANCELLED, world.now)}

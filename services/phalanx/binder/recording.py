@@ -39,10 +39,10 @@ def _close_lease(job: JobRecord, pod: PodRecord, call: Call, at: Moment) -> bool
     if pod.state is PodState.PLACED:
         if call.work is Work.START and answer.result is not Result.UNKNOWN:
             pod.doubt_until = call.earlier_doubt
+            if pod.stop is not None and pod.doubt_until is None:
+                lifecycle.unplace(pod)
         elif call.work is Work.LOOK and answer.result is Result.ABSENT:
-            pod.doubt_until = None
-        if pod.stop is not None and pod.doubt_until is None:
-            lifecycle.unplace(pod)
+            members.not_found(job, pod, at)
     return True
 
 

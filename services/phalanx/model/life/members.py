@@ -129,6 +129,15 @@ def refused(pod: PodRecord, at: Moment, message: str) -> None:
         )
 
 
+def not_found(job: JobRecord, pod: PodRecord, at: Moment) -> None:
+    """Its create or bind had no answer. It may have been made and deleted unseen, so our own row stays."""
+    pod.doubt_until = None
+    if pod.stop is not None and job.gang.native:
+        lifecycle.unplace(pod)
+    elif pod.stop is not None:
+        pod.state, pod.finished_at, pod.kept = PodState.CANCELLED, at.now, False
+
+
 def arrived(pod: PodRecord, uid: str) -> None:
     """The pod exists on its node."""
     if pod.state is PodState.PLACED:

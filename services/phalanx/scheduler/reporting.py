@@ -84,7 +84,7 @@ class Reporter:
             report = await asyncio.to_thread(take, engine, time.time(), FRONT)
             self._reports.put_nowait((with_unlined_tasks(report, self._mirror), to_json(engine.memory())))
             self._report_seconds = time.process_time() - began
-        elif self._estimates_outdated and self._estimate_due <= now and (self._written or self._estimates):
+        elif self._estimates_outdated and self._estimate_due <= now and self._has_estimates_to_give():
             self._estimates_outdated, self._estimate_due = False, float("inf")
             self._forks.put_nowait(await asyncio.to_thread(engine.fork, _ESTIMATED_FRONT))
             self._fork_seconds = time.process_time() - began
@@ -93,6 +93,10 @@ class Reporter:
         await run_beside(
             self._write_reports(), [self._estimate(), self._renumber_tails(), self._check_epoch()]
         )
+
+    def _has_estimates_to_give(self) -> bool:
+        """In a burst, the jobs of the last report have often started since."""
+        return bool(self._estimates or (self._written and self._mirror.engine.has_waiting_units()))
 
     def _doubt(self, job_id: int) -> None:
         """Its row may have been made anew, so what we last wrote there proves nothing."""

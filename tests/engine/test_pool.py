@@ -6,13 +6,21 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from phalanx.engine import BrokenInvariant, PoolMemory, estimate_starts
+from phalanx.engine import BrokenInvariant, Pool, PoolMemory, estimate_starts
 from phalanx.model.jobs.gangs import NOT_STARTED, PlacedPod, Presence, Progress, Role
 from phalanx.model.nodes.cluster import Budget, Node, Surroundings
 from phalanx.model.pods.selectors import Operator, Requirement, Selector
 from phalanx.model.pods.shapes import PodShape
 from phalanx.model.scheduling.plans import DropHold, Evict, GiveUpRepair, Ground, Placement, Start, WaitReason
-from phalanx.model.scheduling.policy import Backfill, BackfillMode, BackfillOrder, FairShare, Policy
+from phalanx.model.scheduling.policy import (
+    Backfill,
+    BackfillMode,
+    BackfillOrder,
+    FairShare,
+    Order,
+    OrderBy,
+    Policy,
+)
 from phalanx.model.scheduling.queues import Queue, QueueTree
 from tests.engine.builders import answers, job, node, pool_of, running_on, shape, without_leaving
 
@@ -281,6 +289,21 @@ def test_past_use_is_remembered_only_while_it_counts():
     pool.configure(Policy(), QueueTree())
 
     assert pool.memory().past_shares == {}
+
+
+@pytest.mark.parametrize("order", list(OrderBy))
+def test_like_jobs_that_are_added_side_by_side_wait_as_if_each_had_been_put(order):
+    waiting = [job(n, replicas=1 + n // 20, priority=7 * n % 3) for n in range(59, 0, -1)]
+    one_by_one, together = (Pool(Policy(order=Order(by=order)), QueueTree()) for _ in range(2))
+    for pool in (one_by_one, together):
+        pool.put_node(node("n", 17))
+    for each in waiting:
+        one_by_one.put(each)
+    together.add_waiting(waiting)
+
+    assert together.schedule(100) == one_by_one.schedule(100)
+    assert together.report(100) == one_by_one.report(100)
+    together.check()
 
 
 def test_jobs_that_are_added_together_start_as_if_each_had_been_put():

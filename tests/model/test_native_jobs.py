@@ -10,13 +10,13 @@ from phalanx.binder.orders import Answer, Order, Result
 from phalanx.binder.recording import record
 from phalanx.config.loading import parse_settings
 from phalanx.config.native_terms import rules_of, terms_of
-from phalanx.model.native.admitting import Stake, verdicts
 from phalanx.formats.kubernetes.native import native_pod
 from phalanx.model.life import members, settling
 from phalanx.model.life.progress import engine_view
 from phalanx.model.life.records import Moment, PodState
 from phalanx.model.life.sightings import Phase, Sighting
 from phalanx.model.native import adoption
+from phalanx.model.native.admitting import Stake, verdicts
 from phalanx.model.native.endings import ending_of
 from phalanx.model.native.groups import GroupKey, Member, PodGroup, PriorityClass, SubgroupPolicy
 from phalanx.model.native.network import Network

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from phalanx.config.native_terms import Rules, terms_of
-from phalanx.model.native.admitting import Stake, verdicts
 from phalanx.formats.kubernetes.statuses import was_admitted
+from phalanx.model.native.admitting import Stake, verdicts
 from phalanx.model.native.groups import GroupKey, Members, Verdict
 from phalanx.model.native.standing import standing_of
 from phalanx.planner.snapshot import Snapshot

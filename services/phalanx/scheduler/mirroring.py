@@ -83,8 +83,10 @@ class Mirror:
 
         database, gangs = self._store.database, self._store.gangs
         async with asyncio.TaskGroup() as group, database.transaction(snapshot=True) as transaction:
-            async for records in read_touched(transaction, gangs, self.pool):
-                await in_turn(self._put_touched, records)
+            # In one lot, which keeps the thread busy while Postgres groups the waiting jobs.
+            touched = [job async for batch in read_touched(transaction, gangs, self.pool) for job in batch]
+            await in_turn(self._put_touched, touched)
+            del touched
             async for waiting in read_untouched(transaction, gangs, self.pool):
                 await in_turn(self._put_untouched, waiting)
             memory = await answers.read_memory(transaction, self.pool)

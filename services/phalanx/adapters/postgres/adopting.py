@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from phalanx.adapters.postgres.database import Database, Row, Transaction
 from phalanx.adapters.postgres.reading import PODS
-from phalanx.model.native.admitting import Stake
 from phalanx.model.life.records import PodRecord, Reason
+from phalanx.model.native.admitting import Stake
 from phalanx.model.native.groups import GroupKey
 
 

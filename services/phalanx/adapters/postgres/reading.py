@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from operator import itemgetter
 from sys import intern
 
@@ -14,7 +15,7 @@ from phalanx.adapters.postgres.mapping import RecordColumns
 from phalanx.model.jobs.commands import Template
 from phalanx.model.jobs.gangs import Job
 from phalanx.model.jobs.slots import Slots
-from phalanx.model.life.records import JobRecord, PodRecord
+from phalanx.model.life.records import JobRecord, JobState, PodRecord
 
 JOBS = RecordColumns(tables.jobs, JobRecord, {"gang": "gang_id"})
 PODS = RecordColumns(tables.pods, PodRecord, {"leases": "claims"})
@@ -24,7 +25,7 @@ BY_ID = "WHERE id = ANY($1) ORDER BY id"
 _UNTOUCHED = "(version = 1 AND state = 'pending' AND origin = '' AND NOT blocked AND array_id IS NULL)"
 """Matches jobs that only wait, as they were submitted."""
 _TOUCHED_BATCH = 1000
-_UNTOUCHED_BATCH = 10_000
+_UNTOUCHED_GROUPS = 500
 _MANY_RUNNING = 200
 _SKIM = """
     SELECT job_id, role, array_agg(id) FILTER (WHERE NOT steady), min(id) FILTER (WHERE steady),
@@ -51,18 +52,23 @@ async def read_jobs(
         job.gang, job.stored_gang = gang_of[row[GANG_PLACE]], row[GANG_PLACE]
         jobs[job.id] = job
     large = {job.id: job for job in jobs.values() if job.running >= _MANY_RUNNING and not job.gang.native}
+    placed = {job.id for job in jobs.values() if not _is_as_submitted(job)}
     whole = "job_id = ANY($1) AND finished_at IS NULL"
     if large and skim is not None:
         ids = await _skim(transaction, large, skim)
-        pods = await _read_pods(transaction, f"{whole} OR id = ANY($2)", list(jobs.keys() - large), ids)
+        pods = await _read_pods(transaction, f"{whole} OR id = ANY($2)", list(placed.difference(large)), ids)
     else:
-        pods = await _read_pods(transaction, whole, list(jobs))
+        pods = await _read_pods(transaction, whole, list(placed)) if placed else []
     for pod in pods:
         job = jobs[pod.job_id]
         job.pods.append(pod)
         if job.unread and pod.is_member:
             job.unread = job.unread.difference([pod.slot])
     return list(jobs.values())
+
+
+def _is_as_submitted(job: JobRecord) -> bool:
+    return job.version == 1 and job.state is JobState.PENDING and not job.origin
 
 
 async def _read_pods(transaction: Transaction, where: str, *values: object) -> list[PodRecord]:
@@ -91,20 +97,23 @@ async def read_touched(transaction: Transaction, gangs: Gangs, pool: str) -> Asy
 
 
 async def read_untouched(transaction: Transaction, gangs: Gangs, pool: str) -> AsyncIterator[list[Job]]:
-    """The compact form of a deep queue, in batches: a few columns, no pods and no templates."""
+    """The compact form of a deep queue, in batches with like jobs side by side: no pods and no templates."""
+    await transaction.run(
+        "SELECT set_config('work_mem', '256MB', true), set_config('cursor_tuple_fraction', '1', true)"
+    )
     await transaction.run(
         f"""DECLARE untouched NO SCROLL CURSOR FOR
-            SELECT id, namespace, name, queue, priority, date_part('epoch', submitted_at), gang_id,
-                   time_limit_seconds, owner
-            FROM jobs WHERE {_UNTOUCHED} AND live AND pool = $1""",
+            SELECT gang_id, queue, namespace, owner, array_agg(id), array_agg(name), array_agg(priority),
+                   array_agg(date_part('epoch', submitted_at)), array_agg(time_limit_seconds)
+            FROM jobs WHERE {_UNTOUCHED} AND live AND pool = $1 GROUP BY 1, 2, 3, 4""",
         pool,
     )
-    while rows := await transaction.rows(f"FETCH {_UNTOUCHED_BATCH} FROM untouched"):
-        gang_of = await gangs.read(transaction, map(itemgetter(6), rows))
-        yield [
-            Job(key, intern(space), name, intern(queue), rank, at, gang_of[gang], limit, intern(owner))
-            for key, space, name, queue, rank, at, gang, limit, owner in rows
-        ]
+    while groups := await transaction.rows(f"FETCH {_UNTOUCHED_GROUPS} FROM untouched"):
+        gang_of, jobs = await gangs.read(transaction, map(itemgetter(0), groups)), list[Job]()
+        for gang_id, *names, ids, job_names, ranks, times, limits in groups:
+            (queue, space, owner), gang = (repeat(intern(name)) for name in names), repeat(gang_of[gang_id])
+            jobs += map(Job, ids, space, job_names, queue, ranks, times, gang, limits, owner)
+        yield jobs
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,9 +2,10 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from itertools import chain, islice
+from math import inf
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ Rank = tuple[int, bool, Any, int]
 
 _BLOCK = 512
 _limit = attrgetter("limit")
+_job_id = attrgetter("job_id")
 _new = tuple.__new__
 
 
@@ -257,6 +259,24 @@ class Backlog:
                 self._move_front(bucket, old, row)
         elif bucket.size == 2 and bucket.asks:
             self.front_changes.note_one(bucket)
+
+    def extend(self, bucket: Bucket, jobs: Sequence[Job]) -> None:
+        """Like `add`, at a third of the cost, for jobs that have not started and are like one in the bucket."""
+        surplus, spec, seniority = bucket.demand.surplus, bucket.demand.spec, self.seniority
+        rows = [
+            _new(Row, (-job.priority, surplus, age, job.id, inf if limit is None else limit, job, bucket))
+            for job in jobs
+            for age, limit in [
+                (seniority.of(job, spec) if seniority else job.submitted_at, job.time_limit_seconds)
+            ]
+        ]
+        self.rows.update(zip(map(_job_id, rows), rows, strict=True))
+        bucket.unsorted += rows
+        bucket.size += len(rows)
+        self.queue_changes.note_one(bucket.queue)
+        old, bucket.front = bucket.front, min(bucket.front, *rows)
+        if bucket.asks:
+            self._move_front(bucket, old, bucket.front)
 
     def discard(self, job_id: int) -> None:
         row = self.rows.pop(job_id, None)

@@ -187,6 +187,17 @@ class State:
         if is_new:
             self.kinds.arrivals[spec] = self.kinds.arrivals.get(spec, 0) + 1
 
+    def enlist_new(self, first: Job, others: Sequence[Job]) -> None:
+        """They have one queue, namespace and gang."""
+        self.enlist(first, is_new=True)
+        if self.backlog.terms_of or self.memory.cooling_since:
+            for job in others:
+                self.enlist(job, is_new=True)
+        elif others:
+            bucket = self.backlog.rows[first.id].bucket
+            self.backlog.extend(bucket, others)
+            self.kinds.arrivals[self.catalog.spec(first.gang, first.namespace)] += len(others)
+
     def refile(self, run: Run) -> None:
         """Call it when a run has changed. It queues the run's next unit."""
         if not run.active or run.spec.cluster != run.cluster:

@@ -1,6 +1,8 @@
 """Changes that come from outside: jobs, nodes, settings and recalled memory."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec import structs
 
@@ -19,6 +21,8 @@ from phalanx.model.nodes.cluster import Node, Surroundings
 from phalanx.model.scheduling.policy import OrderBy, Policy
 from phalanx.model.scheduling.queues import QueueTree
 from phalanx.model.scheduling.windows import Window
+
+_QUEUED_ALIKE = attrgetter("queue", "namespace", "gang")
 
 
 def put_job(state: State, job: Job, progress: Progress) -> None:
@@ -56,11 +60,13 @@ def _put_beside_steady_pods(state: State, run: Run | None, job: Job, progress: P
 
 def add_waiting(state: State, jobs: Iterable[Job]) -> None:
     state.memory.stirred = True
-    for job in jobs:
-        if job.gang.pledge:
-            put_job(state, job, NOT_STARTED)
+    for _, alike in groupby(jobs, _QUEUED_ALIKE):
+        first, *others = alike
+        if first.gang.pledge:
+            for job in (first, *others):
+                put_job(state, job, NOT_STARTED)
         else:
-            state.enlist(job, is_new=True)
+            state.enlist_new(first, others)
 
 
 def _only_waits(job: Job, progress: Progress) -> bool:

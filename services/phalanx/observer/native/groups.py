@@ -10,9 +10,9 @@ from phalanx.adapters.postgres.adopting import NativeWait
 from phalanx.adapters.postgres.database import Database
 from phalanx.config.native_terms import Rules, terms_of
 from phalanx.config.queue_sources import pool_of
-from phalanx.model.native.admitting import Stake, verdicts
 from phalanx.formats.kubernetes.dialects import Definition
 from phalanx.formats.kubernetes.statuses import Status, group_status, has_ended, phase_of, was_admitted
+from phalanx.model.native.admitting import Stake, verdicts
 from phalanx.model.native.groups import GroupKey, Obstacle
 from phalanx.model.native.standing import Standing, standing_of
 from phalanx.model.pods.resources import Amounts, amounts

@@ -113,7 +113,7 @@ class Pool:
         updates.put_job(self._state, job, progress)
 
     def add_waiting(self, jobs: Iterable[Job]) -> None:
-        """Like `put`, for jobs that are new to the pool and have not started. Like ones go quickest side by side."""
+        """Like `put`, for new jobs that have not started. Like ones go quickest side by side."""
         updates.add_waiting(self._state, jobs)
 
     def remove(self, job_id: int) -> None:

@@ -261,7 +261,7 @@ class Backlog:
             self.front_changes.note_one(bucket)
 
     def extend(self, bucket: Bucket, jobs: Sequence[Job]) -> None:
-        """Like `add`, at a third of the cost, for jobs that have not started and are like one in the bucket."""
+        """A quicker `add`, for jobs that have not started and are like one in the bucket."""
         surplus, spec, seniority = bucket.demand.surplus, bucket.demand.spec, self.seniority
         rows = [
             _new(Row, (-job.priority, surplus, age, job.id, inf if limit is None else limit, job, bucket))

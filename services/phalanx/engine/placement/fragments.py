@@ -4,6 +4,8 @@ A node's *worth* is its free GPUs, each part weighed by the pods that could use 
 has too little cpu or memory left. The first term is from Weng et al., "Beware of Fragmentation" (ATC 2023).
 """
 
+from functools import reduce
+
 import numpy as np
 
 from phalanx.engine.state.kinds import MEMORY, Table
@@ -63,8 +65,9 @@ class Fragments:
         return usable
 
     def _starved(self, room: dict[str, Ints], gpus: Ints) -> Floats:
-        starved: Floats = np.zeros(len(gpus))
-        for name, amounts in room.items():
-            if per_gpu := self._table.per_gpu[name]:
-                np.maximum(starved, gpus - np.maximum(amounts, 0) / per_gpu, out=starved)
+        per_gpu = self._table.per_gpu
+        fed = [amounts / per_gpu[name] for name, amounts in room.items() if per_gpu[name]]
+        if not fed:
+            return np.zeros(len(gpus))
+        starved: Floats = np.maximum(gpus - np.maximum(reduce(np.minimum, fed), 0), 0)
         return starved

@@ -63,7 +63,7 @@ async def test_a_binder_sends_nothing_past_its_deadline(one_node, monkeypatch, s
     await one_node.submit("job")
     await one_node.until(order.reached.is_set)
     await one_node.command("cancel", "job")
-    await one_node.rows("pods", 0)
+    await one_node.rows("pods", 1, state="cancelled")
 
     order.open()
     await one_node.until(order.passed.is_set)
@@ -83,6 +83,23 @@ async def test_a_create_whose_answer_is_lost_is_not_doubled(one_node, monkeypatc
 
     assert await one_node.until(uid) == (await one_node.pods("job", 1))[0]["metadata"]["uid"]
     assert await one_node.sql("SELECT claims FROM {store}.pods") == [{"claims": 2}]
+
+
+async def test_a_pod_that_is_made_and_deleted_unseen_is_made_again(one_node, monkeypatch):
+    await one_node.start()
+    await one_node.stop("observer")
+    create = Gate(monkeypatch, CREATE, after=True)
+    await one_node.submit("job")
+    (first,) = await one_node.pods("job", 1)
+    await one_node.cluster.delete(f"/api/v1/namespaces/{one_node.namespace}/pods/{first['metadata']['name']}")
+    await one_node.pods("job", 0)
+
+    create.open(Unavailable("kubernetes", "timed out"))
+    await one_node.start("observer")
+
+    await one_node.job("job", state="running", attempt=1)
+    (row,) = await one_node.rows("pods", 1)
+    assert row["uid"] != first["metadata"]["uid"]
 
 
 async def test_a_retry_does_not_take_the_last_attempts_exit_for_its_own(one_node):

@@ -113,7 +113,7 @@ async def _choose_pod(
         joins = job["state"] == "running" and not ran and any(pod["finished_at"] is None for pod in pods)
         starts_yet = wait and not is_past and (joins or job["state"] in ("pending", "starting"))
         if ran and not starts_yet:
-            return (live or ran)[0]
+            return min(live or ran, key=lambda pod: pod.get("uid") is None)
         if not starts_yet and (deleted := [pod for pod in pods if pod["started_at"]]):
             # Reading it says where its logs went.
             return deleted[0]

@@ -62,6 +62,8 @@ class Mirror:
         self._directory = directory
         self._epoch = epoch
         self._configured: tuple[Settings, QueueTree] | None = None
+        self._attempts: dict[int, int] = {}
+        """Of each started job: the one whose pods the engine has. A restart renews them in the same slots."""
         self._run_times = RunTimes()
         self._windows: list[Window] = []
         self._guests: Mapping[str, tuple[ForeignPod, ...]] = {}
@@ -115,6 +117,8 @@ class Mirror:
         known = self.engine.job(job.id)
         self.arrays.note(job)
         if job.live and job.pool == self.pool and job.tasks is None:
+            if job.unread and self._attempts.get(job.id) != job.attempt:
+                raise PodsUnread
             if job.wish:
                 self.wishes[job.id] = job.wish
             spec, progress = engine_view(job)
@@ -125,6 +129,7 @@ class Mirror:
             self.versions[job.id] = job.version
             if job.started_at is not None:
                 self.gangs_of_started[job.id] = job.gang
+                self._attempts[job.id] = 0 if job.is_paused else job.attempt
             self.on_put(job.id)
             return
         if known and job.started_at is not None and job.finished_at is not None:
@@ -148,6 +153,7 @@ class Mirror:
         self.versions.pop(job_id, None)
         self.wishes.pop(job_id, None)
         self.gangs_of_started.pop(job_id, None)
+        self._attempts.pop(job_id, None)
 
     def _put_touched(self, jobs: Iterable[JobRecord]) -> None:
         for job in jobs:

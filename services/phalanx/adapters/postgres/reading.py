@@ -26,6 +26,9 @@ _UNTOUCHED = "(version = 1 AND state = 'pending' AND origin = '' AND NOT blocked
 """Matches jobs that only wait, as they were submitted."""
 _TOUCHED_BATCH = 1000
 _UNTOUCHED_GROUPS = 500
+_FOR_A_LOAD = """SELECT set_config('work_mem', '256MB', true), set_config('cursor_tuple_fraction', '1', true),
+                        set_config('idle_in_transaction_session_timeout', '10min', true)"""
+"""The reader may be busy for long between two batches, and locks no row."""
 _MANY_RUNNING = 200
 _SKIM = """
     SELECT job_id, role, array_agg(id) FILTER (WHERE NOT steady), min(id) FILTER (WHERE steady),
@@ -98,9 +101,7 @@ async def read_touched(transaction: Transaction, gangs: Gangs, pool: str) -> Asy
 
 async def read_untouched(transaction: Transaction, gangs: Gangs, pool: str) -> AsyncIterator[list[Job]]:
     """The compact form of a deep queue, in batches with like jobs side by side: no pods and no templates."""
-    await transaction.run(
-        "SELECT set_config('work_mem', '256MB', true), set_config('cursor_tuple_fraction', '1', true)"
-    )
+    await transaction.run(_FOR_A_LOAD)
     await transaction.run(
         f"""DECLARE untouched NO SCROLL CURSOR FOR
             SELECT gang_id, queue, namespace, owner, array_agg(id), array_agg(name), array_agg(priority),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.rig.witness import witnessing
+from tests.rig.witness import watching, witnessing
 
 
 @pytest.fixture
@@ -59,6 +59,20 @@ async def test_a_pod_that_runs_twice_in_one_attempt_is_seen(phalanx, stage, comm
             await stage("a", 0, command=command)
             await phalanx.until(lambda: any(pod.phase == phase for pod in witness.pods.values()))
             await stage("b", 0)
+
+
+@pytest.mark.parametrize("by_others", [False, True])
+async def test_a_pod_may_be_made_again_under_its_name_only_if_others_deleted_it(phalanx, stage, by_others):
+    async with watching(phalanx.sandbox.kubeconfig, phalanx.namespace) as witness:
+        await stage("a", 0)
+        await witness.caught_up()
+        witness.deleted_by_others.update(witness.pods if by_others else ())
+        await phalanx.cluster.delete(f"/api/v1/namespaces/{phalanx.namespace}/pods/a")
+        await phalanx.pods(None, 0)
+        await stage("a", 0)
+        await witness.caught_up()
+
+        assert witness.violations() == ([] if by_others else ["ran twice: a and a, in attempt 1"])
 
 
 async def test_a_gang_that_stays_partial_is_seen(phalanx, stage):

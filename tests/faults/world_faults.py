@@ -113,6 +113,7 @@ def node_faults(trial, random):
 
     async def delete_member():
         if found := await briefly(members):
+            trial.witness.deleted_by_others.add(found[0].uid)
             await insist(cluster.delete, f"/api/v1/namespaces/{phalanx.namespace}/pods/{found[0].name}")
         return bool(found)
 

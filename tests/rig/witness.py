@@ -82,6 +82,8 @@ class Witness:
         """By UID, those that exist now."""
         self.seen = {}
         """By UID, every pod there has been, as it was last seen."""
+        self.deleted_by_others = set()
+        """UIDs. Phalanx may never have heard that such a pod was made, and then makes it again."""
         self._patience_seconds = patience_seconds
         self._breaches = {}
         self._allocatable = {}
@@ -177,7 +179,7 @@ class Witness:
             (other, pod)
             for other in self._in_slot[pod.slot].values()
             if other.uid in self._succeeded
-            or other.name == pod.name
+            or (other.name == pod.name and other.uid not in self.deleted_by_others)
             or (other.uid in self.pods and other.is_member and pod.is_member)
         ]
 

@@ -51,7 +51,7 @@ TARGETS = [
     Target("large/running", "One change to a job with 20,000 pods running", "x with 100", _ALIKE, True),
     Target("growth/spread", "A spread gang of 12,000 pods", _GROWTH, 15, True),
     Target("growth/anti_affinity", "400 waiting gangs with anti-affinity", _GROWTH, 15, True),
-    Target("growth/hopeless", "50 jobs beside a gang that cannot fit", _GROWTH, 15, True),
+    Target("growth/hopeless", "50 jobs beside a gang that cannot fit", _GROWTH, 3, True),
     Target("growth/completions", "20,000 completions", _GROWTH, 15, True),
     Target("growth/fan_in", "Jobs that wait for 1,000 others", _GROWTH, 15, True),
     Target("growth/queue_tree", "A tree of 1,000 queues", _GROWTH, 15, True),

@@ -46,7 +46,13 @@ CREATE TABLE windows (
 CREATE TABLE disruption_budgets (
     namespace text, name text, selector jsonb NOT NULL, PRIMARY KEY (namespace, name));
 CREATE TABLE prices (resource text PRIMARY KEY, of_a_second double precision NOT NULL);
+CREATE FUNCTION indexes_in(spans jsonb) RETURNS SETOF integer
+    LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE ROWS 1 AS $$
+    SELECT generate_series((span->>0)::int, (span->>1)::int, (span->>2)::int)
+    FROM jsonb_array_elements(spans) span $$;
+GRANT EXECUTE ON FUNCTION indexes_in TO PUBLIC;
 ANALYZE jobs (tasks, array_id, array_index, parked)"""
+"""Without `indexes_in` the planner expects 100,000 tasks of an array, and so reads all waits for one job."""
 
 OF_AN_ARRAY = """namespace name run_id origin owner labels pool queue priority gang_id time_limit_seconds
                  submitted_at waiting_for held running succeeded requeues"""
@@ -74,9 +80,8 @@ def unmade(parts: str) -> str:
     """The tasks that have no row yet. A query that asks for a `job_id`, or for no task, never makes these."""
     own = ", ".join(f"{expression} AS {name}" for name, expression in OF_A_TASK.items())
     return f"""SELECT {", ".join(f"a.{name}" for name in OF_AN_ARRAY.split())}, {own}
-               FROM jobs a, (VALUES {parts}) part(key), jsonb_array_elements(a.tasks->part.key) span,
-                    LATERAL (SELECT generate_series((span->>0)::int, (span->>1)::int, (span->>2)::int))
-                        AS streamed(number)
+               FROM jobs a, (VALUES {parts}) part(key),
+                    LATERAL (SELECT indexes_in(a.tasks->part.key)) AS streamed(number)
                WHERE a.tasks <> 'null'"""
 
 

@@ -11,7 +11,17 @@ WAITING: list[Column] = [
     ("blocked", "j.blocked", "Whether it waits for something other than room, such as a release or a job"),
     ("not_before", "j.not_before", "When its backoff ends or its notBefore comes; null for neither"),
 ]
-OF_AN_UNMADE_TASK = "true, (SELECT not_before FROM jobs WHERE id = j.array_id)"
+WAITS = """
+FROM (SELECT job_id AS row_id, job_id, queue, position, reason, message, promised_start, estimated_start
+      FROM waits
+      UNION ALL
+      SELECT id, NULL::bigint, queue, NULL::int, NULL::text, NULL::text, NULL::timestamptz, NULL::timestamptz
+      FROM jobs WHERE tasks <> 'null' AND finished_at IS NULL) w
+    JOIN jobs j ON j.id = w.row_id {bucket}
+    LEFT JOIN LATERAL (SELECT indexes_in(j.tasks->'unmade')) AS unmade(number) ON true
+WHERE coalesce(w.job_id, unmade.number) IS NOT NULL"""
+"""An array stands for its tasks that have no row. Joins within the union would lose the index."""
+OF_ANY_TASK = {"job_id": "w.job_id", "array_index": "coalesce(unmade.number, nullif(j.array_index, -1))"}
 
 
 def of_asker(expression: str) -> str:
@@ -36,15 +46,12 @@ def views() -> dict[str, tuple[str, list[Column], list[Column]]]:
     """By view: its source, the columns that it had, and those that it gains."""
     second, fourth, sixth = (context.script.get_revision(each).module for each in ("0002", "0004", "0006"))
     before = {view: (source, had + gained) for view, (_, source, had, gained) in sixth.views().items()}
-    source, waiting = before["pending_jobs"]
-    stored, union, unmade = source.partition(" UNION ALL ")
+    waiting = [
+        (name, OF_ANY_TASK.get(name, value), meaning) for name, value, meaning in before["pending_jobs"][1]
+    ]
     _, nodes, of_nodes = second.VIEWS["nodes"]
     return {
-        "pending_jobs": (
-            stored + union + unmade.replace(" FROM ", f", {OF_AN_UNMADE_TASK} FROM ", 1),
-            waiting,
-            WAITING,
-        ),
+        "pending_jobs": (WAITS.format(bucket=second.BUCKET), waiting, WAITING),
         "preemptions": (*before["preemptions"], EVICTED),
         "nodes": (nodes, of_nodes + fourth.ADDED, [IN_WINDOW]),
     }

@@ -1,5 +1,6 @@
 """What the migrations make."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -147,3 +148,10 @@ async def test_the_migration_grants_a_separate_login_what_the_services_need_and_
             await connection.execute(statement.format(f"{phalanx.prefix}_store"))
     await connection.close()
     await phalanx.sql(f"DROP OWNED BY {name}")
+
+
+@pytest.mark.parametrize("view", ["jobs", "pending_jobs"])
+async def test_the_planner_expects_few_rows_of_one_name_and_so_uses_indexes(phalanx, view):
+    plan, *_ = await phalanx.sql(f"EXPLAIN SELECT * FROM {view} WHERE name = 'job'")
+
+    assert int(re.search(r"rows=(\d+)", plan["QUERY PLAN"])[1]) < 100

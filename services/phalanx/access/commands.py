@@ -128,8 +128,8 @@ class Commands:
         for each in commands:
             key, header = each.action.key, msgspec.json.encode(each.caller)
             awaited[_Subject(each.caller.request_id, key.namespace, key.name, key.run_id)].append(each.place)
-            partition = api_partition(message_key(key), partitions, selects=each.selects)
-            messages.append(Message(topic, message_key(key), each.value, partition, header))
+            partition = api_partition(sent_as := message_key(key), partitions, selects=each.selects)
+            messages.append(Message(topic, sent_as, each.value, partition, header))
         async with self._feed.listening([("request_id", each.request_id) for each in awaited]) as listener:
             await self._producer.send(messages)
             heard_at = time.monotonic()

@@ -86,9 +86,7 @@ class Mirror:
         database, gangs = self._store.database, self._store.gangs
         async with asyncio.TaskGroup() as group, database.transaction(snapshot=True) as transaction:
             # In one lot, which keeps the thread busy while Postgres groups the waiting jobs.
-            touched = [job async for batch in read_touched(transaction, gangs, self.pool) for job in batch]
-            await in_turn(self._put_touched, touched)
-            del touched
+            await in_turn(self._put_touched, await read_touched(transaction, gangs, self.pool))
             async for waiting in read_untouched(transaction, gangs, self.pool):
                 await in_turn(self._put_untouched, waiting)
             memory = await answers.read_memory(transaction, self.pool)

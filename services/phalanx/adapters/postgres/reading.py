@@ -90,13 +90,15 @@ async def _skim(transaction: Transaction, jobs: Mapping[int, JobRecord], named: 
     return ids
 
 
-async def read_touched(transaction: Transaction, gangs: Gangs, pool: str) -> AsyncIterator[list[JobRecord]]:
-    """In batches, the pool's live jobs that `read_untouched` leaves out. Both need one snapshot."""
+async def read_touched(transaction: Transaction, gangs: Gangs, pool: str) -> list[JobRecord]:
+    """The pool's live jobs that `read_untouched` leaves out. Both need one snapshot."""
     job_ids = await transaction.column(
         f"SELECT id FROM jobs WHERE NOT {_UNTOUCHED} AND live AND pool = $1 ORDER BY id", pool
     )
+    jobs: list[JobRecord] = []
     for first in range(0, len(job_ids), _TOUCHED_BATCH):
-        yield await read_jobs(transaction, gangs, BY_ID, job_ids[first : first + _TOUCHED_BATCH])
+        jobs += await read_jobs(transaction, gangs, BY_ID, job_ids[first : first + _TOUCHED_BATCH])
+    return jobs
 
 
 async def read_untouched(transaction: Transaction, gangs: Gangs, pool: str) -> AsyncIterator[list[Job]]:

@@ -14,7 +14,7 @@ from phalanx.engine.cycle.shortcuts import NoShortcuts, Shortcuts
 from phalanx.engine.state import backlog
 from phalanx.model.jobs.gangs import Role
 from phalanx.model.nodes.cluster import Claim, Surroundings
-from phalanx.model.scheduling.policy import Policy
+from phalanx.model.scheduling.policy import Packing, Policy
 from phalanx.model.scheduling.queues import Queue, QueueTree
 from phalanx.simulator import clock
 from phalanx.simulator.scenario import parse_scenario
@@ -117,6 +117,20 @@ def test_in_the_choice_among_many_changing_nodes():
             pool.put_node(node(f"n{rng.randrange(90)}", 32, 8, unschedulable=rng.random() < 0.5))
         pool.schedule(job_id)
     assert len(pool.placed_jobs()) > 20
+
+
+@pytest.mark.parametrize("placement", Packing)
+def test_in_the_choice_among_many_nodes_that_look_alike(placement):
+    rng, pool = random.Random(1), Twins(Policy(placement=placement), QueueTree([]))
+    for number in range(300):
+        pool.put_node(node(f"n{number}", rng.choice([7, 16]), 4))
+    for job_id in range(200):
+        pool.put(job(job_id, roles=[Role("w", rng.choice([1, 2, 9, 32, 40]), shape(3, rng.choice([1, 4])))]))
+        pool.remove(job_id - rng.randint(10, 30))
+        if job_id % 70 == 69:
+            pool.put_node(node(f"n{rng.randrange(300)}", 32, 8, unschedulable=rng.random() < 0.5))
+        pool.schedule(job_id)
+    assert len(pool.placed_jobs()) > 10
 
 
 def test_many_jobs_whose_claim_is_missing_hide_no_like_job_whose_claim_exists():

@@ -14,6 +14,8 @@ from phalanx.engine.state.room import Floats, Ints
 from phalanx.engine.state.shapes import Shape
 from phalanx.model.pods.resources import CPU, WHOLE
 
+_BEFORE_AND_AFTER = np.array([[0], [1]])
+
 
 class Fragments:
     """For one pod on each of these nodes. `room` has only their columns."""
@@ -27,12 +29,15 @@ class Fragments:
             whole, self._rests = nodes.sharing.split(room)
             self._whole = whole * WHOLE
             free = self._whole + self._rests.sum(axis=0)
-        has = {name: room[nodes.resources[name]] for name in (CPU, MEMORY) if name in nodes.resources}
         wanted = dict(shape.plain)
-        left = {name: amounts - wanted.get(name, 0) for name, amounts in has.items()}
-        self._row, row = self._row_of(left), self._row_of(has)
-        self._loss = self._usable(row, self._whole) - self._starved(has, free)
-        self._loss += self._starved(left, free - shape.gpus)
+        has = {
+            name: room[nodes.resources[name]] - _BEFORE_AND_AFTER * wanted.get(name, 0)
+            for name in (CPU, MEMORY)
+            if name in nodes.resources
+        }
+        row, self._row = self._row_of(has[CPU] if CPU in has else 0 * _BEFORE_AND_AFTER)
+        starved, starved_after = self._starved(has, free - _BEFORE_AND_AFTER * shape.gpus)
+        self._loss: Floats = self._usable(row, self._whole) - starved + starved_after
         if self._rests is not None:
             self._of_rests = self._usable(self._row, self._rests)
             self._loss += (self._usable(row, self._rests) - self._of_rests).sum(axis=0)
@@ -54,10 +59,10 @@ class Fragments:
         loss: Floats = self._loss - worth
         return loss
 
-    def _row_of(self, room: dict[str, Ints]) -> Ints:
+    def _row_of(self, cpu: Ints) -> Ints:
         """Where the weights of the pods that so much cpu holds begin."""
         table = self._table
-        rows: Ints = table.cpus.searchsorted(room.get(CPU, 0), "right") * table.weights.shape[1]
+        rows: Ints = table.cpus.searchsorted(cpu, "right") * table.weights.shape[1]
         return rows
 
     def _usable(self, row: Ints, gpus: Ints) -> Floats:
@@ -68,6 +73,6 @@ class Fragments:
         per_gpu = self._table.per_gpu
         fed = [amounts / per_gpu[name] for name, amounts in room.items() if per_gpu[name]]
         if not fed:
-            return np.zeros(len(gpus))
+            return np.zeros(gpus.shape)
         starved: Floats = np.maximum(gpus - np.maximum(reduce(np.minimum, fed), 0), 0)
         return starved

@@ -131,12 +131,16 @@ def pack_alike(
         and state.policy.placement is _PACK
         and not shape.gpus
     ):
-        filled = state.indexes.fill_order(shape).fill(node_set, shape.needs, count, room, altered)
+        filled = state.indexes.fill_order(shape.node_set_key).fill(
+            node_set, shape.needs, count, room, altered
+        )
         if filled is not None and len(filled) < count:
             return None
         if filled and _strands_nothing(state, shape, room, filled):
             return filled
     usable = node_set.usable if allowed is None else node_set.usable & allowed
+    if state.shortcuts and room is state.nodes.physical and allowed is None and costs_are_apart(state, shape):
+        usable = state.indexes.lookalikes(shape.node_set_key).worth_a_look(node_set, count)
     columns = with_a_slot(room, shape.needs, usable).nonzero()[0]
     if not len(columns):
         return None

@@ -98,7 +98,7 @@ class FreeSlots:
             if len(self._alike) == _MOST_GROUPINGS:
                 self._alike.clear()
             matrix = np.vstack([self._requests[list(rows)], self._node_set_of])[:, : len(self._shapes)]
-            self._alike[rows] = _first_alike(matrix)
+            self._alike[rows] = first_alike(matrix)
         return self._alike[rows]
 
     def _reset(self) -> None:
@@ -160,7 +160,7 @@ def _limiting(room: Floats, least: Floats, most: Floats) -> tuple[int, ...]:
     return tuple(limits.nonzero()[0].tolist())
 
 
-def _first_alike(matrix: Ints) -> Ints:
+def first_alike(matrix: Ints) -> Ints:
     """For each column, the first that equals it."""
     order = np.lexsort(matrix)
     ordered, is_first = matrix.take(order, axis=1), np.ones(len(order), np.bool_)

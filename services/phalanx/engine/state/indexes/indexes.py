@@ -1,6 +1,7 @@
 """A state's indexes. Any of them can be thrown away, and is built again when it is next read."""
 
 from collections.abc import Callable, Hashable
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from phalanx.engine.state.indexes.bucket_table import BucketTable
 from phalanx.engine.state.indexes.emptiness import Emptiness
 from phalanx.engine.state.indexes.fill_order import FillOrder
 from phalanx.engine.state.indexes.free_slots import FreeSlots
+from phalanx.engine.state.indexes.lookalikes import Lookalikes
 from phalanx.engine.state.indexes.neighbours import Neighbours
 from phalanx.engine.state.indexes.pod_table import Exposure, PodTable
 from phalanx.engine.state.indexes.queue_table import QueueTable
@@ -19,10 +21,9 @@ from phalanx.engine.state.node_sets import NodeSets
 from phalanx.engine.state.nodes import Nodes
 from phalanx.engine.state.room import Ints
 from phalanx.engine.state.runs import Run, Runs
-from phalanx.engine.state.shapes import Shape
 from phalanx.model.pods.resources import GPU
 
-_MOST_FILL_ORDERS = 32
+_MOST_NODE_SETS = 32
 
 
 class Indexes:
@@ -44,15 +45,10 @@ class Indexes:
         self.device_slots: dict[object, tuple[int, bool]] = {}
         """By all that it depends on: how many pods get devices on a node, and if the search was cut short."""
         self._nodes = nodes
-        self._fill_orders: dict[str, FillOrder] = {}
+        self.fill_order = lru_cache(_MOST_NODE_SETS)(lambda _: FillOrder(nodes, self.emptiness))
+        self.lookalikes = lru_cache(_MOST_NODE_SETS)(lambda _: Lookalikes(nodes))
+        """Both by the key of a node set."""
         self._idle = Memo[str, float](nodes.room_changes)
-
-    def fill_order(self, shape: Shape) -> FillOrder:
-        if (order := self._fill_orders.get(shape.node_set_key)) is None:
-            if len(self._fill_orders) == _MOST_FILL_ORDERS:
-                del self._fill_orders[next(iter(self._fill_orders))]
-            order = self._fill_orders[shape.node_set_key] = FillOrder(self._nodes, self.emptiness)
-        return order
 
     def idle(self, resource: str) -> float:
         """At most so much of the resource is free once leaving pods have gone."""

@@ -22,7 +22,7 @@ lint: $(INSTALLED)
 
 test: lint
 	tests/tools.sh $(BIN)
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile --durations=15 -rs
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --durations=15 -rsfE
 
 faults: $(INSTALLED)
 	$(BIN)/python -m tests.faults --seed $(or $(SEED),1) $(ARGS)

@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import random
 from dataclasses import replace
 
 import pytest
@@ -76,7 +77,8 @@ def lose_a_message(evidence):
 
 
 def answer_twice(evidence):
-    evidence.views["job_events"].append(first(evidence.views["job_events"], seq=1))
+    events = evidence.views["job_events"]
+    events.append(next(event for event in events if event["request_id"]))
 
 
 def ignore_junk(evidence):
@@ -108,11 +110,12 @@ def overlook_a_native_gang(evidence):
 
 
 def skip_an_event(evidence):
-    evidence.views["job_events"].remove(first(evidence.views["job_events"], seq=2))
+    events, job = evidence.views["job_events"], first(evidence.views["jobs"], state="succeeded")
+    events.remove(first(events, job_id=job["job_id"], seq=2))
 
 
 def change_a_job_in_silence(evidence):
-    evidence.views["jobs"][0]["attempt"] += 1
+    first(evidence.views["jobs"], state="succeeded")["attempt"] += 1
 
 
 def publish_a_falsehood(evidence):
@@ -172,7 +175,12 @@ def keep_room(evidence):
     ],
 )
 def test_the_checker_notices(result, spoil, complaint):
-    evidence = copy.deepcopy(result.evidence)
-    spoil(evidence)
+    """Views have no order, and timing decides what is in them, so no spoiling may depend on either."""
+    for seed in range(3):
+        evidence = copy.deepcopy(result.evidence)
+        for rows in (*evidence.views.values(), evidence.pods):
+            random.Random(seed).shuffle(rows)
+        spoil(evidence)
 
-    assert any(violation.startswith(complaint) for violation in checker.violations(evidence))
+        found = checker.violations(evidence)
+        assert any(each.startswith(complaint) for each in found), f"the storm itself had {result.violations}"

@@ -250,3 +250,30 @@ async def test_a_gang_that_restarts_in_its_room_keeps_its_devices(phalanx, drive
     after = await phalanx.rows("pods", 2, state="running", attempt=2)
     assert {row["index"]: row["devices"] for row in after} == {row["index"]: row["devices"] for row in before}
     assert len(await driver.allocated()) == 2
+
+
+@pytest.mark.parametrize("is_forgotten", [False, True], ids=["placed again", "adopted again"])
+@pytest.mark.parametrize("has_a_driver", [False, True], ids=["device plugin", "other devices"])
+async def test_a_native_pod_that_goes_elsewhere_keeps_nothing_of_its_first_claim(
+    phalanx, native, driver, has_a_driver, is_forgotten
+):
+    await start_with(
+        phalanx, driver, a=[gpu(0) | {"bindingConditions": ["Attached"], "bindingFailureConditions": ["No"]}]
+    )
+    await native.pod("moved", gpus=1)
+    await phalanx.rows("pods", 1, reason="ClaimNotReady")
+    await phalanx.stop()
+    if has_a_driver:
+        await driver.add_slice("b", [gpu(0, shareable=False)])
+    await phalanx.cluster.add_node("b", cpu=16, gpus=0 if has_a_driver else 1)
+    await phalanx.cluster.delete("/api/v1/nodes/a")
+    if is_forgotten:
+        await phalanx.sql("DELETE FROM {store}.jobs")
+
+    await phalanx.start()
+
+    await phalanx.rows("pods", 1, name="moved", node="b", state="running")
+    assert [each["pool"] for each in await driver.allocated()] == ["b"] * has_a_driver
+    assert (
+        "extendedResourceClaimStatus" in (await native.get("v1", "Pod", "moved"))["status"]
+    ) == has_a_driver

@@ -38,7 +38,7 @@ class Caller:
         starts = [call for call in order.calls if call.work is Work.START]
         may_start = not starts or order.job.gang.native or await self._preparer.prepare(order, starts)
         may_start = may_start and await volumes_are_ready(self._volumes_client, order.job, starts)
-        if may_start and any(order.has_claims(call.pod) for call in starts):
+        if may_start and any(order.may_have_claims(call.pod) for call in starts):
             allocator = Allocator(self._sender, self._instance, order, partial(self._make_unbound, order))
             may_start = await allocator.are_ready(starts)
         async with asyncio.TaskGroup() as group:

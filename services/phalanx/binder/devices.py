@@ -64,7 +64,7 @@ class Allocator:
 
     async def are_ready(self, starts: Sequence[Call]) -> bool:
         """If the devices are not, each of the calls has its answer."""
-        calls = [call for call in starts if self._order.has_claims(call.pod)]
+        calls = [call for call in starts if self._order.may_have_claims(call.pod)]
         for steps in (
             lambda: [(call.pod, partial(self._make_pod, call)) for call in calls],
             lambda: [(call.pod, partial(self._find_claims, call.pod)) for call in calls],
@@ -125,6 +125,8 @@ class Allocator:
             self._want(claim, [each for each in record.devices if each.claim == own.name], record, pod)
         if any(not grant.claim for grant in record.devices):
             return await self._make_plain_claim(record, pod)
+        if self._order.job.gang.native and formats.extended_claim_name(pod):
+            await self._name_plain_claim(pod, None)
         return DONE
 
     async def _made_for(self, pod: Object, own_name: str) -> str | None:
@@ -161,9 +163,7 @@ class Allocator:
             if refusal.reason != "AlreadyExists":
                 raise
             claim = await self._client.request("GET", f"{path}/{made['metadata']['name']}")
-        if not any(
-            owner["uid"] == metadata["uid"] for owner in claim["metadata"].get("ownerReferences") or ()
-        ):
+        if not _is_owned_by(claim, pod):
             return _replan(f'a ResourceClaim that is not its own has the name "{claim["metadata"]["name"]}"')
         if is_native:
             mappings = [
@@ -171,12 +171,23 @@ class Allocator:
                 for each in requests
                 for name in each.containers
             ]
-            status = {"resourceClaimName": claim["metadata"]["name"], "requestMappings": mappings}
-            patch = {"metadata": {"uid": metadata["uid"]}, "status": {"extendedResourceClaimStatus": status}}
-            status_path = pods.pods_path(order.job.namespace, metadata["name"]) + "/status"
-            await self._client.request("PATCH", status_path, patch, content_type=MERGE_PATCH)
+            await self._name_plain_claim(
+                pod, {"resourceClaimName": claim["metadata"]["name"], "requestMappings": mappings}
+            )
         self._want(claim, as_claimed(requests), record, pod)
         return DONE
+
+    async def _name_plain_claim(self, pod: Object, status: Object | None) -> None:
+        """In a native pod's status. Its kubelet would wait for ever for the claim of an earlier placement."""
+        client, namespace, metadata = self._client, self._order.job.namespace, pod["metadata"]
+        name = formats.extended_claim_name(pod)
+        if name and not (status and status["resourceClaimName"] == name):
+            earlier = await client.find(claims.claims_path(namespace, name))
+            if earlier and _is_owned_by(earlier, pod):
+                await claims.withdraw(client, earlier, [metadata["uid"]], is_ours=True)
+        patch = {"metadata": {"uid": metadata["uid"]}, "status": {formats.EXTENDED_STATUS: status}}
+        path = pods.pods_path(namespace, metadata["name"]) + "/status"
+        await client.request("PATCH", path, patch, content_type=MERGE_PATCH)
 
     def _want(self, claim: Object, grants: Sequence[Grant], record: PodRecord, pod: Object) -> None:
         assert record.node is not None
@@ -265,6 +276,12 @@ class Allocator:
         for name in {requests[grant.request]["deviceClassName"] for grant in grants} - self._classes.keys():
             self._classes[name] = await self._client.find(f"{formats.CLASSES_PATH}/{name}") or {"spec": {}}
         return self._classes
+
+
+def _is_owned_by(claim: Object, pod: Object) -> bool:
+    return any(
+        each["uid"] == pod["metadata"]["uid"] for each in claim["metadata"].get("ownerReferences") or ()
+    )
 
 
 def _is_as_planned(wanted: _Wanted) -> bool:

@@ -10,6 +10,7 @@ from phalanx.contract.rendering import Launch, render_pod
 from phalanx.model.jobs.commands import Template
 from phalanx.model.life.records import JobRecord, PodRecord, Reason
 from phalanx.model.life.timers import Work
+from phalanx.model.pods.resources import is_device
 from phalanx.model.pods.shapes import PodShape
 
 DO_NOT_DISRUPT = {
@@ -92,6 +93,11 @@ class Order:
 
     def has_claims(self, pod: PodRecord) -> bool:
         return bool(pod.devices or self.job.gang.role(pod.role).shape.device_claims)
+
+    def may_have_claims(self, pod: PodRecord) -> bool:
+        """A native pod outlives a placement that was not bound, and so does the claim made for it."""
+        was_tried = self.job.gang.native and pod.leases > 1
+        return self.has_claims(pod) or (was_tried and any(is_device(name) for name, _ in pod.requests))
 
     def grace_seconds(self, pod: PodRecord) -> int | None:
         """Set where the pod's own period is that of its job's warning."""

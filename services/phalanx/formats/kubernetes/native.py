@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from phalanx.formats.kubernetes.devices.claims import extended_claim_name
 from phalanx.formats.kubernetes.pods import pod_requests, pod_shape
 from phalanx.formats.kubernetes.sightings import seconds_of
 from phalanx.formats.kubernetes.storing import require_storable
@@ -102,6 +103,7 @@ def native_pod(pod: Object, problem: str = "") -> NativePod:
         (storable(controller.get("kind", ""), 63), storable(controller.get("name", ""), 253)),
         tuple(sorted((key, found[key]) for key in _PER_POD_LABELS.intersection(found))),
         min(spec.get("activeDeadlineSeconds") or 0, MOST_SECONDS) or None,
+        was_tried=extended_claim_name(pod) is not None,
     )
 
 

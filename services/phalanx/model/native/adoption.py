@@ -82,7 +82,7 @@ def follow(
         row = PodRecord(
             0, job.id, job.attempt, *roles.claim(pod.role), PodState.WAITING, pod.role.shape.requests
         )
-        row.name, row.uid = pod.name, member.seen.uid
+        row.name, row.uid, row.leases = pod.name, member.seen.uid, int(pod.was_tried)
         job.pods.append(row)
         _follow_row(job, row, member, at, around)
     runs.credit_successes(job, pods, roles)

@@ -150,6 +150,8 @@ class NativePod:
     deadline_seconds: int | None = None
     implied: PodGroup | None = None
     """The group that its owner stands for."""
+    was_tried: bool = False
+    """It bears the claim of an earlier try to bind it."""
 
 
 class Member(NamedTuple):

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from phalanx.adapters.kubernetes.claims import claims_path
 from phalanx.adapters.kubernetes.client import Kubernetes
-from phalanx.formats.kubernetes.devices.claims import claim_of
+from phalanx.formats.kubernetes.devices.claims import claim_of, extended_claim_name
 from phalanx.model.errors import InvalidInput, Unavailable
 from phalanx.model.nodes.storage import reaches
 from phalanx.sandbox.kubelets.pods import Pod
@@ -24,9 +24,7 @@ async def has_its_devices(client: Kubernetes, pod: Pod) -> bool:
             each.get("resourceClaimName") or made.get(each["name"])
             for each in raw["spec"].get("resourceClaims", ())
         ]
-        names += (
-            [extended["resourceClaimName"]] if (extended := status.get("extendedResourceClaimStatus")) else []
-        )
+        names += filter(None, [extended_claim_name(raw)])
         for name in names:
             found = name and await client.find(claims_path(raw["metadata"]["namespace"], name))
             seen = claim_of(found) if found else None

@@ -21,6 +21,7 @@ TEMPLATES_PATH = f"/apis/{GROUP_VERSION}/resourceclaimtemplates"
 ALLOCATED_LABEL = "phalanx/devices"
 """On a claim that we allocate. It tells where its devices are."""
 ALLOCATOR_ANNOTATION = "phalanx/instance"
+EXTENDED_STATUS = "extendedResourceClaimStatus"
 EXTENDED_ANNOTATION = "resource.kubernetes.io/extended-resource-claim"
 Expressions = Mapping[str, str]
 """Selectors by their digests."""
@@ -148,6 +149,12 @@ def class_of(raw: object) -> SeenClass:
     metadata, expressions = found.metadata, _expressions(found.spec.selectors)
     name, created = found.spec.extended_resource_name or "", metadata.creation_timestamp or ""
     return SeenClass(DeviceClass(metadata.name, tuple(expressions), name, created), expressions)
+
+
+def extended_claim_name(pod: Mapping[str, Any]) -> str | None:
+    """Of the claim that a scheduler has made for the pod's plain requests."""
+    name: str | None = ((pod.get("status") or {}).get(EXTENDED_STATUS) or {}).get("resourceClaimName")
+    return name
 
 
 def claim_of(raw: object) -> SeenClaim:

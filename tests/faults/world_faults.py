@@ -118,8 +118,11 @@ def node_faults(trial, random):
         return bool(found)
 
     async def end(pod, status):
-        with suppress(Refused):
-            await insist(cluster.end_pod, {"namespace": phalanx.namespace, "name": pod.name}, status)
+        async def unless_gone():
+            with suppress(Refused):
+                await cluster.end_pod({"namespace": phalanx.namespace, "name": pod.name}, status)
+
+        await insist(unless_gone)
 
     async def end_members(status, node):
         for pod in [pod for pod in members() if pod.node == node]:

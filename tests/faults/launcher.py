@@ -15,13 +15,14 @@ import time
 from phalanx.adapters.kafka.consuming import Membership
 from phalanx.adapters.kafka.producing import Producer
 from phalanx.adapters.kubernetes.client import Kubernetes
-from phalanx.adapters.postgres import epochs, reading
+from phalanx.adapters.postgres import epochs
 from phalanx.adapters.postgres.editing import Edit
 from phalanx.adapters.postgres.store import Store
 from phalanx.adapters.redis.inventory import Inventory
 from phalanx.binder.calling import Caller
 from phalanx.cli.app import main
 from phalanx.model.errors import Unavailable
+from phalanx.model.life import steady
 from phalanx.scheduler import committing
 
 _API_WRITES = {
@@ -75,7 +76,7 @@ def launch(service, config, log, pipe, armed, fencing, host):
     traps = Traps(pipe, armed)
     true_time = time.time
     time.time = lambda: true_time() + traps.clock_offset_seconds
-    reading._MANY_RUNNING = 2  # So that the faults also meet jobs that are read without their steady pods.
+    steady._MANY_RUNNING = 2  # So that the faults also meet jobs that are read without their steady pods.
     _trap_transactions(traps)
     _trap_api_writes(traps)
     Producer.send = traps.around(Producer.send, "before sending the outbox", "after sending the outbox")

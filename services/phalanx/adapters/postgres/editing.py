@@ -17,7 +17,7 @@ from phalanx.contract.rendering import pod_name
 from phalanx.model.errors import PodsUnread
 from phalanx.model.jobs.commands import Rejection, Source, Submit
 from phalanx.model.jobs.gangs import Gang
-from phalanx.model.life import settling
+from phalanx.model.life import settling, steady
 from phalanx.model.life.progress import engine_view
 from phalanx.model.life.records import Event, JobRecord, JobState, Moment, PodRecord, Stop
 from phalanx.model.life.timers import has_work
@@ -115,6 +115,7 @@ class Edit:
                 job.version += 1
                 for pool in {job.pool, before.pool if before else job.pool} - {quiet_pool}:
                     changed[pool][job.id] = job.version
+            job.steady = steady.list_steady(job)
             is_news = is_news or not (before and before.had_work)
             if self.wakes_binders and is_news and has_work(job, self.at.now):
                 to_bind[job.id] = job.cluster

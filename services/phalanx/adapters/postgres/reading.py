@@ -1,6 +1,6 @@
 """Reads jobs with their unfinished pods."""
 
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from operator import itemgetter
@@ -14,7 +14,7 @@ from phalanx.adapters.postgres.gangs import Gangs
 from phalanx.adapters.postgres.mapping import RecordColumns
 from phalanx.model.jobs.commands import Template
 from phalanx.model.jobs.gangs import Job
-from phalanx.model.jobs.slots import Slots
+from phalanx.model.life import steady
 from phalanx.model.life.records import JobRecord, JobState, PodRecord
 
 JOBS = RecordColumns(tables.jobs, JobRecord, {"gang": "gang_id"})
@@ -29,13 +29,6 @@ _UNTOUCHED_GROUPS = 500
 _FOR_A_LOAD = """SELECT set_config('work_mem', '256MB', true), set_config('cursor_tuple_fraction', '1', true),
                         set_config('idle_in_transaction_session_timeout', '10min', true)"""
 """The reader may be busy for long between two batches, and locks no row."""
-_MANY_RUNNING = 200
-_SKIM = """
-    SELECT job_id, role, array_agg(id) FILTER (WHERE NOT steady), min(id) FILTER (WHERE steady),
-           array_agg(index) FILTER (WHERE steady)
-    FROM pods, LATERAL (SELECT state = 'running' AND stop IS NULL AND reason = '' AND NOT kept
-                               AND protected_until IS NULL AND id <> ALL($2)) AS each(steady)
-    WHERE job_id = ANY($1) AND finished_at IS NULL GROUP BY 1, 2"""
 
 
 async def read_jobs(
@@ -54,19 +47,17 @@ async def read_jobs(
         job = JOBS.read(row)
         job.gang, job.stored_gang = gang_of[row[GANG_PLACE]], row[GANG_PLACE]
         jobs[job.id] = job
-    large = {job.id: job for job in jobs.values() if job.running >= _MANY_RUNNING and not job.gang.native}
-    placed = {job.id for job in jobs.values() if not _is_as_submitted(job)}
-    whole = "job_id = ANY($1) AND finished_at IS NULL"
-    if large and skim is not None:
-        ids = await _skim(transaction, large, skim)
-        pods = await _read_pods(transaction, f"{whole} OR id = ANY($2)", list(placed.difference(large)), ids)
-    else:
-        pods = await _read_pods(transaction, whole, list(placed)) if placed else []
-    for pod in pods:
-        job = jobs[pod.job_id]
-        job.pods.append(pod)
-        if job.unread and pod.is_member:
-            job.unread = job.unread.difference([pod.slot])
+    whole, named, ids = [], set(skim or ()), list[int]()
+    for job in (each for each in jobs.values() if not _is_as_submitted(each)):
+        if skim is not None and (listed := steady.skim(job, named)) is not None:
+            ids += listed
+        else:
+            whole.append(job.id)
+    for pod in await _read_pods(transaction, whole, [*ids, *named] if ids else []):
+        if pod.finished_at is None and (owner := jobs.get(pod.job_id)):
+            owner.pods.append(pod)
+            if owner.unread and pod.is_member:
+                owner.unread = owner.unread.difference([pod.slot])
     return list(jobs.values())
 
 
@@ -74,20 +65,15 @@ def _is_as_submitted(job: JobRecord) -> bool:
     return job.version == 1 and job.state is JobState.PENDING and not job.origin
 
 
-async def _read_pods(transaction: Transaction, where: str, *values: object) -> list[PodRecord]:
+async def _read_pods(transaction: Transaction, job_ids: list[int], pod_ids: list[int]) -> list[PodRecord]:
+    """The unfinished ones of these jobs, and these others."""
+    if not (job_ids or pod_ids):
+        return []
+    where, values = "job_id = ANY($1) AND finished_at IS NULL", [job_ids]
+    if pod_ids:
+        where, values = f"{where} OR id = ANY($2)", [job_ids, pod_ids]
     rows = await transaction.rows(f"SELECT {PODS.selected} FROM pods WHERE {where} ORDER BY id", *values)
     return list(map(PODS.read, rows))
-
-
-async def _skim(transaction: Transaction, jobs: Mapping[int, JobRecord], named: Collection[int]) -> list[int]:
-    """Notes the jobs' steady pods. Returns the ids of all others, and of one steady pod of each role."""
-    ids: list[int] = []
-    for job_id, role, others, first, indexes in await transaction.rows(_SKIM, list(jobs), list(named)):
-        ids += others or ()
-        if indexes:
-            ids.append(first)
-            jobs[job_id].unread = jobs[job_id].unread.union(Slots.of_role(role, indexes))
-    return ids
 
 
 async def read_touched(transaction: Transaction, gangs: Gangs, pool: str) -> list[JobRecord]:

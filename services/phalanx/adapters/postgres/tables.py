@@ -85,7 +85,7 @@ jobs = Table(
     *_optional(Integer, "priority_override"),
     *_added(Boolean, "false", "limit_is_advice"),
     *_added(JSONB, "'null'", "controllers"),
-    *_added(JSONB, "'null'", "tasks", "wish", "notify"),
+    *_added(JSONB, "'null'", "tasks", "wish", "notify", "steady"),
     *_optional(BigInteger, "array_id"),
     *_added(Integer, "-1", "array_index"),
     *_added(Boolean, "false", "parked", "is_warned", "owner_verified"),

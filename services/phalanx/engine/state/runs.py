@@ -12,7 +12,7 @@ from phalanx.engine.state.journal import Journal
 from phalanx.engine.state.shapes import Shape
 from phalanx.model.devices.devices import Grant
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress, Role
-from phalanx.model.jobs.slots import Slot
+from phalanx.model.jobs.slots import Slot, Slots
 from phalanx.model.life.rules import deadline
 from phalanx.model.pods.resources import Amounts
 
@@ -52,6 +52,7 @@ def requests_of(pods: Iterable[Pod]) -> dict[str, int]:
 
 class Run:
     __slots__ = (
+        "_active_slots",
         "_next_index",
         "_pledged_to",
         "absent",
@@ -69,6 +70,7 @@ class Run:
         "job",
         "kept",
         "leaving",
+        "protected",
         "smallest_unit",
         "snapshot",
         "spec",
@@ -85,6 +87,9 @@ class Run:
         self.account = account
         self.users = users
         self.active: dict[Slot, Pod] = {}
+        self._active_slots: Slots | None = None
+        self.protected: Sequence[Slot] = ()
+        """As of the last put."""
         self.held: dict[Slot, Pod] = {}
         self.leaving: list[Pod] = []
         self.kept: Sequence[Pod] = ()
@@ -111,6 +116,20 @@ class Run:
 
     def pods(self) -> list[Pod]:
         return [*self.active.values(), *self.held.values(), *self.leaving]
+
+    @property
+    def active_slots(self) -> Slots:
+        if self._active_slots is None:
+            self._active_slots = Slots(self.active)
+        return self._active_slots
+
+    def note_slots(self, pods: Sequence[Pod]) -> None:
+        """These pods have just come or gone."""
+        if self._active_slots is None or len(pods) > _FEW_CHANGES:
+            self._active_slots = None
+        else:
+            slots = [pod.slot for pod in pods]
+            self._active_slots = self._active_slots.difference(slots).union(self.active.keys() & slots)
 
     @property
     def charged(self) -> tuple[Account, ...]:
@@ -155,7 +174,7 @@ class Run:
         self._pledged_to, self.unused_pledge = self.account, unused or None
 
     def recount(self) -> None:
-        sizes, present = self.spec.sizes, self.done.union(self.active)
+        sizes, present = self.spec.sizes, self.done.union(self.active_slots)
         taken = present.union(self.held, self.absent)
         self.have = present.counts()
         self.startable = {name: size - taken.count_below(name, size) for name, size in sizes.items()}

@@ -124,6 +124,7 @@ class State:
                 run.leaving.append(pod)
             else:
                 (run.active if pod.presence is ACTIVE else run.held)[pod.slot] = pod
+        run.note_slots(pods)
         self.book(run, pods, 1)
 
     def detach(self, run: Run, pods: Sequence[Pod]) -> None:
@@ -133,6 +134,7 @@ class State:
                 self.tenants.remove(pod)
             if pod.presence is not LEAVING:
                 del (run.active if pod.presence is ACTIVE else run.held)[pod.slot]
+        run.note_slots(pods)
         if run.leaving:
             gone = set(pods)
             run.leaving = [pod for pod in run.leaving if pod not in gone]

@@ -16,7 +16,6 @@ from phalanx.engine.state.surroundings import Around
 from phalanx.model.clusters import cluster_of
 from phalanx.model.errors import PodsUnread
 from phalanx.model.jobs.gangs import NOT_STARTED, Job, PlacedPod, Presence, Progress
-from phalanx.model.jobs.slots import Slots
 from phalanx.model.nodes.cluster import Node, Surroundings
 from phalanx.model.scheduling.policy import OrderBy, Policy
 from phalanx.model.scheduling.queues import QueueTree
@@ -49,8 +48,8 @@ def put_job(state: State, job: Job, progress: Progress) -> None:
 def _put_beside_steady_pods(state: State, run: Run | None, job: Job, progress: Progress) -> None:
     if run is None or run.job != job:
         raise PodsUnread
-    active, steady = Slots(run.active), progress.unread
-    if steady.difference(active) or any(pod.slot in steady for pod in run.active.values() if pod.protected):
+    active, steady = run.active_slots, progress.unread
+    if steady.difference(active) or any(slot in steady for slot in run.protected):
         raise PodsUnread
     others = [*map(run.active.__getitem__, active.difference(steady)), *run.held.values(), *run.leaving]
     _replace_pods(state, run, job, others, progress.pods)
@@ -125,6 +124,7 @@ def _replace_progress(state: State, run: Run, progress: Progress) -> None:
     run.done, run.absent, run.blocked = progress.done, progress.absent, progress.blocked
     run.hold_until, run.avoided = progress.hold_until, progress.avoided
     run.unknown = progress.unknown
+    run.protected = [(pod.role, pod.index) for pod in progress.pods if pod.protected] or ()
     if not progress.pods:
         run.cluster = progress.cluster
     if progress.broken_since is not None:

@@ -216,6 +216,19 @@ class PodRecord:
         return self.state in (PodState.WAITING, PodState.HELD)
 
 
+class Steady(Struct, frozen=True):
+    """What a large job's row says of its unfinished pods, so that a change need not look at them all."""
+
+    version: int
+    running: int
+    """The job's at the time. A worker of an earlier release changes a job and not this list."""
+    slots: Slots
+    samples: tuple[tuple[int, ...], ...]
+    """For each role with steady pods, the ids of a few."""
+    others: tuple[int, ...]
+    """The ids of the pods that are not steady."""
+
+
 @dataclass(slots=True, eq=False)
 class JobRecord:
     id: int
@@ -310,14 +323,15 @@ class JobRecord:
     """Its cluster is silent."""
     leftovers_in: tuple[str, ...] = ()
     """The clusters in which we have made something for it that is yet to be cleaned up."""
+    steady: Steady | None = None
     stored_gang: int = 0
     """The id under which its gang was read."""
     pods: list[PodRecord] = field(default_factory=list)
     """Those that were unfinished when the job was read, and any added since."""
     unread: Slots = NO_SLOTS
-    """The steady pods that `pods` leaves out: members that run, with nothing to tell or wait for.
+    """The steady pods that `pods` leaves out.
 
-    It keeps one of each role, so only a rule that counts or stops them needs to look here.
+    It keeps some of each role, so only a rule that counts or stops them needs to look here.
     """
     events: list[Event] = field(default_factory=list)
     """Those added since the job was read."""

@@ -5,6 +5,7 @@ import asyncio
 from phalanx.adapters.kubernetes import pods
 from phalanx.adapters.kubernetes.client import Refused
 from phalanx.binder import dispatching, leasing
+from phalanx.engine.state import patience
 from tests.rig.desk import command
 from tests.rig.installation import role
 
@@ -218,3 +219,19 @@ async def test_why_names_the_pool_where_there_are_several(phalanx):
     said = await asyncio.to_thread(command, "why", "j", "--config", str(phalanx.config), "-o", "json")
 
     assert 'in the pool "small"' in said.json["message"]
+
+
+async def test_a_gang_whose_search_is_postponed_starts_once_that_is_made(phalanx, monkeypatch):
+    """Only a step back finds the one placement: the first role on the larger host."""
+    monkeypatch.setattr(patience, "_BRIEF_STEPS", 0)
+    for name, cpu in (("small", 2), ("large", 3)):
+        await phalanx.cluster.add_node(name, cpu=cpu)
+    await phalanx.start()
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"phalanx/role": "b"}}}
+    main = {"name": "main", "image": "busybox", "resources": {"requests": {"cpu": "1"}}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    first = {"name": "a", "replicas": 3, "template": {"spec": {"containers": [main], "affinity": apart}}}
+
+    await phalanx.submit("rivals", first, role("b", replicas=2, cpu=1))
+
+    await phalanx.rows("pods", 3, role="a", node="large", state="running")

@@ -157,6 +157,24 @@ class Pool:
             timer_ran_out or state.policy.fair_share.half_life_seconds
         ):
             return Plan((), self._wake_at)
+        return self._cycle(now, max_decisions)
+
+    def postpone_long_searches(self) -> None:
+        """From now on, `schedule` leaves them to `search_on`."""
+        self._state.patience.postpones = True
+
+    @property
+    def owes_a_search(self) -> bool:
+        return bool(self._state.patience.owed)
+
+    def search_on(self, now: float, may_go_on: Callable[[], bool], max_decisions: int | None = None) -> Plan:
+        """Like `schedule`, with the long searches of one job. It is owed them again if they may not go on."""
+        updates.catch_up(self._state)
+        with self._state.patience.serving(may_go_on):
+            return self._cycle(now, max_decisions)
+
+    def _cycle(self, now: float, max_decisions: int | None) -> Plan:
+        state = self._state
         plan = run_cycle(state, self._shortcuts, now, inf if max_decisions is None else max_decisions)
         self._wake_at, self._rested_at = plan.wake_at, state.version
         if state.policy.check_invariants:

@@ -15,6 +15,7 @@ from phalanx.runtime import metrics
 from phalanx.runtime.backoff import wait_for
 from phalanx.runtime.service import Service, run_beside
 from phalanx.scheduler.committing import commit
+from phalanx.scheduler.long_searches import LongSearches
 from phalanx.scheduler.mirroring import Mirror
 from phalanx.scheduler.reporting import Reporter
 from phalanx.scheduler.silence import Silence
@@ -70,6 +71,7 @@ class PoolRunner:
 
     async def _cycle(self, mirror: Mirror, reporter: Reporter, epoch: Epoch) -> None:
         plan_at, silence = 0.0, Silence(self._service, self._store, mirror, epoch)
+        searches = LongSearches(mirror.engine, self._is_quiet)
         while not self._service.stopping.is_set():
             self._woken.clear()
             announced, self._announced = self._announced, {}
@@ -81,7 +83,7 @@ class PoolRunner:
                 await wait_for(self._woken, _IDLE_SECONDS)
                 continue
             if changed or mirror.wishes or plan_at <= time.time():
-                plan_at = await self._plan(mirror, epoch)
+                plan_at = await self._plan(mirror, epoch, searches)
                 reporter.outdate()
             await reporter.offer()
             if mirror.arrays.are_behind:
@@ -91,7 +93,10 @@ class PoolRunner:
             await wait_for(self._woken, rest)
             reporter.cycle_rests.clear()
 
-    async def _plan(self, mirror: Mirror, epoch: Epoch) -> float:
+    def _is_quiet(self) -> bool:
+        return not (self._announced or self._service.stopping.is_set())
+
+    async def _plan(self, mirror: Mirror, epoch: Epoch, searches: LongSearches) -> float:
         """Returns when to plan again if nothing changes."""
         now = time.time()
         if self._service.settings.adoption.shadow:
@@ -101,8 +106,12 @@ class PoolRunner:
         if mirror.wishes and not plan.decisions:
             await judge_a_wish(self._store, mirror, epoch)
             return now
-        if not plan.decisions:
-            return min(plan.wake_at or float("inf"), now + _SAFETY_NET_SECONDS)
+        if not (plan := await searches.after(plan, _DECISIONS_PER_PLAN)).decisions:
+            return (
+                now
+                if mirror.engine.owes_a_search
+                else min(plan.wake_at or float("inf"), now + _SAFETY_NET_SECONDS)
+            )
         all_held = await commit(self._store, mirror, epoch, plan.decisions)
         # A dropped decision may come of a node that has left the pool, which the inventory will soon show.
         return now if all_held else time.time() + 0.05

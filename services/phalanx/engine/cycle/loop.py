@@ -22,6 +22,7 @@ from phalanx.model.scheduling.policy import BackfillOrder
 def run_cycle(state: State, shortcuts: NoShortcuts, now: float, max_decisions: float) -> Plan:
     """It stops early after an eviction, whose victims must rejoin the order before anybody passes them."""
     actions, searches = Actions(state, now, max_decisions), Searches(state, now)
+    state.patience.postponed.clear()
     free_kept_room(state)
     timers.catch_up(state, now)
     settle_held_room(state, actions, now)

@@ -39,7 +39,11 @@ class Turns:
         reservation = self._reservation(unit, has_room=found is Obstacle.RESERVATION)
         if found is Obstacle.ROOM and (may_pass_a_head or reservation):
             freed = self._shortcuts.eviction(unit, asks, reservation, self._eviction)
-            return freed if isinstance(freed, Evicts) else Waits(freed, reservation)
+            if not isinstance(freed, Evicts):
+                return Waits(freed, reservation)
+            # A search that was postponed might have done with fewer victims, or none.
+            if unit.job.id not in self._state.patience.postponed:
+                return freed
         return Waits(found, reservation)
 
     def _open_asks(self, unit: Unit, asks: Sequence[Ask]) -> Sequence[Ask]:

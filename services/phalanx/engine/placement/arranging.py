@@ -24,9 +24,11 @@ Move = tuple[int, int]
 """A member's number and a node."""
 
 
-def arrange(state: State, members: Sequence[Member], room: Ints, allowed: Mask | None) -> list[int] | None:
+def arrange(
+    state: State, job_id: int, members: Sequence[Member], room: Ints, allowed: Mask | None
+) -> list[int] | None:
     """A node for each pod, in the order of `members`. The members' tallies are left as they were."""
-    search = partial(_search_home_by_home, state, members, room, allowed)
+    search = partial(_search_home_by_home, state, job_id, members, room, allowed)
     if members[0].devices:
         return search()
     question = tuple(
@@ -37,19 +39,25 @@ def arrange(state: State, members: Sequence[Member], room: Ints, allowed: Mask |
 
 
 def _search_home_by_home(
-    state: State, members: Sequence[Member], room: Ints, allowed: Mask | None, *, backtracks: bool = True
+    state: State,
+    job_id: int,
+    members: Sequence[Member],
+    room: Ints,
+    allowed: Mask | None,
+    *,
+    backtracks: bool = True,
 ) -> list[int] | None:
     if not _has_room(state, members, room, allowed):
         return None
     allowed = np.ones(room.shape[1], np.bool_) if allowed is None else allowed
     cut_short = state.searches_cut_short
-    placed = _Arrangement(state, members, room, allowed).search(backtracks=backtracks)
+    placed = _Arrangement(state, members, room, allowed).search(job_id, backtracks=backtracks)
     if placed or state.searches_cut_short == cut_short:
         return placed
     tries = (
         _Arrangement(state, members, room, allowed, home) for home in _homes(state, members, room, allowed)
     )
-    return next(filter(None, (each.search() for each in islice(tries, _MOST_HOMES))), None)
+    return next(filter(None, (each.search(job_id) for each in islice(tries, _MOST_HOMES))), None)
 
 
 class _Home(NamedTuple):
@@ -108,7 +116,7 @@ class _Arrangement:
         self._tallies = [tally for member in members for tally in member.tallies]
         self._dead_ends = DeadEnds(members)
 
-    def search(self, *, backtracks: bool = True) -> list[int] | None:
+    def search(self, job_id: int, *, backtracks: bool = True) -> list[int] | None:
         if self._is_a_dead_end():
             return None
         # Most gangs need no step back, and looking for dead ends would cost them more than all else.
@@ -116,16 +124,18 @@ class _Arrangement:
             self._make(move)
         if backtracks and len(self._moves) < self._size:
             self._take_all_back()
-            self._backtrack()
+            self._backtrack(job_id)
         placed = [node for _, node in sorted(self._moves, key=lambda move: move[0])]
         self._take_all_back()
         return placed if len(placed) == self._size else None
 
-    def _backtrack(self) -> None:
+    def _backtrack(self, job_id: int) -> None:
         """The same moves in another order lead to the same place, which the sum of their hashes tells."""
-        steps, choices, sums, seen = _SPARE_STEPS + 3 * self._size, [self._next_moves()], [0], set()
+        steps, choices, sums, seen = _SPARE_STEPS + 3 * self._size, [self._next_moves()], [0], set[int]()
         while choices and steps and len(self._moves) < self._size:
-            if (move := next(choices[-1], None)) is None:
+            if not self._state.patience.allows_step(job_id, len(seen)):
+                steps = 0
+            elif (move := next(choices[-1], None)) is None:
                 del choices[-1], sums[-1]
                 if self._moves:
                     self._take_back()

@@ -62,7 +62,9 @@ def _fit_by_rules(
     def place(within: Mask | None) -> list[int] | None:
         if subgroups:
             return subgroups.place(within)
-        return arrange(state, members, room, within) if members else pack(state, ask.parts, room, within)
+        if members:
+            return arrange(state, unit.job.id, members, room, within)
+        return pack(state, ask.parts, room, within)
 
     if unit.spec.topology is None:
         return place(allowed)
@@ -124,11 +126,16 @@ def room_when_alone(state: State, unit: Unit) -> Ints:
 
 
 def fits_empty_pool(state: State, unit: Unit, ask: Ask) -> bool:
-    """Whether the nodes could take it with all our other pods gone, and every window over."""
+    """Whether the nodes could take it with all our other pods gone, and every window over.
+
+    One whose search is postponed has the benefit of the doubt, and so keeps its turn as a head.
+    """
     unit = unit.starting_at(state, inf)
     if unit.run or is_constrained(state, unit.job, ask):
         room = room_when_alone(state, unit)
-        return fits(state, unit, ask, room, lambda pod: pod.run is unit.run and staying(pod))
+        before = state.patience.postponements
+        is_placed = fits(state, unit, ask, room, lambda pod: pod.run is unit.run and staying(pod))
+        return is_placed or state.patience.postponements > before
     known = state.indexes.fits_empty_pool.current() if state.shortcuts else {}
     if ask not in known:
         known[ask] = fits(state, unit, ask, state.nodes.empty, nobody)

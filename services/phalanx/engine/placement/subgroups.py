@@ -32,6 +32,7 @@ class Subgroups:
         self, state: State, unit: Unit, ask: Ask, room: Ints, members: Sequence[Member] | None
     ) -> None:
         self._state = state
+        self._job_id = unit.job.id
         self._size = ask.size
         self._room = room
         self._members = members
@@ -71,7 +72,9 @@ class Subgroups:
 
         def place(within: Mask | None) -> list[int] | None:
             within = within if allowed is None else allowed if within is None else within & allowed
-            return arrange(state, members, room, within) if members else pack(state, parts, room, within)
+            if members:
+                return arrange(state, self._job_id, members, room, within)
+            return pack(state, parts, room, within)
 
         if batch.topology is None:
             return place(None)

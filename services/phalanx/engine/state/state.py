@@ -15,6 +15,7 @@ from phalanx.engine.state.kinds import Kinds
 from phalanx.engine.state.memory import Memory
 from phalanx.engine.state.node_sets import NodeSet
 from phalanx.engine.state.nodes import Nodes
+from phalanx.engine.state.patience import Patience
 from phalanx.engine.state.runs import ACTIVE, HELD, LEAVING, Pod, Run, Runs
 from phalanx.engine.state.seniority import Seniority
 from phalanx.engine.state.shapes import Shape
@@ -61,6 +62,7 @@ class State:
         """The runs for whose repair or move room is kept."""
         self.searches_cut_short = 0
         """Counts the searches for a placement that ran out of steps."""
+        self.patience = Patience()
         self.memory = Memory()
         self._exposure = exposure
         self._resources_checked_at = 0
@@ -251,6 +253,7 @@ class State:
     def retire_head(self, job_id: int) -> None:
         """The job started or left: its clocks stop, and its loans become ordinary jobs."""
         memory = self.memory
+        self.patience.forget(job_id)
         if memory.head_since.pop(job_id, None) is not None:
             memory.draining_since.pop(job_id, None)
             self.runs.changes.note([self.runs[borrower] for borrower in memory.loans.forgive(job_id)])

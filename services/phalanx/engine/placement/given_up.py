@@ -32,13 +32,8 @@ def unless_given_up(
             placed = quick() if quick and was_cut_short and (room < tried).any() else None
             state.searches_cut_short += was_cut_short and placed is None
             return placed
-    postponements = state.patience.postponements
     placed, was_cut_short = search(), state.searches_cut_short > cut_short
-    if (
-        placed is None
-        and (was_cut_short or allowed is None)
-        and state.patience.postponements == postponements
-    ):
+    if placed is None and (was_cut_short or allowed is None):
         failures = [*known.pop(question, ()), (room.copy(), was_cut_short)]
         known[question] = sorted(failures, key=lambda each: each[0].sum(dtype=np.float64))[-_MOST_ROOMS:]
         if len(known) > _MOST_QUESTIONS:

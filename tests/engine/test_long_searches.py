@@ -60,8 +60,8 @@ def test_a_search_that_is_interrupted_is_owed_again_and_one_that_ends_is_not(ste
     pool.schedule(0)
     steps.clear()
 
-    pool.search_on(0, lambda: len(steps) < 10)
-    assert len(steps) == 10
+    pool.search_on(0, lambda: len(steps) < 600)
+    assert len(steps) < 700
     for _ in range(2):
         assert pool.owes_a_search
         assert not pool.search_on(0, lambda: True).decisions
@@ -84,14 +84,37 @@ def test_a_gang_that_needs_its_search_evicts_nobody_meanwhile_and_starts_where_i
     assert not yielding.owes_a_search
 
 
-def test_a_gang_whose_search_is_postponed_keeps_its_reservation(monkeypatch):
+def test_a_head_that_a_long_search_has_found_a_place_for_keeps_its_promise(monkeypatch):
     monkeypatch.setattr(patience, "_BRIEF_STEPS", 0)
     pool = postponing(*hosts(2, 3))
-    pool.put(rivals(1, 3, 2))
-    pool.put(job(2, preemptible=False))
+    pool.put(job(1, cpu=3, limit=100), running_on("n1"))
+    pool.put(rivals(2, 3, 2))
+    pool.schedule(0)
+    pool.search_on(0, lambda: True)
 
-    assert not pool.schedule(0).decisions
-    assert [start.job_id for start in pool.search_on(0, lambda: True).decisions] == [1]
+    pool.put(job(3))
+
+    assert not pool.schedule(1).decisions and not pool.owes_a_search
+    assert answers(pool, 1)[2].promised_start == 100
+    assert pool.objection_to_limit(1, 9999, 1).reason is WaitReason.RESERVED
+
+
+@pytest.mark.parametrize("shortcuts", [True, False])
+@pytest.mark.parametrize("interruptions", [0, 1])
+def test_a_gang_that_cannot_fit_keeps_no_other_from_its_search(monkeypatch, shortcuts, interruptions):
+    monkeypatch.setattr(patience, "_BRIEF_STEPS", 0)
+    pool = postponing(*hosts(2, 3))
+    pool._state.shortcuts = shortcuts
+    pool.put(rivals(1, 4, 1))
+    pool.put(rivals(2, 3, 2, preemptible=False))
+    pool.schedule(0)
+    for _ in range(interruptions):
+        pool.search_on(0, lambda: False)
+
+    plans = [pool.search_on(0, lambda: True) for _ in range(2) if pool.owes_a_search]
+
+    assert [start.job_id for plan in plans for start in plan.decisions] == [2]
+    assert not pool.could_run_elsewhere(1, 0)
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def arrange(
         (each.shape, each.count, each.usable.tobytes(), *(tally.gist(members) for tally in each.tallies))
         for each in members
     )
-    return unless_given_up(state, question, room, allowed, search, partial(search, backtracks=False))
+    return unless_given_up(state, question, room, allowed, search, partial(search, backtracks=False), job_id)
 
 
 def _search_home_by_home(
@@ -145,7 +145,10 @@ class _Arrangement:
                 self._make(move)
                 sums.append(reached)
                 choices.append(iter(()) if self._is_a_dead_end() else self._next_moves())
-        self._state.searches_cut_short += not steps and len(self._moves) < self._size
+        if len(self._moves) == self._size:
+            self._state.patience.note_success(job_id, len(seen))
+        elif not steps:
+            self._state.searches_cut_short += 1
 
     def _make(self, move: Move) -> None:
         number, node = move

@@ -126,16 +126,11 @@ def room_when_alone(state: State, unit: Unit) -> Ints:
 
 
 def fits_empty_pool(state: State, unit: Unit, ask: Ask) -> bool:
-    """Whether the nodes could take it with all our other pods gone, and every window over.
-
-    One whose search is postponed has the benefit of the doubt, and so keeps its turn as a head.
-    """
+    """Whether the nodes could take it with all our other pods gone, and every window over."""
     unit = unit.starting_at(state, inf)
     if unit.run or is_constrained(state, unit.job, ask):
         room = room_when_alone(state, unit)
-        before = state.patience.postponements
-        is_placed = fits(state, unit, ask, room, lambda pod: pod.run is unit.run and staying(pod))
-        return is_placed or state.patience.postponements > before
+        return fits(state, unit, ask, room, lambda pod: pod.run is unit.run and staying(pod))
     known = state.indexes.fits_empty_pool.current() if state.shortcuts else {}
     if ask not in known:
         known[ask] = fits(state, unit, ask, state.nodes.empty, nobody)

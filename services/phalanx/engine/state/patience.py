@@ -1,4 +1,4 @@
-"""A long search yields to other jobs: it is postponed, and made in a cycle of its own."""
+"""A long search yields to other jobs. It counts as out of steps for now, and its job is owed a cycle."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,32 +15,44 @@ class Patience:
         self.postponed: set[int] = set()
         """The jobs of which a search was postponed in this cycle."""
         self.postponements = 0
-        self._slow: set[int] = set()
-        self._serving: tuple[int, Callable[[], bool]] | None = None
+        self._rewarded: set[int] = set()
+        """The jobs that a long search has found a place for. Their reservations rest on such searches."""
+        self._served: int | None = None
+        self._may_go_on: Callable[[], bool] = lambda: False
+
+    def may_search_long(self, job_id: int) -> bool:
+        if not self.postpones or job_id in self._rewarded:
+            return True
+        return job_id == self._served and self._may_go_on()
 
     def allows_step(self, job_id: int, steps_so_far: int) -> bool:
-        """If not, the search is postponed. A job that has had a long one gets no brief ones either."""
-        if not self.postpones or (steps_so_far < _BRIEF_STEPS and job_id not in self._slow):
+        """If not, the search is postponed."""
+        if steps_so_far < _BRIEF_STEPS or self.may_search_long(job_id):
             return True
-        if self._serving is None or self._serving[0] == job_id:
-            if self._serving and self._serving[1]():
-                return True
+        self.postpone(job_id)
+        return False
+
+    def postpone(self, job_id: int) -> None:
+        """Within another job's cycle it is owed nothing anew, or two would take turns for ever."""
+        if self._served in (None, job_id):
             self.owed[job_id] = None
-        self._slow.add(job_id)
         self.postponed.add(job_id)
         self.postponements += 1
-        return False
+
+    def note_success(self, job_id: int, steps: int) -> None:
+        if steps > _BRIEF_STEPS and job_id == self._served:
+            self._rewarded.add(job_id)
 
     @contextmanager
     def serving(self, may_go_on: Callable[[], bool]) -> Iterator[None]:
         """Meanwhile the searches of the first job that is owed a cycle go on while they may."""
-        del self.owed[job_id := next(iter(self.owed))]
-        self._serving = job_id, may_go_on
+        self._served, self._may_go_on = next(iter(self.owed)), may_go_on
+        del self.owed[self._served]
         try:
             yield
         finally:
-            self._serving = None
+            self._served = None
 
     def forget(self, job_id: int) -> None:
-        self._slow.discard(job_id)
+        self._rewarded.discard(job_id)
         self.owed.pop(job_id, None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,14 @@ from phalanx.model.pods.resources import GPU
 _MOST_NODE_SETS = 32
 
 
+class Failure(NamedTuple):
+    """Of a search for a placement."""
+
+    room: Ints
+    was_cut_short: bool
+    was_postponed: bool
+
+
 class Indexes:
     def __init__(
         self, nodes: Nodes, runs: Runs, backlog: Backlog, loans: Loans, exposure: Callable[[Run], Exposure]
@@ -40,8 +49,7 @@ class Indexes:
         self.fits_empty_pool = Memo[Ask, bool](nodes.spec_changes)
         self.short_resources = Memo[tuple[Ask, str], bool](nodes.room_changes)
         self.mix_for_empty_pool = Memo[Demand, Ask | None](nodes.spec_changes)
-        self.given_up = Memo[Hashable, list[tuple[Ints, bool]]](nodes.outline_changes)
-        """The rooms in which each search failed, and whether it ran out of steps."""
+        self.given_up = Memo[Hashable, list[Failure]](nodes.outline_changes)
         self.device_slots: dict[object, tuple[int, bool]] = {}
         """By all that it depends on: how many pods get devices on a node, and if the search was cut short."""
         self._nodes = nodes

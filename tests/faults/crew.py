@@ -40,6 +40,7 @@ class Worker:
 
     def arm(self, trap):
         """`trap` is a point and what happens there, or None to disarm."""
+        self.sprung()
         self._sprung = None if trap else self._sprung
         self._tell("armed", trap)
 

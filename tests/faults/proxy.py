@@ -33,11 +33,11 @@ class Proxy:
         """What happens to each of the next writes to pods. None lets one pass."""
         self.throttled_watches = 0
         self._session = session
-        self._watches = set()
+        self.watches = set()
 
     def cut_watches(self, how):
         """Returns how many there were."""
-        watches, self._watches = self._watches, set()
+        watches, self.watches = self.watches, set()
         for cut in watches:
             cut.set_result(how)
         self.throttled_watches = 2 * len(watches) if how == "429" else 0
@@ -75,11 +75,11 @@ class Proxy:
             response = web.StreamResponse(status=answer.status)
             await response.prepare(request)
             cut, copying = asyncio.Future(), asyncio.create_task(_copy(answer, response))
-            self._watches.add(cut)
+            self.watches.add(cut)
             try:
                 await asyncio.wait([cut, copying], return_when=asyncio.FIRST_COMPLETED)
             finally:
-                self._watches.discard(cut)
+                self.watches.discard(cut)
                 copying.cancel()
             how = cut.result() if cut.done() else None
             if how == "410":

@@ -98,7 +98,7 @@ async def run_storm(
             lane.rest_seconds /= haste
         await asyncio.gather(*(each.restore() for each in workers))
         storm = Storm(trial, seed, at_least, most_seconds, tell)
-        async with trial.under_load(resident=not only), asyncio.TaskGroup() as group:
+        async with trial.under_load(resident=True), asyncio.TaskGroup() as group:
             for number, lane in enumerate(lanes):
                 group.create_task(storm.drive(number, lane))
         violations = await trial.verdict()

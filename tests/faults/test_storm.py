@@ -12,6 +12,9 @@ from tests.faults.claims import ClaimWitness
 from tests.faults.storm import run_storm
 from tests.rig.installation import installed
 
+# The first test also waits for the storm, in which each recovery may take minutes on a busy machine.
+pytestmark = pytest.mark.timeout(900)
+
 SLICE = {
     "intake: SIGKILL after a commit",
     "intake: SIGKILL after sending the outbox",

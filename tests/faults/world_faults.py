@@ -50,6 +50,7 @@ def api_faults(proxy, random):
         return len(planned) - len(left) >= 2
 
     async def cut_watches(how):
+        await briefly(lambda: proxy.watches)
         return proxy.cut_watches(how) > 0
 
     return {f"pod writes: {how}": partial(spoil_writes, how) for how in WRITE_FAULTS} | {
@@ -125,9 +126,10 @@ def node_faults(trial, random):
         await insist(unless_gone)
 
     async def end_members(status, node):
-        for pod in [pod for pod in members() if pod.node == node]:
+        """Not a pod that its kubelet is starting, whose report would bring it back to life."""
+        for pod in (struck := [pod for pod in members() if pod.node == node and pod.phase == "Running"]):
             await end(pod, status)
-        return True
+        return bool(struck)
 
     def peers_apart():
         fixed = [pod for pod in members() if pod.gang.startswith("endless") and pod.phase == "Running"]

@@ -7,7 +7,8 @@ from phalanx.engine.state import patience
 from phalanx.model.jobs.gangs import Role
 from phalanx.model.pods.selectors import Operator, Requirement, Selector
 from phalanx.model.pods.shapes import PodTerm
-from phalanx.model.scheduling.plans import Start, WaitReason
+from phalanx.model.scheduling.plans import Evict, Start, WaitReason
+from phalanx.model.scheduling.policy import Preemption
 from phalanx.scheduler import long_searches
 from tests.engine.builders import answers, job, node, pool_of, running_on, shape
 
@@ -26,8 +27,8 @@ def rivals(job_id, first, second, **terms):
     return job(job_id, roles=roles, **terms)
 
 
-def postponing(*nodes):
-    pool = pool_of(*nodes)
+def postponing(*nodes, **policy):
+    pool = pool_of(*nodes, **policy)
     pool.postpone_long_searches()
     return pool
 
@@ -117,18 +118,38 @@ def test_a_gang_that_cannot_fit_keeps_no_other_from_its_search(monkeypatch, shor
     assert not pool.could_run_elsewhere(1, 0)
 
 
+def test_a_timer_that_runs_out_in_the_cycle_of_another_job_is_not_lost(monkeypatch):
+    monkeypatch.setattr(patience, "_BRIEF_STEPS", 0)
+    pool = postponing(*hosts(2, 3), preemption=Preemption(min_runtime_seconds=10))
+    pool.put(job(3, cpu=3), running_on("n1"))
+    pool.put(rivals(1, 4, 1))
+    pool.put(rivals(2, 3, 2, priority=1))
+    pool.schedule(9)
+    pool.search_on(9, lambda: True)
+    assert list(pool._state.patience.owed) == [1]
+
+    assert pool.search_on(11, lambda: True).wake_at == 11
+    plans = [pool.schedule(11), *(pool.search_on(11, lambda: True) for _ in "12" if pool.owes_a_search)]
+
+    assert [type(each) for plan in plans for each in plan.decisions] == [Evict]
+
+
 @pytest.mark.parametrize(
-    ("is_quiet", "patience_seconds", "starts"), [(True, 30, 1), (False, 30, 0), (False, 0, 1)]
+    ("is_quiet", "is_busy", "patience_seconds", "starts"),
+    [(True, False, 30, True), (False, False, 30, False), (False, False, 0, True), (False, True, 0, True)],
 )
 async def test_a_scheduler_searches_while_it_is_quiet_or_once_that_is_overdue(
-    monkeypatch, is_quiet, patience_seconds, starts
+    monkeypatch, is_quiet, is_busy, patience_seconds, starts
 ):
     monkeypatch.setattr(patience, "_BRIEF_STEPS", 0)
     monkeypatch.setattr(long_searches, "_PATIENCE_SECONDS", patience_seconds)
-    pool = pool_of(*hosts(2, 3))
+    pool = pool_of(*hosts(2, 3), node("other", 0, 8))
     searches = long_searches.LongSearches(pool, lambda: is_quiet)
     pool.put(rivals(1, 3, 2))
 
-    plan = await searches.after(pool.schedule(0), 10)
+    for number in (2, 3):
+        if is_busy:
+            pool.put(job(number, roles=[Role("w", 1, shape(0, 1))]))
+        await searches.plan(10)
 
-    assert len(plan.decisions) == starts and pool.owes_a_search == (not starts)
+    assert bool(pool.progress(1).pods) == starts != pool.owes_a_search

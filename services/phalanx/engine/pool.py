@@ -152,9 +152,8 @@ class Pool:
         """
         state = self._state
         updates.catch_up(state)
-        timer_ran_out = self._wake_at is not None and now >= self._wake_at
         if self._rested_at == state.version and not (
-            timer_ran_out or state.policy.fair_share.half_life_seconds
+            self._has_a_timer_run_out(now) or state.policy.fair_share.half_life_seconds
         ):
             return Plan((), self._wake_at)
         return self._cycle(now, max_decisions)
@@ -169,9 +168,17 @@ class Pool:
 
     def search_on(self, now: float, may_go_on: Callable[[], bool], max_decisions: int | None = None) -> Plan:
         """Like `schedule`, with the long searches of one job. It is owed them again if they may not go on."""
-        updates.catch_up(self._state)
-        with self._state.patience.serving(may_go_on):
-            return self._cycle(now, max_decisions)
+        updates.catch_up(state := self._state)
+        has_news = self._rested_at != state.version or self._has_a_timer_run_out(now)
+        with state.patience.serving(may_go_on):
+            plan = self._cycle(now, max_decisions)
+        # The searches of others that this cycle postponed are owed only once an ordinary one has met them.
+        if has_news or state.patience.has_just_paid_off:
+            self._wake_at = now
+        return Plan(plan.decisions, self._wake_at)
+
+    def _has_a_timer_run_out(self, now: float) -> bool:
+        return self._wake_at is not None and now >= self._wake_at
 
     def _cycle(self, now: float, max_decisions: int | None) -> Plan:
         state = self._state

@@ -1,4 +1,4 @@
-"""Makes the searches that the engine has postponed, while no other job needs the pool."""
+"""Plans, and makes the searches that the engine has postponed while no other job needs the pool."""
 
 import asyncio
 import time
@@ -23,20 +23,17 @@ class LongSearches:
         self._overdue_at = inf
         self._patience_seconds: float = _PATIENCE_SECONDS
 
-    async def after(self, plan: Plan, max_decisions: int) -> Plan:
-        """This plan if it decides anything, or else the first of those searches that does."""
-        engine = self._engine
-        while engine.owes_a_search and not plan.decisions:
-            began = time.monotonic()
-            self._overdue_at = min(self._overdue_at, began + self._patience_seconds)
-            if began >= self._overdue_at:
-                plan = await asyncio.to_thread(engine.search_on, time.time(), lambda: True, max_decisions)
-                self._patience_seconds = max(_PATIENCE_SECONDS, _REST_PER_SEARCH * (time.monotonic() - began))
-                self._overdue_at = inf
-            elif self._is_quiet():
-                plan = await asyncio.to_thread(engine.search_on, time.time(), self._is_quiet, max_decisions)
-            else:
-                break
-        if not engine.owes_a_search:
+    async def plan(self, max_decisions: int) -> Plan:
+        """An ordinary cycle's plan, or if that decides nothing, the first of those searches that does."""
+        engine, began = self._engine, time.monotonic()
+        if engine.owes_a_search and began >= self._overdue_at:
+            plan = await asyncio.to_thread(engine.search_on, time.time(), lambda: True, max_decisions)
+            self._patience_seconds = max(_PATIENCE_SECONDS, _REST_PER_SEARCH * (time.monotonic() - began))
             self._overdue_at = inf
+        else:
+            plan = await asyncio.to_thread(engine.schedule, time.time(), max_decisions)
+        while engine.owes_a_search and not plan.decisions and self._is_quiet():
+            plan = await asyncio.to_thread(engine.search_on, time.time(), self._is_quiet, max_decisions)
+        overdue_at = min(self._overdue_at, time.monotonic() + self._patience_seconds)
+        self._overdue_at = overdue_at if engine.owes_a_search else inf
         return plan

@@ -102,11 +102,11 @@ class PoolRunner:
         if self._service.settings.adoption.shadow:
             return now + _SAFETY_NET_SECONDS
         with metrics.CYCLE_SECONDS.labels(self._pool).time():
-            plan = await asyncio.to_thread(mirror.engine.schedule, now, _DECISIONS_PER_PLAN)
+            plan = await searches.plan(_DECISIONS_PER_PLAN)
         if mirror.wishes and not plan.decisions:
             await judge_a_wish(self._store, mirror, epoch)
             return now
-        if not (plan := await searches.after(plan, _DECISIONS_PER_PLAN)).decisions:
+        if not plan.decisions:
             return (
                 now
                 if mirror.engine.owes_a_search

@@ -108,6 +108,7 @@ def settle_moves(state: State, actions: Actions, now: float) -> None:
     """A moved job's new room is kept until its old pods have gone, and then it starts there."""
     moves = state.memory.moves
     for job_id, move in list(moves.items()):
+        state.patience.exempt(job_id)
         row, run = state.backlog.rows.get(job_id), state.runs.get(job_id)
         is_waiting = (
             row

@@ -15,13 +15,15 @@ class Patience:
         self.postponed: set[int] = set()
         """The jobs of which a search was postponed in this cycle."""
         self.postponements = 0
-        self._rewarded: set[int] = set()
-        """The jobs that a long search has found a place for. Their reservations rest on such searches."""
+        self.has_just_paid_off = False
+        """Whether a long search has succeeded in the latest cycle that a job was owed."""
+        self._exempt: set[int] = set()
+        """The jobs for which room is reserved or kept that it may take a long search to find again."""
         self._served: int | None = None
         self._may_go_on: Callable[[], bool] = lambda: False
 
     def may_search_long(self, job_id: int) -> bool:
-        if not self.postpones or job_id in self._rewarded:
+        if not self.postpones or job_id in self._exempt:
             return True
         return job_id == self._served and self._may_go_on()
 
@@ -41,18 +43,24 @@ class Patience:
 
     def note_success(self, job_id: int, steps: int) -> None:
         if steps > _BRIEF_STEPS and job_id == self._served:
-            self._rewarded.add(job_id)
+            self.exempt(job_id)
+            self.has_just_paid_off = True
+
+    def exempt(self, job_id: int) -> None:
+        """Until it starts."""
+        self._exempt.add(job_id)
 
     @contextmanager
     def serving(self, may_go_on: Callable[[], bool]) -> Iterator[None]:
         """Meanwhile the searches of the first job that is owed a cycle go on while they may."""
         self._served, self._may_go_on = next(iter(self.owed)), may_go_on
         del self.owed[self._served]
+        self.has_just_paid_off = False
         try:
             yield
         finally:
             self._served = None
 
     def forget(self, job_id: int) -> None:
-        self._rewarded.discard(job_id)
+        self._exempt.discard(job_id)
         self.owed.pop(job_id, None)

@@ -7,7 +7,7 @@ from phalanx.engine.state import patience
 from phalanx.model.jobs.gangs import Role
 from phalanx.model.pods.selectors import Operator, Requirement, Selector
 from phalanx.model.pods.shapes import PodTerm
-from phalanx.model.scheduling.plans import Evict, Start, WaitReason
+from phalanx.model.scheduling.plans import Start, WaitReason
 from phalanx.model.scheduling.policy import Preemption
 from phalanx.scheduler import long_searches
 from tests.engine.builders import answers, job, node, pool_of, running_on, shape
@@ -118,20 +118,16 @@ def test_a_gang_that_cannot_fit_keeps_no_other_from_its_search(monkeypatch, shor
     assert not pool.could_run_elsewhere(1, 0)
 
 
-def test_a_timer_that_runs_out_in_the_cycle_of_another_job_is_not_lost(monkeypatch):
+@pytest.mark.parametrize(("now", "wake_at"), [(9, 10), (11, 11)])
+def test_a_timer_that_runs_out_in_one_jobs_cycle_is_kept_for_an_ordinary_one(monkeypatch, now, wake_at):
     monkeypatch.setattr(patience, "_BRIEF_STEPS", 0)
     pool = postponing(*hosts(2, 3), preemption=Preemption(min_runtime_seconds=10))
-    pool.put(job(3, cpu=3), running_on("n1"))
+    pool.put(job(2, cpu=3), running_on("n1"))
     pool.put(rivals(1, 4, 1))
-    pool.put(rivals(2, 3, 2, priority=1))
-    pool.schedule(9)
-    pool.search_on(9, lambda: True)
-    assert list(pool._state.patience.owed) == [1]
+    assert pool.schedule(9).wake_at == 10
 
-    assert pool.search_on(11, lambda: True).wake_at == 11
-    plans = [pool.schedule(11), *(pool.search_on(11, lambda: True) for _ in "12" if pool.owes_a_search)]
-
-    assert [type(each) for plan in plans for each in plan.decisions] == [Evict]
+    assert pool.search_on(now, lambda: True).wake_at == wake_at
+    assert pool.schedule(11).wake_at is None
 
 
 @pytest.mark.parametrize(

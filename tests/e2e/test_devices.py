@@ -277,3 +277,15 @@ async def test_a_native_pod_that_goes_elsewhere_keeps_nothing_of_its_first_claim
     assert (
         "extendedResourceClaimStatus" in (await native.get("v1", "Pod", "moved"))["status"]
     ) == has_a_driver
+
+
+async def test_a_native_pod_that_has_ended_and_stays_gives_its_plain_gpu_to_the_next(phalanx, native, driver):
+    await start_with(phalanx, driver, a=[gpu(0, shareable=False)])
+    await native.pod("first", gpus=1, run="sleep 0")
+    await phalanx.job("first", state="succeeded")
+
+    await native.pod("second", gpus=1)
+
+    await phalanx.job("second", state="running")
+    assert [each["pods"] for each in await driver.allocated()] == [["second"]]
+    assert (await native.get("v1", "Pod", "first"))["status"]["phase"] == "Succeeded"

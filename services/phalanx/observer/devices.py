@@ -1,4 +1,4 @@
-"""Watches devices and claims, and clears up after pods that were given devices and never bound."""
+"""Watches devices and claims, and takes back the devices that Kubernetes would leave allocated."""
 
 import asyncio
 
@@ -66,30 +66,44 @@ class DevicesWatch:
         return self.directory.objects != before
 
     async def sweep(self, service: Service, store: Store, client: Kubernetes) -> None:
-        """A pod of ours that is not bound and no longer placed is removed, or if native loses its devices."""
-        cluster = self._cluster
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
-            if not cluster.unbound or service.settings.adoption.shadow:
-                continue
-            created = {uid: pod for uid in cluster.unbound if (pod := cluster.pods[uid]).placed}
-            reserving = [
-                each for each in self._claims.items.values() if not cluster.unbound.isdisjoint(each.pods)
-            ]
-            native = {
-                uid
-                for each in reserving
-                for uid in each.pods
-                if uid in cluster.unbound and uid not in created
-            }
-            ids = {uid: pod.placed.pod_id for uid, pod in created.items() if pod.placed}
-            wanted = await still_placed(store.database, ids, native) if ids or native else set()
-            for uid in (created.keys() - wanted) & cluster.unbound:
-                cluster.orphans[uid] = created[uid]
-                cluster.orphaned.set()
-            for each in reserving:
-                if unplaced := (native - wanted).intersection(each.pods):
-                    await self._withdraw(store, client, each, unplaced)
+            if not service.settings.adoption.shadow:
+                await self._sweep_ended(store, client)
+                if self._cluster.unbound:
+                    await self._sweep_unbound(store, client)
+
+    async def _sweep_ended(self, store: Store, client: Kubernetes) -> None:
+        """Kubernetes 1.34 frees the claim for a native pod's plain requests only when the pod is deleted."""
+        pods = self._cluster.pods
+        ended = [
+            (each, uid)
+            for each in self._claims.items.values()
+            if each.is_for_one_pod and each.allocator == self._instance
+            for uid in each.pods
+            if (pod := pods.get(uid)) and pod.lineage and pod.sighting.ended
+        ]
+        for each, uid in ended:
+            await self._withdraw(store, client, each, {uid})
+
+    async def _sweep_unbound(self, store: Store, client: Kubernetes) -> None:
+        """A pod of ours that is not bound and no longer placed is removed, or if native loses its devices."""
+        cluster = self._cluster
+        created = {uid: pod for uid in cluster.unbound if (pod := cluster.pods[uid]).placed}
+        reserving = [
+            each for each in self._claims.items.values() if not cluster.unbound.isdisjoint(each.pods)
+        ]
+        native = {
+            uid for each in reserving for uid in each.pods if uid in cluster.unbound and uid not in created
+        }
+        ids = {uid: pod.placed.pod_id for uid, pod in created.items() if pod.placed}
+        wanted = await still_placed(store.database, ids, native) if ids or native else set()
+        for uid in (created.keys() - wanted) & cluster.unbound:
+            cluster.orphans[uid] = created[uid]
+            cluster.orphaned.set()
+        for each in reserving:
+            if unplaced := (native - wanted).intersection(each.pods):
+                await self._withdraw(store, client, each, unplaced)
 
     async def _withdraw(self, store: Store, client: Kubernetes, seen: SeenClaim, pods: set[str]) -> None:
         """The claim is read before the rows, and a binder writes it before it binds, so one of us fails."""

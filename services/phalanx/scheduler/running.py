@@ -107,11 +107,9 @@ class PoolRunner:
             await judge_a_wish(self._store, mirror, epoch)
             return now
         if not plan.decisions:
-            return (
-                now
-                if mirror.engine.owes_a_search
-                else min(plan.wake_at or float("inf"), now + _SAFETY_NET_SECONDS)
-            )
+            if mirror.engine.owes_a_search:
+                return now
+            return min(plan.wake_at or float("inf"), now + _SAFETY_NET_SECONDS)
         all_held = await commit(self._store, mirror, epoch, plan.decisions)
         # A dropped decision may come of a node that has left the pool, which the inventory will soon show.
         return now if all_held else time.time() + 0.05

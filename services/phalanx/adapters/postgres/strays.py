@@ -45,7 +45,7 @@ async def jobs_with_strays(transaction: Transaction, job_ids: Collection[int]) -
         SELECT DISTINCT j.id FROM strays s JOIN jobs j
             ON (j.name, j.namespace, j.array_index, j.origin) = (s.job, s.namespace, s.array_index, '')
         WHERE j.id = ANY($1) AND (j.id = s.job_id OR NOT EXISTS (SELECT FROM jobs WHERE id = s.job_id))"""
-    # There are hardly ever any, and planning the join takes five times as long as asking that.
+    # There are hardly ever any, and Postgres plans the join anew at each call.
     if not (job_ids and await transaction.value("SELECT EXISTS (SELECT FROM strays)")):
         return []
     return await transaction.column(statement, list(job_ids))

@@ -19,6 +19,8 @@ from phalanx.model.pods.resources import Amounts
 # Reading a member from its enum is several times slower than reading a global.
 ACTIVE, HELD, LEAVING = Presence.ACTIVE, Presence.HELD, Presence.LEAVING
 _FEW_CHANGES = 500
+_FEW_PODS = 500
+"""Beyond so many, a run lists its active slots anew rather than change them one by one."""
 
 
 @dataclass(slots=True, eq=False)
@@ -125,9 +127,9 @@ class Run:
 
     def note_slots(self, pods: Sequence[Pod]) -> None:
         """These pods have just come or gone."""
-        if self._active_slots is None or len(pods) > _FEW_CHANGES:
+        if self._active_slots is None or len(pods) > _FEW_PODS:
             self._active_slots = None
-        else:
+        elif pods:
             slots = [pod.slot for pod in pods]
             self._active_slots = self._active_slots.difference(slots).union(self.active.keys() & slots)
 
